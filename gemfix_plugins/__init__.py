@@ -1,0 +1,55 @@
+"""GEM-FIX and GBEx: Shapley values, interactions, graphs and error bars for any black box."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from gemfix_plugins.hookspecs import hookimpl
+from gemfix_plugins.registry import backends, get_backend, run_startup
+
+if TYPE_CHECKING:
+    from gemfix_plugins import plots
+    from gemfix_plugins.backend import Backend
+    from gemfix_plugins.games import Game
+    from gemfix_plugins.gbex import GBEx
+    from gemfix_plugins.gemfix import GemFix
+    from gemfix_plugins.results import Result, Results
+    from gemfix_plugins.loading import load
+
+__all__ = [
+    "Backend",
+    "GBEx",
+    "Game",
+    "GemFix",
+    "Result",
+    "Results",
+    "backends",
+    "get_backend",
+    "hookimpl",
+    "load",
+    "plots",
+]
+
+_HOMES = {
+    "Backend": "backend",
+    "GBEx": "gbex",
+    "Game": "games",
+    "GemFix": "gemfix",
+    "Result": "results",
+    "Results": "results",
+    "load": "loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module(f"{__name__}.plots")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+run_startup()

@@ -1,0 +1,96 @@
+"""Bring a background and the rows to explain into one container, losing nothing."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_float_dtype, is_integer_dtype
+
+from gemfix_plugins.games.rows import ArrayRows, FrameRows, Rows, SparseRows
+
+
+def align(background: Rows, rows: Rows) -> tuple[Rows, Rows]:
+    """Both tables with the same type, columns and dtypes. Named columns match by name."""
+    if isinstance(background, FrameRows) and isinstance(rows, FrameRows):
+        return _align_frames(background.data, match_columns(rows.data, background.data.columns))
+    if background.row_shape != rows.row_shape:
+        raise ValueError(
+            f"Each row to explain has shape {rows.row_shape}, but each background row has "
+            f"{background.row_shape}."
+        )
+    if names := background.column_names or rows.column_names:
+        return _align_frames(*(t.to_frame().set_axis(names, axis=1) for t in (background, rows)))
+    first, second = background.data, rows.data
+    dtype = np.result_type(first.dtype, second.dtype)
+    if isinstance(background, SparseRows) or isinstance(rows, SparseRows):
+        container = type(second if isinstance(rows, SparseRows) else first)
+        return SparseRows(container(first, dtype=dtype)), SparseRows(container(second, dtype=dtype))
+    return ArrayRows(first.astype(dtype, copy=False)), ArrayRows(second.astype(dtype, copy=False))
+
+
+def match_columns(frame: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
+    """`frame` with exactly these columns in this order, or an error that names the odd ones."""
+    if frame.columns.equals(columns):
+        return frame
+    problems = {
+        "lack the columns": [name for name in columns if name not in frame.columns],
+        "have the extra columns": [name for name in frame.columns if name not in columns],
+        "repeat the columns": list(frame.columns[frame.columns.duplicated()]),
+    }
+    if found := [f"{problem} {names}" for problem, names in problems.items() if names]:
+        raise ValueError(
+            f"The rows to explain {' and '.join(found)}. They need the background's columns."
+        )
+    return frame[columns]
+
+
+def _align_frames(background: pd.DataFrame, rows: pd.DataFrame) -> tuple[Rows, Rows]:
+    background, rows = background.copy(deep=False), rows.copy(deep=False)
+    for position in range(background.shape[1]):
+        known, new = background.iloc[:, position], rows.iloc[:, position]
+        both_categorical = known.dtype == "category" and new.dtype == "category"
+        if known.dtype != new.dtype or both_categorical:
+            dtype = _common_dtype(known, new.infer_objects())
+            background.isetitem(position, _cast(known, dtype))
+            rows.isetitem(position, _cast(new, dtype))
+    return FrameRows(background), FrameRows(rows)
+
+
+def _cast(column: pd.Series, dtype: Any) -> pd.Series:
+    if isinstance(dtype, pd.CategoricalDtype):
+        # Through objects, since astype keeps the old order of an equal set of categories.
+        return column.astype(object).astype(dtype)
+    return column.where(column.notna()).astype(dtype)
+
+
+def _common_dtype(known: pd.Series, new: pd.Series) -> Any:
+    """The background's dtype wherever it holds the new values unchanged."""
+    for column, other in ((known, new), (new, known)):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            seen, values = column.cat.categories, other.dropna().unique()
+            unseen = [value for value in values if value not in seen]
+            return pd.CategoricalDtype([*seen, *unseen] if unseen else seen, column.cat.ordered)
+    holds_missing = not isinstance(known.dtype, np.dtype) or known.dtype.kind in "fOMm"
+    present = new.dropna()
+    if holds_missing or len(present) == len(new):
+        whole = is_float_dtype(new) and is_integer_dtype(known) and (present % 1 == 0).all()
+        if present.empty or (whole and present.between(*_range(known)).all()):
+            return known.dtype
+        if known.dtype.kind == "b" and new.dtype.kind in "iufO" and present.isin([0, 1]).all():
+            return known.dtype
+    if {known.dtype.kind, new.dtype.kind} & set("iuf") and "O" in (
+        known.dtype.kind,
+        new.dtype.kind,
+    ):
+        text = [c for c in (known, new) if pd.api.types.infer_dtype(c) == "string"]
+        if text:
+            raise ValueError(
+                f"The column {known.name!r} holds {known.dtype} in the background but {new.dtype} "
+                f"in the rows to explain (such as {text[0].dropna().iloc[0]!r}). Convert one."
+            )
+    return pd.concat([known.iloc[:1], new.iloc[:1]]).dtype
+
+
+def _range(column: pd.Series) -> tuple[int, int]:
+    limits = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
+    return limits.min, limits.max

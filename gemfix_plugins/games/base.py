@@ -1,0 +1,123 @@
+"""The game that adapters pose and back ends solve."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.outputs import Link, as_outputs, require_finite
+from gemfix_plugins.results import Context, Result
+from gemfix_plugins.results.context import distinct_names
+from gemfix_plugins.results.result import PER_OUTPUT_FIELDS
+
+if TYPE_CHECKING:
+    from gemfix_plugins.games.tabular import TableGames
+
+
+class Game(ABC):
+    """A value for every coalition of players. Subclasses write `evaluate`; back ends call the game.
+
+    Parameters
+    ----------
+    names
+        One per player; positions by default. Repeated names gain their position.
+    batch_size
+        The most coalitions that `evaluate` gets at once.
+    link
+        Applied to what `evaluate` returns.
+    active
+        False for each player known to change nothing, such as a cell equal to its baseline.
+
+    Attributes
+    ----------
+    sampled
+        Whether the values estimate a larger average, so that no result is exact.
+    noise
+        For a model that answers at random, the standard deviation of one value, per output.
+    """
+
+    sampled = False
+    noise: Floats | None = None
+
+    def __init__(
+        self,
+        n_players: int,
+        *,
+        names: Iterable[object] | None = None,
+        context: Context | None = None,
+        batch_size: int = 4096,
+        link: Link | None = None,
+        active: Masks | None = None,
+    ) -> None:
+        if not isinstance(n_players, Integral) or n_players < 0:
+            raise ValueError(f"n_players must be a whole number, 0 or more, got {n_players!r}.")
+        if not isinstance(batch_size, Integral) or batch_size < 1:
+            raise ValueError(f"batch_size must be a whole number, 1 or more, got {batch_size!r}.")
+        self.n_players = int(n_players)
+        self.names = tuple(range(n_players)) if names is None else distinct_names(names)
+        if len(self.names) != n_players:
+            raise ValueError(f"Got {len(self.names)} names for {n_players} players.")
+        self.context = context or Context()
+        self.batch_size = int(batch_size)
+        self.link = link or Link()
+        self.active = np.ones(n_players, bool) if active is None else np.asarray(active, bool)
+        self._has_output_axis = False
+
+    @abstractmethod
+    def evaluate(self, coalitions: Masks) -> ArrayLike:
+        """The model's output for one batch: ``(n,)`` or ``(n, outputs)``, in any array-like."""
+
+    def __call__(self, coalitions: Masks) -> Floats:
+        """Checked float64 values, always ``(n, outputs)``, for any number of coalitions."""
+        batches = []
+        for start in range(0, len(coalitions), self.batch_size):
+            batch = np.array(coalitions[start : start + self.batch_size], dtype=bool)
+            batches.append(as_outputs(self.evaluate(batch), len(batch)))
+        outputs = np.concatenate(batches)
+        require_finite(outputs, lambda row: self.describe(coalitions[row]))
+        self._has_output_axis = outputs.ndim == 2
+        return self.link(outputs).reshape(len(coalitions), -1)
+
+    def sampling_errors(self, coalitions: Masks) -> Floats | None:
+        """For a `sampled` game, ``(n, draws, outputs)`` typical errors of evaluated coalitions.
+
+        The mean square over the draws of any linear combination is its sampling variance.
+        """
+        return None
+
+    def tabulate(self) -> TableGames | None:
+        """This game as one row against a table, for back ends that fit the whole model."""
+        return None
+
+    def describe(self, coalition: Masks) -> str:
+        """The input behind a coalition, for error messages."""
+        return f"the coalition {[self.names[player] for player in np.flatnonzero(coalition)]}"
+
+    def result(self, **fields: Any) -> Result:
+        """A `Result` with this game's names and context, from numbers with a last output axis.
+
+        That axis is dropped if the model returns one number per input.
+        """
+        for name in PER_OUTPUT_FIELDS:
+            if fields.get(name) is not None and not self._has_output_axis:
+                fields[name] = np.asarray(fields[name])[..., 0]
+        return Result(**{"names": self.names, "context": self.link.describe(self.context)} | fields)
+
+
+class FunctionGame(Game):
+    """A game given as a function of a boolean ``(n, n_players)`` matrix."""
+
+    def __init__(
+        self, function: Callable[[Masks], ArrayLike], n_players: int, **options: Any
+    ) -> None:
+        super().__init__(n_players, **options)
+        self.function = function
+
+    def evaluate(self, coalitions: Masks) -> ArrayLike:
+        return self.function(coalitions)

@@ -1,0 +1,175 @@
+"""A model with its background: what all rows' tabular games share."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games.alignment import align
+from gemfix_plugins.games.background import Sample, summarise
+from gemfix_plugins.games.groups import Groups, assign_players
+from gemfix_plugins.games.noise import is_noisy
+from gemfix_plugins.games.outputs import Link, as_outputs, as_predictor, require_finite
+from gemfix_plugins.games.rows import Rows, as_rows
+from gemfix_plugins.results import Context
+from gemfix_plugins.results.context import distinct_names
+
+MAX_ROWS_PER_CALL = 16_384
+MAX_CELLS_PER_CALL = 2**21
+MAX_WHOLE_BACKGROUND = 128
+
+
+class Table:
+    """A model and the background whose cells stand in for absent features.
+
+    Parameters
+    ----------
+    model
+        A function of a table, or a fitted estimator.
+    background
+        An array with any number of axes, a DataFrame or a sparse matrix.
+    groups
+        Names for sets of columns that join and leave together.
+    column_names
+        For a background that has none of its own.
+    outputs
+        Positions of the model's outputs to keep. One integer drops the output axis.
+    batch_size
+        The most coalitions per model call, each of one row per background row in use.
+    sample
+        Whether a large background is represented by a sample. If not, every row is used.
+
+    Attributes
+    ----------
+    players, names
+        Each column's player, and each player's name.
+    shared
+        Where a back end keeps one-off work, such as a fitted surrogate, under a key of its own.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        background: Any,
+        *,
+        groups: Groups | None = None,
+        column_names: Sequence[Any] | None = None,
+        link: Link | None = None,
+        outputs: int | Sequence[int] | None = None,
+        batch_size: int | None = None,
+        sample: bool = True,
+    ) -> None:
+        self.model, self._model_context = as_predictor(model)
+        self.background = as_rows(background)
+        if not len(self.background):
+            raise ValueError("The background is empty. It needs at least one row.")
+        self.groups, self.column_names = groups, column_names
+        self.link = link or Link()
+        self.outputs, self.batch_size = outputs, batch_size
+        self.sampled = sample and len(self.background) > MAX_WHOLE_BACKGROUND
+        self.shared: dict[Hashable, Any] = {}
+        self.noisy: bool | None = None
+        self.rows_spent = 0
+        self._setup_rows = 0
+
+    @cached_property
+    def _assignment(self) -> tuple[Indices, list[Any]]:
+        count = self.background.n_columns
+        columns = self.background.column_names if self.column_names is None else self.column_names
+        if columns is not None and len(columns) != count:
+            raise ValueError(f"Got {len(columns)} feature names for {count} columns.")
+        return assign_players(range(count) if columns is None else columns, self.groups)
+
+    @property
+    def players(self) -> Indices:
+        return self._assignment[0]
+
+    @cached_property
+    def names(self) -> tuple[Any, ...]:
+        return distinct_names(self._assignment[1])
+
+    @property
+    def context(self) -> Context:
+        count = len(self.background)
+        described = "one row" if count == 1 else f"the mean over {count:,} rows"
+        names = self._model_context.outputs
+        if names is not None and self.outputs is not None:
+            names = tuple(names[k] for k in np.atleast_1d(self.outputs))
+        return replace(
+            self._model_context,
+            outputs=names,
+            background=described + ", estimated from a sample" * self.sampled,
+            setup_rows=self._setup_rows,
+        )
+
+    def align(self, rows: Any) -> tuple[Rows, Rows]:
+        """The background and `rows` in one container, which the model gets from now on."""
+        background, aligned = align(self.background, as_rows(rows))
+        if type(background) is not type(self.background):
+            self.background = background
+        return background, aligned
+
+    def predict(self, rows: Rows) -> Floats:
+        """The model's checked outputs, before the link: ``(n,)`` or ``(n, outputs)``."""
+        # Copies, since some models edit their input.
+        outputs = [self._call(rows, rows.take(part).data.copy()) for part in self._parts(rows)]
+        return np.concatenate(outputs)
+
+    def predict_mixed(
+        self, background: Rows, row: Rows, coalitions: Masks, masks: Indices, partners: Indices
+    ) -> Floats:
+        """``(n, outputs)``: players in ``coalitions[masks]`` from `row`, others from `partners`."""
+        keep = coalitions[:, self.players] if self.groups else coalitions
+        outputs = [
+            self._call(background, background.mix(row, keep, masks[part], partners[part]))
+            for part in self._parts(background, len(masks))
+        ]
+        return np.concatenate(outputs).reshape(len(masks), -1)
+
+    @cached_property
+    def predictions(self) -> Floats:
+        """The model's outputs on the whole background."""
+        return self.predict(self.background)
+
+    @cached_property
+    def constant_columns(self) -> Masks:
+        return self.background.constant_columns()
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The background rows in use, with what it takes to stand for the rest."""
+        before = self.rows_spent
+        sample = summarise(self)
+        self._setup_rows += self.rows_spent - before
+        return sample
+
+    def prepare(self, row: Rows) -> None:
+        """Do the one-off work, before games are solved or sent to workers."""
+        if self.noisy is None:
+            before = self.rows_spent
+            self.noisy = is_noisy(lambda count: self.predict(row.take([0] * count)))
+            self._setup_rows += self.rows_spent - before
+        _ = self.sample
+
+    def _parts(self, rows: Rows, count: int | None = None) -> Iterator[slice]:
+        size = min(MAX_ROWS_PER_CALL, max(MAX_CELLS_PER_CALL // max(rows.cells_per_row, 1), 1))
+        if self.batch_size is not None:
+            in_use = Sample.SIZE if self.sampled else len(self.background)
+            size = self.batch_size * in_use
+        return (
+            slice(at, at + size) for at in range(0, len(rows) if count is None else count, size)
+        )
+
+    def _call(self, like: Rows, data: Any) -> Floats:
+        self.rows_spent += data.shape[0]
+        outputs = as_outputs(self.model(data), data.shape[0])
+        if self.outputs is not None:
+            columns = outputs.reshape(len(outputs), -1)
+            if not all(-columns.shape[1] <= k < columns.shape[1] for k in np.ravel(self.outputs)):
+                raise IndexError(f"No output {self.outputs}: the model has {columns.shape[1]}.")
+            outputs = columns[:, self.outputs]
+        require_finite(outputs, lambda at: like.show(type(like)(data).take([at]).data))
+        return outputs

@@ -1,0 +1,80 @@
+"""Draw coalitions."""
+
+from itertools import combinations
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.results.closed_form import log_binomials
+
+_PLENTY = 1e9
+
+
+def all_coalitions(n_players: int) -> Masks:
+    """Every coalition; bit j of a row's position is player j."""
+    positions = np.arange(2**n_players, dtype="<u4").view(np.uint8).reshape(-1, 4)
+    return np.unpackbits(positions, axis=1, count=n_players, bitorder="little").view(bool)
+
+
+def row_keys(coalitions: Masks) -> np.ndarray:
+    """One sortable key per coalition."""
+    packed = np.ascontiguousarray(np.packbits(coalitions, axis=1))
+    return packed.view(f"V{packed.shape[1]}").ravel()
+
+
+def pair_keys(coalitions: Masks) -> np.ndarray:
+    """Keys that a coalition shares with its complement."""
+    return row_keys(coalitions ^ coalitions[:, :1])
+
+
+def draw_pairs(
+    n_players: int, count: int, rng: np.random.Generator, mass: Floats | None = None
+) -> Masks:
+    """The smaller side of up to `count` distinct complementary pairs, none of them trivial.
+
+    `mass` weighs the sizes from 1 to ``n_players // 2``; they weigh the same by default. A size
+    that runs out of coalitions hands its share to the others.
+    """
+    sizes = np.arange(1, n_players // 2 + 1)
+    sides = np.where(2 * sizes == n_players, 0.5, 1.0)
+    room = np.rint(np.exp(np.minimum(log_binomials(n_players)[sizes], np.log(_PLENTY))) * sides)
+    quotas = _share_out(min(count, room.sum()), sides * (1 if mass is None else mass), room, rng)
+    scarce = room < 3 * quotas
+    listed = [
+        _list_size(n_players, size, rng)[:quota]
+        for size, quota in zip(sizes[scarce], quotas[scarce], strict=True)
+    ]
+    drawn = _draw_distinct(n_players, np.repeat(sizes[~scarce], quotas[~scarce]), rng)
+    return np.vstack([*listed, drawn])
+
+
+def _share_out(count: float, mass: Floats, room: Floats, rng: np.random.Generator) -> Indices:
+    """Whole numbers that sum to `count`, in proportion to `mass` but never above `room`."""
+    full = np.zeros(len(room), bool)
+    while not full.all():
+        shares = mass * (count - room[full].sum()) / mass[~full].sum()
+        if not (overflow := ~full & (shares >= room)).any():
+            edges = np.cumsum(np.r_[rng.uniform(0.01, 0.99), np.where(full, room, shares)])
+            return np.diff(np.floor(edges)).astype(np.intp)
+        full |= overflow
+    return room.astype(np.intp)
+
+
+def _list_size(n_players: int, size: int, rng: np.random.Generator) -> Masks:
+    """Every pair with a side of this size, shuffled."""
+    members = np.array(list(combinations(range(n_players), size)))
+    if 2 * size == n_players:
+        members = members[members[:, 0] == 0]
+    block = np.zeros((len(members), n_players), bool)
+    np.put_along_axis(block, rng.permutation(members), True, axis=1)
+    return block
+
+
+def _draw_distinct(n_players: int, sizes: Indices, rng: np.random.Generator) -> Masks:
+    block = np.zeros((len(sizes), n_players), bool)
+    redraw = np.ones(len(sizes), bool)
+    while redraw.any():
+        block[redraw] = rng.permuted(np.arange(n_players) < sizes[redraw, None], axis=1)
+        redraw[:] = True
+        redraw[np.unique(pair_keys(block), return_index=True)[1]] = False
+    return block

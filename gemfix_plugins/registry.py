@@ -1,0 +1,95 @@
+"""Find plugins through entry points, and look up what they offer."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from gemfix_plugins import hookspecs
+
+if TYPE_CHECKING:
+    from gemfix_plugins.backend import Backend
+    from gemfix_plugins.games import Game
+
+RESERVED_NAMES = frozenset(
+    {"auto", "permutation", "partition", "tree", "kernel", "sampling", "linear", "deep"}
+    | {"gradient", "exact", "additive"}
+)
+
+
+class PluginWarning(UserWarning):
+    """A plugin, or a part of one, was skipped."""
+
+
+@contextmanager
+def _skipping_if_broken(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        warnings.warn(f"Skipped the plugin {plugin!r}: {error!r}", PluginWarning, stacklevel=3)
+
+
+def run_startup() -> None:
+    """Call the ``gemfix_plugins.startup`` entry points, with which an adapter joins its host."""
+    for entry in entry_points(group=f"{hookspecs.PROJECT}.startup"):
+        with _skipping_if_broken(entry.value):
+            entry.load()()
+
+
+@cache
+def plugin_manager() -> pluggy.PluginManager:
+    """The manager, with every installed plugin that loads."""
+    manager = pluggy.PluginManager(hookspecs.PROJECT)
+    manager.add_hookspecs(hookspecs)
+    for entry in entry_points(group=hookspecs.PROJECT):
+        with _skipping_if_broken(entry.value):
+            manager.register(entry.load(), name=entry.value)
+    return manager
+
+
+def backends() -> dict[str, Callable[[], Backend]]:
+    """Every registered back end's name and factory."""
+    offers = plugin_manager().hook.gemfix_backends.get_hookimpls()
+    found: dict[str, Callable[[], Backend]] = {}
+    # The bundled back ends go first, so that no plugin takes over their names.
+    for offer in sorted(offers, key=lambda o: not o.plugin_name.startswith("gemfix_plugins.")):
+        with _skipping_if_broken(offer.plugin_name):
+            offered: dict[str, Any] = dict(offer.function())  # type: ignore[call-overload]
+            if clashes := offered.keys() & (RESERVED_NAMES | found.keys()):
+                raise ValueError(f"the names {sorted(clashes)} are reserved or taken")
+            found |= offered
+    return found
+
+
+def get_backend(algorithm: str | Backend, **settings: Any) -> Backend:
+    """The back end for a name or a configured instance, with `settings` that are not ``None``."""
+    from gemfix_plugins.backend import Backend
+
+    if isinstance(algorithm, Backend):
+        return algorithm.using(**settings)
+    offered = backends()
+    if not isinstance(algorithm, str) or algorithm not in offered:
+        raise ValueError(
+            f"Unknown algorithm {algorithm!r}. Pass one of {sorted(offered)}, "
+            "or a configured back end such as gemfix_plugins.GemFix()."
+        )
+    return offered[algorithm]().using(**settings)
+
+
+def get_games(host: str, remover: Any, model: Any, inputs: Any, **options: Any) -> Sequence[Game]:
+    """One game per example, from the first plugin that knows `remover`."""
+    games = plugin_manager().hook.gemfix_games(
+        host=host, remover=remover, model=model, inputs=inputs, options=options
+    )
+    if games is None:
+        raise TypeError(
+            f"No plugin turns {host}'s {type(remover).__name__} into a game. "
+            "Implement the gemfix_games hook to add one."
+        )
+    return games

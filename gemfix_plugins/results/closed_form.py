@@ -1,0 +1,181 @@
+"""Fitted games as sums of simple parts, with every interaction index in closed form.
+
+Each index of a set A is the mean of A's discrete derivative over coalitions of the other
+players, who join independently with probability u: u = 0 gives the Möbius coefficient, u = 1/2
+the Banzhaf index, and u uniform on [0, 1] the Shapley index.
+
+Saved results hold these parts and no estimator, so a file outlives the way it was fitted.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from math import isqrt
+from typing import Literal
+
+import numpy as np
+from scipy.special import gammaln, roots_sh_legendre
+
+from gemfix_plugins.arrays import Floats, Masks
+
+Index = Literal["mobius", "shapley", "banzhaf"]
+
+_JOIN_PROBABILITY = {"mobius": 0.0, "banzhaf": 0.5}
+
+
+@cache
+def quadrature(index: Index, n_players: int) -> tuple[Floats, Floats]:
+    """The values of u at which an index looks, and their weights."""
+    if index != "shapley":
+        return np.array([_JOIN_PROBABILITY[index]]), np.ones(1)
+    # The first count is exact; the second reaches rounding error for a product of that degree.
+    return roots_sh_legendre(min(n_players // 2 + 1, 3 * isqrt(n_players) + 8))
+
+
+def log_binomials(n: int) -> Floats:
+    """The logarithm of ``n choose k`` for k from 0 to n."""
+    k = np.arange(n + 1)
+    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+
+
+def size_shares(index: Index, others: int) -> Floats:
+    """The weight that an index gives to all coalitions of each size among `others` players."""
+    if index == "shapley":
+        return np.full(others + 1, 1 / (others + 1))
+    if index == "banzhaf":
+        return np.exp(log_binomials(others) - others * np.log(2))
+    return np.eye(1, others + 1)[0]
+
+
+def coalition_weights(index: Index, others: int) -> Floats:
+    """The weight that an index gives to one coalition of each size among `others` players."""
+    return size_shares(index, others) * np.exp(-log_binomials(others))
+
+
+@dataclass(frozen=True, eq=False)
+class MobiusSum:
+    """``v(S)`` is the sum of the weights of the terms inside S. `terms` has one row per term."""
+
+    terms: Masks
+    weights: Floats
+
+    def index(self, players: list[int], index: Index) -> float:
+        above = self.terms[:, players].all(1)
+        extra = self.terms[above].sum(1) - len(players)
+        share = 1 / (extra + 1) if index == "shapley" else _JOIN_PROBABILITY[index] ** extra
+        return float(self.weights[above] @ share)
+
+    def shapley(self) -> Floats:
+        return (self.weights / np.maximum(self.terms.sum(1), 1)) @ self.terms
+
+    def pairs(self) -> Floats:
+        return (self.terms.T * (self.weights / np.maximum(self.terms.sum(1) - 1, 1))) @ self.terms
+
+
+@dataclass(frozen=True, eq=False)
+class ProductSum:
+    """``v(S) = Σ_n weights[n] Π_j factors[j, anchors[n, j], j in S]``, with positive factors."""
+
+    anchors: Masks
+    factors: Floats
+    weights: Floats
+
+    def _at(self, u: float) -> tuple[Floats, Floats]:
+        """Each weighted product at u, and each factor's relative slope by player and anchor."""
+        slope = self.factors[:, :, 1] - self.factors[:, :, 0]
+        level = self.factors[:, :, 0] + u * slope
+        outside, inside = np.log(level).T
+        products = np.exp(self.anchors @ (inside - outside) + outside.sum())
+        return self.weights * products, slope / level
+
+    def index(self, players: list[int], index: Index) -> float:
+        sides = self.anchors[:, players].astype(np.intp)
+        total = 0.0
+        for u, weight in zip(*quadrature(index, len(self.factors)), strict=True):
+            products, slopes = self._at(u)
+            total += weight * products @ slopes[players, sides].prod(1)
+        return float(total)
+
+    def pairs(self) -> Floats:
+        total = np.zeros((len(self.factors),) * 2)
+        for u, weight in zip(*quadrature("shapley", len(self.factors)), strict=True):
+            products, slopes = self._at(u)
+            chosen = np.where(self.anchors, slopes[:, 1], slopes[:, 0])
+            total += (chosen.T * (weight * products)) @ chosen
+        return total
+
+
+@dataclass(frozen=True, eq=False)
+class SizeSum:
+    """``v(S) = levels[|S|] + Σ_{j in S} curves[|S|] @ loadings[:, j]``: slopes that follow size."""
+
+    levels: Floats
+    curves: Floats
+    loadings: Floats
+
+    def _derivative(self, order: int, index: Index) -> tuple[float, Floats]:
+        """The index of a set of this order: a constant, plus a share for each of its members."""
+        others = len(self.levels) - 1 - order
+        shares = size_shares(index, others)
+        presence = shares * np.arange(others + 1) / max(others, 1)
+        outside = presence @ np.diff(self.curves, order, axis=0) @ self.loadings
+        inside = shares @ np.diff(self.curves, order - 1, axis=0)[1:] @ self.loadings
+        return shares @ np.diff(self.levels, order) + outside.sum(), inside - outside
+
+    def index(self, players: list[int], index: Index) -> float:
+        constant, members = self._derivative(len(players), index)
+        return float(constant + members[players].sum())
+
+    def pairs(self) -> Floats:
+        constant, members = self._derivative(2, "shapley")
+        return constant + members[:, None] + members
+
+
+@dataclass(frozen=True, eq=False)
+class PointSum:
+    """``v(S)`` is `values` at the listed coalitions and zero elsewhere; a full table is one."""
+
+    coalitions: Masks
+    values: Floats
+
+    def index(self, players: list[int], index: Index) -> float:
+        inside = self.coalitions[:, players].sum(1)
+        weights = coalition_weights(index, self.coalitions.shape[1] - len(players))
+        signed = np.where((len(players) - inside) % 2, -self.values, self.values)
+        return float(signed @ weights[self.coalitions.sum(1) - inside])
+
+    def shapley(self) -> Floats:
+        sizes = self.coalitions.sum(1)
+        weights = np.r_[coalition_weights("shapley", self.coalitions.shape[1] - 1), 0]
+        joining, missing = self.values * weights[sizes - 1], self.values * weights[sizes]
+        return (joining + missing) @ self.coalitions - missing.sum()
+
+    def pairs(self) -> Floats:
+        sizes = self.coalitions.sum(1)
+        weights = np.r_[coalition_weights("shapley", self.coalitions.shape[1] - 2), 0, 0]
+        neither, one, both = (self.values * weights[sizes - inside] for inside in range(3))
+        single = (neither + one) @ self.coalitions
+        joint = (self.coalitions.T * (neither + 2 * one + both)) @ self.coalitions
+        return joint - single[:, None] - single + neither.sum()
+
+
+Part = MobiusSum | ProductSum | SizeSum | PointSum
+
+
+@dataclass(frozen=True, eq=False)
+class ClosedForm:
+    """A game, up to its base value, as a sum of parts."""
+
+    n_players: int
+    parts: tuple[Part, ...]
+
+    def index(self, players: Sequence[int], index: Index) -> float:
+        """One index of one non-empty set of players."""
+        return sum((part.index(list(players), index) for part in self.parts), 0.0)
+
+    def pairs(self) -> Floats:
+        """The Shapley interaction index of every pair, with zeros on the diagonal."""
+        total = np.zeros((self.n_players, self.n_players))
+        if self.n_players > 1:
+            total = np.triu(sum((part.pairs() for part in self.parts), total), 1)
+        return total + total.T

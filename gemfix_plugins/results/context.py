@@ -1,0 +1,41 @@
+"""What a result is about: its players, outputs, scale and background."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+
+Name = str | int
+
+
+@dataclass(frozen=True)
+class Context:
+    """Says what the numbers of a game and its result mean.
+
+    Attributes
+    ----------
+    outputs
+        A name for each output, if they have names.
+    scale
+        The unit of the values, such as ``"probability"`` or ``"log-odds"``.
+    background
+        What stands in for an absent player, in words.
+    notes
+        Anything else that shaped the numbers, such as a clipped probability.
+    setup_rows
+        Model rows spent once and shared by all explained rows; no budget counts them.
+    """
+
+    outputs: tuple[str, ...] | None = None
+    scale: str = "model output"
+    background: str = "the empty coalition"
+    notes: tuple[str, ...] = ()
+    setup_rows: int = 0
+
+
+def distinct_names(names: Iterable[object]) -> tuple[Name, ...]:
+    """Plain strings or integers; a name that repeats carries its position, as in ``"bad [3]"``."""
+    plain = [int(name) if isinstance(name, Integral) else str(name) for name in names]
+    while len(counts := Counter(plain)) < len(plain):
+        plain = [f"{name} [{at}]" if counts[name] > 1 else name for at, name in enumerate(plain)]
+    return tuple(plain)

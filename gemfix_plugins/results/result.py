@@ -1,0 +1,190 @@
+"""The explanation of one game."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Integral
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.results.closed_form import Index
+from gemfix_plugins.results.context import Context, Name
+from gemfix_plugins.results.interactions import Fit, Interactions
+from gemfix_plugins.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+PER_OUTPUT_FIELDS = ("values", "base_value", "std", "fidelity", "residual", "node_values")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """Shapley values with error bars, and the interactions behind them.
+
+    With several outputs every number gains a last axis, and `output` chooses one.
+
+    Attributes
+    ----------
+    values, base_value
+        The Shapley values, and the game's value with every player absent.
+    std
+        The standard error of each value, if the back end gives one.
+    evaluations, confirmations
+        Coalitions evaluated within the budget, and beyond it to measure listed terms.
+    exact
+        Whether the values are the game's own, up to rounding.
+    names, labels
+        Each player's distinct name, and longer text for plots, such as ``"temp 0.2 to 0.4"``.
+    fidelity, residual, node_values
+        For a surrogate: its held-out R², what it leaves unexplained here, and its node effects.
+    fits, active
+        The fitted game of each output, and the players that it covers (all, by default).
+    """
+
+    values: Floats
+    base_value: Any
+    evaluations: int
+    std: Floats | None = None
+    exact: bool = False
+    algorithm: str = ""
+    names: tuple[Name, ...] = ()
+    context: Context = field(default_factory=Context)
+    confirmations: int = 0
+    labels: tuple[str, ...] | None = None
+    fidelity: Any = None
+    residual: Any = None
+    node_values: Floats | None = None
+    fits: tuple[Fit, ...] = field(default=(), repr=False)
+    active: tuple[int, ...] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in PER_OUTPUT_FIELDS:
+            if (given := getattr(self, name)) is not None:
+                array = np.array(given, dtype=float)
+                array.flags.writeable = False
+                object.__setattr__(self, name, array if array.ndim else float(array))
+        if not self.names:
+            object.__setattr__(self, "names", tuple(range(len(self.values))))
+
+    @property
+    def n_players(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_outputs(self) -> int:
+        return 1 if self.values.ndim == 1 else self.values.shape[1]
+
+    @property
+    def prediction(self) -> Any:
+        """The game's value with every player present."""
+        return self.base_value + self.values.sum(0)
+
+    def output(self, which: int | str) -> Result:
+        """The result for one output, by position or name."""
+        names = self.context.outputs or tuple(f"output {k}" for k in range(self.n_outputs))
+        if which not in names and which not in range(-len(names), len(names)):
+            raise IndexError(f"No output {which!r}. Pass a position, or one of {list(names)}.")
+        if self.values.ndim == 1:
+            return self
+        position = (names.index(which) if isinstance(which, str) else which) % len(names)
+        chosen = {
+            name: getattr(self, name)[..., position]
+            for name in PER_OUTPUT_FIELDS
+            if getattr(self, name) is not None
+        }
+        context = replace(self.context, outputs=(names[position],))
+        return replace(self, context=context, fits=self.fits[position : position + 1], **chosen)
+
+    def single(self) -> Result:
+        """This result without an output axis, or an error that says how to choose an output."""
+        if self.n_outputs > 1:
+            raise ValueError(
+                f"This result has {self.n_outputs} outputs. Choose one first: result.output(1)."
+            )
+        return self.output(0)
+
+    @cached_property
+    def interactions(self) -> Interactions:
+        """The Möbius terms of order two and up that stand out, largest first."""
+        covered = self._covered
+        with one_blas_thread():
+            terms = self._fit.terms
+        return Interactions(
+            (term._replace(players=tuple(covered[p] for p in term.players)) for term in terms),
+            self.names,
+        )
+
+    @cached_property
+    def pairwise(self) -> Floats:
+        """Shapley interaction values as shap has them: half a pair per cell, rows sum to values."""
+        if self.values.ndim == 2:
+            table = np.stack([self.output(k).pairwise for k in range(self.n_outputs)], axis=-1)
+        else:
+            table = np.zeros((self.n_players, self.n_players))
+            with one_blas_thread():
+                table[np.ix_(self._covered, self._covered)] = self._fit.game.pairs() / 2
+            np.fill_diagonal(table, self.values - table.sum(1))
+        table.flags.writeable = False
+        return table
+
+    @property
+    def graph(self) -> nx.Graph:
+        """A node per player, an edge per listed pair, and a hub node per larger term."""
+        from gemfix_plugins.results.graph import local_graph
+
+        return local_graph(self.single())
+
+    def mobius(self, players: Iterable[Name]) -> float:
+        """The Möbius coefficient of any set of players, given by name or position."""
+        return self._index(players, "mobius")
+
+    def shapley_interaction(self, players: Iterable[Name]) -> float:
+        """The Shapley interaction index of any set of players."""
+        return self._index(players, "shapley")
+
+    def banzhaf_interaction(self, players: Iterable[Name]) -> float:
+        """The Banzhaf interaction index of any set of players."""
+        return self._index(players, "banzhaf")
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file that `gemfix_plugins.load` restores without the model."""
+        from gemfix_plugins.results.storage import save
+
+        save(self, path)
+
+    @property
+    def _covered(self) -> tuple[int, ...]:
+        return tuple(range(self.n_players)) if self.active is None else self.active
+
+    @property
+    def _fit(self) -> Fit:
+        if not self.fits:
+            raise ValueError(f"The back end {self.algorithm!r} gives no interactions.")
+        return self.single().fits[0]
+
+    def _position(self, player: Name) -> int:
+        if player in self.names:
+            return self.names.index(player)
+        if isinstance(player, Integral) and 0 <= int(player) < self.n_players:
+            return int(player)
+        raise KeyError(f"No player {player!r}. Pass a name, or a position below {self.n_players}.")
+
+    def _index(self, players: Iterable[Name], index: Index) -> float:
+        fit, covered = self._fit, self._covered
+        members = [players] if isinstance(players, str | int) else players
+        positions = sorted({self._position(player) for player in members})
+        if not positions:
+            if index != "mobius":
+                raise ValueError("An interaction index needs at least one player.")
+            return float(self.single().base_value)
+        if not set(positions) <= set(covered):
+            return 0.0
+        inner = tuple(covered.index(position) for position in positions)
+        with one_blas_thread():
+            return fit.game.index(inner, index)
