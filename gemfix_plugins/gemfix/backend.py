@@ -6,7 +6,7 @@ import numpy as np
 
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.games import Game
-from gemfix_plugins.gemfix.sampling import all_coalitions, draw_pairs
+from gemfix_plugins.games.coalitions import all_coalitions, draw_pairs
 from gemfix_plugins.results import KnownFit, Result, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
 
