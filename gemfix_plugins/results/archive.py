@@ -1,0 +1,179 @@
+"""The container of saved files: a zip of one JSON document and one .npy file per number type.
+
+``docs/files.md`` is the specification. Nothing in a file is ever executed.
+"""
+
+import io
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+FORMAT = "gemfix-plugins"
+VERSION = 1
+
+_MANIFEST = "manifest.json"
+_NUMBER_KINDS = "biuf"
+# Files are written uncompressed. This much growth lets a small one that was zipped anew load.
+_MOST_GROWTH = 2**24
+_SIGNS_OF_DAMAGE = (
+    *(ArithmeticError, AttributeError, EOFError, LookupError, RuntimeError, TypeError, ValueError),
+    *(OSError, zipfile.BadZipFile, zlib.error),
+)
+
+Location = str | os.PathLike[str]
+
+
+class FileFormatError(ValueError):
+    """A file is damaged, of another kind, or from a newer release."""
+
+
+@contextmanager
+def reporting_damage(path: Location) -> Iterator[None]:
+    """Turn whatever goes wrong while making sense of a file into one `FileFormatError`."""
+    try:
+        yield
+    except FileFormatError:
+        raise
+    except _SIGNS_OF_DAMAGE as error:
+        raise FileFormatError(
+            f"{os.fspath(path)!r} is damaged, or is not a file saved by {FORMAT} "
+            f"({type(error).__name__}: {str(error)[:200]}). Copy or save it again."
+        ) from error
+
+
+def write(path: Location, kind: str, state: Any) -> None:
+    """Write `state` at exactly `path`, which holds the old file until the new one is whole.
+
+    `state` nests dicts, lists, tuples, JSON scalars, and boolean, integer or float arrays.
+    """
+    packer = _Packer()
+    document = {"format": FORMAT, "version": VERSION, "kind": kind, "state": packer.pack(state)}
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {os.fspath(path)!r}: create its folder first.")
+    draft = target.with_name(f".{uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(document))
+                for dtype, pool in packer.pools():
+                    with archive.open(f"{dtype}.npy", "w", force_zip64=True) as member:
+                        np.lib.format.write_array(member, pool, version=(1, 0))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Location) -> tuple[str, Any]:
+    """The kind and the state that `write` was given, with lists in place of tuples."""
+    with open(path, "rb") as file, reporting_damage(path), zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        size = sum(member.file_size for member in members)
+        if size > os.fstat(file.fileno()).st_size + _MOST_GROWTH:
+            raise ValueError(f"it claims to unpack to {size:,} bytes")
+        document = json.loads(_contents(archive, _MANIFEST))
+        if document["format"] != FORMAT or document["version"] < 1:
+            raise ValueError("its manifest names another format")
+        if document["version"] > VERSION:
+            raise FileFormatError(
+                f"{os.fspath(path)!r} has format version {document['version']}, which is newer "
+                f"than this release reads ({VERSION}): pip install --upgrade {FORMAT}"
+            )
+        return document["kind"], _Unpacker(archive).unpack(document["state"])
+
+
+def _contents(archive: zipfile.ZipFile, name: str) -> bytes:
+    entry = archive.getinfo(name)
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} has an unexpected compression")
+    with archive.open(entry) as member:
+        return member.read(entry.file_size)
+
+
+class _Packer:
+    """Turns state into strict JSON. Arrays join one pool per type, so many small ones stay fast."""
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._sizes: Counter[str] = Counter()
+
+    def pack(self, state: Any) -> Any:
+        if state is None or isinstance(state, str | int):
+            return state
+        if isinstance(state, float):
+            return state if math.isfinite(state) else {"$float": str(state)}
+        if isinstance(state, list | tuple):
+            return [self.pack(entry) for entry in state]
+        if isinstance(state, Mapping):
+            if all(isinstance(key, str) and not key.startswith("$") for key in state):
+                return {key: self.pack(entry) for key, entry in state.items()}
+            return {"$pairs": self.pack(list(state.items()))}
+        if isinstance(state, np.ndarray | np.generic) and state.dtype.kind in _NUMBER_KINDS:
+            return self._pool(state) if isinstance(state, np.ndarray) else self.pack(state.item())
+        raise TypeError(f"Cannot save {state!r:.80}: only text, numbers and numeric arrays.")
+
+    def _pool(self, array: np.ndarray) -> dict[str, Any]:
+        dtype = array.dtype.name
+        reference = {"$array": dtype, "start": self._sizes[dtype], "shape": array.shape}
+        self._arrays[dtype].append(array.ravel())
+        self._sizes[dtype] += array.size
+        return reference
+
+    def pools(self) -> Iterator[tuple[str, np.ndarray]]:
+        for dtype, arrays in self._arrays.items():
+            pool = np.concatenate(arrays)
+            yield dtype, np.packbits(pool) if dtype == "bool" else pool
+
+
+class _Unpacker:
+    """Undoes `_Packer`. It builds no more numbers than the file holds."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._pools: dict[str, np.ndarray] = {}
+        self._taken: Counter[str] = Counter()
+
+    def unpack(self, state: Any) -> Any:
+        if isinstance(state, list):
+            return [self.unpack(entry) for entry in state]
+        if not isinstance(state, dict):
+            return state
+        if "$array" in state:
+            return self._array(state["$array"], state["start"], state["shape"])
+        if "$float" in state:
+            return float(state["$float"])
+        if "$pairs" in state:
+            return dict(self.unpack(state["$pairs"]))
+        return {key: self.unpack(entry) for key, entry in state.items()}
+
+    def _array(self, dtype: str, start: int, shape: list[int]) -> np.ndarray:
+        if dtype not in self._pools:
+            self._pools[dtype] = self._load(dtype)
+        pool, size = self._pools[dtype], math.prod(np.broadcast_shapes(shape))
+        self._taken[dtype] += size
+        if start < 0 or self._taken[dtype] > len(pool):
+            raise ValueError(f"its arrays need more {dtype} numbers than it holds")
+        return pool[start : start + size].reshape(shape).copy()
+
+    def _load(self, dtype: str) -> np.ndarray:
+        # numpy's own reader would first allocate whatever size the header claims.
+        contents = _contents(self._archive, f"{dtype}.npy")
+        stream = io.BytesIO(contents)
+        np.lib.format.read_magic(stream)
+        (length,), _, stored = np.lib.format.read_array_header_1_0(stream)
+        if stored.kind not in _NUMBER_KINDS:
+            raise ValueError(f"{dtype}.npy does not hold numbers")
+        pool = np.frombuffer(contents, stored, length, offset=stream.tell())
+        return np.unpackbits(pool).view(bool) if dtype == "bool" else pool
