@@ -1,0 +1,104 @@
+"""Algorithm 1, from evaluations to Shapley values and a fitted game."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import inf
+from typing import Literal, get_args
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.coalitions import row_keys
+from gemfix_plugins.gemfix.paper.listing import significant_terms
+from gemfix_plugins.gemfix.paper.penalties import sparse_interactions, sparse_shapley
+from gemfix_plugins.gemfix.paper.theorems import alpha_scale, omega, shapley_weights
+from gemfix_plugins.results import Term
+from gemfix_plugins.results.closed_form import ClosedForm, ProductSum
+from gemfix_plugins.threads import one_blas_thread
+
+Penalty = Literal["interactions", "shapley"]
+
+MAX_COALITIONS = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class PaperFit:
+    """One output's dual weights; the interactions are listed on first use."""
+
+    coalitions: Masks
+    dual: Floats
+    threshold: float
+    time_limit: float | None
+
+    @property
+    def game(self) -> ClosedForm:
+        # 2^(|S∩T| - |T|) halves once for each member of T that S lacks.
+        n_players = self.coalitions.shape[1]
+        factors = np.tile([[1.0, 1.0], [0.5, 1.0]], (n_players, 1, 1))
+        return ClosedForm(n_players, (ProductSum(self.coalitions, factors, self.dual),))
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        alpha = self.dual * alpha_scale(self.coalitions)
+        return significant_terms(self.coalitions, alpha, self.threshold, self.time_limit)
+
+
+@one_blas_thread()
+def fit_paper(
+    coalitions: Masks,
+    outputs: Floats,
+    *,
+    ridge: float = 1e-3,
+    penalty: Penalty | None = None,
+    strength: float = 1e-2,
+    threshold: float = 1e-3,
+    time_limit: float | None = None,
+) -> tuple[Floats, Floats, tuple[PaperFit, ...]]:
+    """Shapley values ``(d, k)``, base values ``(k,)`` and k fits, from outputs ``(n, k)``.
+
+    This solves problem (10), or problem (14) with λ′ = `strength` if there is a `penalty`.
+    """
+    _check(penalty, ridge=ridge, strength=strength, threshold=threshold, time_limit=time_limit or 0)
+    coalitions, means, counts = _merge_repeats(coalitions, outputs)
+    filled = coalitions.any(1)
+    anchors = coalitions[filled]
+    system, gamma = omega(anchors, ridge / counts[filled]), shapley_weights(anchors)
+    base = _free_intercept(anchors, system, means) if filled.all() else means[~filled][0]
+    targets = means[filled] - base
+    if penalty is None or strength == 0 or not filled.any():
+        duals = np.linalg.solve(system, targets).T
+    elif penalty == "interactions":
+        strengths = strength * alpha_scale(anchors)
+        duals = np.array([sparse_interactions(system, target, strengths) for target in targets.T])
+    else:
+        duals = np.array([sparse_shapley(system, gamma, target, strength) for target in targets.T])
+    fits = tuple(PaperFit(anchors, dual, threshold, time_limit) for dual in duals)
+    return gamma @ duals.T, base, fits
+
+
+def _check(penalty: Penalty | None, **amounts: float) -> None:
+    if penalty not in (None, *get_args(Penalty)):
+        raise ValueError(f"penalty must be None or one of {get_args(Penalty)}, got {penalty!r}.")
+    for name, amount in amounts.items():
+        if not 0 <= amount < inf:
+            raise ValueError(f"{name} must be a finite number, zero or more, got {amount!r}.")
+
+
+def _merge_repeats(coalitions: Masks, outputs: Floats) -> tuple[Masks, Floats, Floats]:
+    """The distinct coalitions, their mean outputs, and how often each occurs."""
+    _, first, group, counts = np.unique(row_keys(coalitions), True, True, True)
+    if len(first) > MAX_COALITIONS:
+        raise ValueError(
+            f'kernel="paper" solves a dense system and takes at most {MAX_COALITIONS:,} distinct '
+            f"coalitions, got {len(first):,}. Lower the budget, or use the default kernel."
+        )
+    totals = np.zeros((len(first), outputs.shape[1]))
+    np.add.at(totals, group, outputs)
+    return coalitions[first], totals / counts[:, None], counts.astype(float)
+
+
+def _free_intercept(coalitions: Masks, system: Floats, outputs: Floats) -> Floats:
+    """Without the empty coalition, its value is fitted with no ridge: α then sums to zero."""
+    sizes = coalitions.sum(1)
+    weights = np.linalg.solve(system.T, 0.5 ** (sizes - sizes.min()))
+    return weights @ outputs / weights.sum()

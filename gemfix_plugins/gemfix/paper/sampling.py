@@ -1,0 +1,16 @@
+"""KernelSHAP's choice of coalitions."""
+
+import numpy as np
+
+from gemfix_plugins.arrays import Masks
+from gemfix_plugins.games.coalitions import all_coalitions, draw_pairs
+
+
+def draw_coalitions(n_players: int, budget: int, rng: np.random.Generator) -> Masks:
+    """Distinct complementary pairs within the budget, with sizes weighted as in equation (7)."""
+    if 2**n_players <= budget:
+        return all_coalitions(n_players)
+    sizes = np.arange(1, n_players // 2 + 1)
+    drawn = draw_pairs(n_players, budget // 2 - 1, rng, mass=1 / (sizes * (n_players - sizes)))
+    half = np.vstack([np.zeros(n_players, bool), drawn])
+    return np.vstack([half, ~half])
