@@ -1,0 +1,22 @@
+"""Open saved files."""
+
+from typing import Any
+
+from gemfix_plugins.results import archive, storage
+
+
+def load(path: archive.Location) -> Any:
+    """The `Result`, `Results` or fitted `GBEx` that ``save`` wrote. No model is needed.
+
+    Raises
+    ------
+    FileFormatError
+        A ``ValueError``: the file is damaged, of another kind, or from a newer release.
+    """
+    kind, state = archive.read(path)
+    with archive.reporting_damage(path):
+        if kind == "gbex":
+            from gemfix_plugins.gbex.storage import restore
+
+            return restore(state)
+        return {"result": storage.restore_result, "results": storage.restore_results}[kind](state)

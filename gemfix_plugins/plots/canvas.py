@@ -1,0 +1,155 @@
+"""Drawings whose text must fit their shapes: laid out in points, then scaled as a whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+from matplotlib.patheffects import withStroke
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.plots import style
+from gemfix_plugins.plots.summary import Item, Summary, largest
+
+_MARGIN, _ABOVE, _BELOW = 14, 74, 32
+_LEAST_WIDTH = 440
+_MOST_NUMBERS = 12
+
+
+@dataclass(frozen=True)
+class Link:
+    """A term as cubic Bézier curves, ``(curves, 4, 2)``, that pass through or meet at `middle`."""
+
+    term: Item
+    curves: Floats
+    middle: Floats
+    width: float
+
+    @property
+    def has_hub(self) -> bool:
+        return len(self.term.members) > 2
+
+    @property
+    def hub_radius(self) -> float:
+        return 4 + 0.9 * self.width
+
+
+def along(curves: Floats, share: Any) -> Floats:
+    """The points at a share of the way along cubic Bézier curves."""
+    t = np.asarray(share)[..., None]
+    return ((1 - t) ** [3, 2, 1, 0] * t ** [0, 1, 2, 3] * [1, 3, 3, 1]) @ curves
+
+
+def link_widths(summary: Summary, widest: float) -> list[float]:
+    """A line width for each term. Terms that are small beside the features stay thin."""
+    full = max(largest(summary.terms), 0.3 * max((f.strength for f in summary.features), default=0))
+    return [
+        (0.7 + (widest - 0.7) * term.strength / full) * (0.7 if len(term.members) > 2 else 1)
+        for term in summary.terms
+    ]
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """Axes on which one unit of a drawing takes `scale` points."""
+
+    ax: Axes
+    scale: float
+
+    def text(self, x: float, y: float, text: str, size: float = style.FONT, **options: Any) -> None:
+        defaults = {"va": "center_baseline", "color": style.INK, "zorder": 6, **style.PLAIN}
+        self.ax.text(x, y, text, size=size * self.scale, **defaults | options)
+
+    def links(self, links: list[Link], signed: bool, *, halo: bool = False) -> None:
+        """Draw terms, the strongest on top. A halo lifts them off a busy background."""
+        codes = [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4]
+        for link in reversed(links):
+            colour, width = style.colour(link.term.value, signed), link.width * self.scale
+            curve = PathPatch(
+                Path(link.curves.reshape(-1, 2), codes * len(link.curves)),
+                fill=False,
+                edgecolor=colour,
+                linewidth=width,
+                alpha=1 if halo else 0.35 + 0.4 * link.term.strength / largest([links[0].term]),
+                capstyle="round",
+                path_effects=[withStroke(linewidth=width + 2, foreground="white")] * halo,
+                zorder=2,
+            )
+            self.ax.add_artist(curve)
+            if link.has_hub:
+                size = 1.4 * link.hub_radius * self.scale
+                self.ax.add_artist(_marker(*link.middle, "D", colour, size))
+
+    def numbers(
+        self, links: list[Link], signed: bool, taken: list[Floats], unit: float = 1
+    ) -> None:
+        """Print the strongest terms' values where they cover no hub and none of `taken`.
+
+        `unit` is the length of one point in the axes' coordinates.
+        """
+        taken = taken + [link.middle for link in links if link.has_hub]
+        for link in links[:_MOST_NUMBERS]:
+            text = style.number(link.term.value, signed)
+            half = style.text_width(text, 8) / 2
+            if link.has_hub:
+                steps = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
+                spots = link.middle + unit * steps * (link.hub_radius + np.array([half + 5, 8]))
+            else:
+                spots = along(link.curves[0], [0.5, 0.4, 0.6, 0.3, 0.7])
+            for spot in spots:
+                gaps = np.abs(np.reshape(taken, (-1, 2)) - spot) / unit
+                if not (gaps < [half + 7, 11.5]).all(1).any():
+                    box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.85}
+                    self.text(spot[0], spot[1], text, 8, ha="center", bbox=box)
+                    taken += [spot + np.array([unit * dx, 0]) for dx in (4 - half, 0, half - 4)]
+                    break
+
+    def legend(self, signed: bool, terms: Sequence[Item] = ()) -> None:
+        if signed:
+            keys = {"raises": ("o", style.POSITIVE), "lowers": ("o", style.NEGATIVE)}
+        else:
+            keys = {"size is strength": ("o", style.UNSIGNED)}
+        if any(len(term.members) == 2 for term in terms):
+            keys["pair"] = ("_", style.MUTED)
+        if any(len(term.members) > 2 for term in terms):
+            keys["three or more"] = ("D", style.MUTED)
+        self.ax.legend(
+            [_marker(0, 0, *key, 10 if key[0] == "_" else 7) for key in keys.values()],
+            list(keys),
+            loc="upper left",
+            bbox_to_anchor=(0, 0),
+            ncols=len(keys),
+            frameon=False,
+            fontsize=style.SMALL_FONT,
+            labelcolor=style.MUTED,
+            handlelength=1.2,
+            handletextpad=0.4,
+            columnspacing=1.2,
+            borderpad=0,
+        )
+
+
+def _marker(x: float, y: float, shape: str, colour: str, size: float) -> Line2D:
+    edge = {"mec": colour, "mew": 2.5} if shape == "_" else {"mec": "white", "mew": 0.8}
+    return Line2D([x], [y], ls="", marker=shape, mfc=colour, ms=size, zorder=4, **edge)  # type: ignore[arg-type]
+
+
+def new_canvas(ax: Axes | None, width: float, height: float) -> Canvas:
+    """A canvas whose origin is the centre of a drawing of this size in points."""
+    if ax is None:
+        inner = np.array([max(width, _LEAST_WIDTH), height])
+        outer = inner + np.array([2 * _MARGIN, _ABOVE + _BELOW])
+        ax = style.new_axes(None, *outer / style.POINTS_PER_INCH)
+        # A layout engine would resize the axes under text that was measured to fit.
+        ax.figure.set_layout_engine("none")  # type: ignore[union-attr]
+        ax.set_position((*([_MARGIN, _BELOW] / outer), *(inner / outer)))
+    room = np.array(style.size_in_points(ax))
+    scale = min(1.0, *room / [width, height])
+    half_width, half_height = room / scale / 2
+    ax.set(xlim=(-half_width, half_width), ylim=(-half_height, half_height), aspect="equal")
+    ax.set_axis_off()
+    return Canvas(ax, scale)

@@ -1,0 +1,161 @@
+"""The graph's layout, in points: features on a ring with their labels outside and terms inside.
+
+Each side of the ring gives every feature a line of its own, so labels cannot collide.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from math import inf
+
+import networkx as nx
+import numpy as np
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.plots import style
+from gemfix_plugins.plots.canvas import Link, along, link_widths
+from gemfix_plugins.plots.summary import Item, Summary, largest, ranked
+
+LABEL_GAP = 5.0
+
+_RADIUS = 150.0
+_LEAST_RADIUS = 60.0
+_LINE = 14.0
+_NODE_RADIUS = 19.0
+_MOST_SWAPS = 100
+
+
+@dataclass(frozen=True)
+class Node:
+    """A feature's disc, and the two texts beside it: its number, then its name."""
+
+    feature: Item
+    centre: Floats
+    radius: float
+    name: str
+    number: str
+
+    @property
+    def side(self) -> int:
+        return 1 if self.centre[0] >= 0 else -1
+
+    @property
+    def number_x(self) -> float:
+        return self.centre[0] + self.side * (self.radius + LABEL_GAP)
+
+    @property
+    def name_x(self) -> float:
+        room = style.text_width(self.number, style.SMALL_FONT) + LABEL_GAP
+        return self.number_x + self.side * room
+
+
+@dataclass(frozen=True)
+class Ring:
+    """Nodes and links around the origin, in a box of `width` by `height`."""
+
+    nodes: list[Node]
+    links: list[Link]
+    width: float
+    height: float
+
+
+def lay_out(summary: Summary, room: tuple[float, float] = (inf, inf)) -> Ring:
+    """Place a summary's features and terms, on a ring that shrinks to fit `room` if it can."""
+    if not summary.features:
+        return Ring([], [], _RADIUS, _LEAST_RADIUS)
+    features = _seating(summary)
+    names = [summary.label(feature) for feature in features]
+    per_side = (len(features) + 1) // 2
+    labels = max(map(style.text_width, names)) + 60
+    radius = min(_RADIUS, 50 + 25 * per_side, room[0] / 2 - labels, room[1] / 2 - _NODE_RADIUS)
+    radius = max(radius, _LEAST_RADIUS, per_side * _LINE / 2 * (1.4 if per_side < 25 else 1))
+    centres = radius * _seats(len(features))
+    biggest = min(_NODE_RADIUS, radius / 6, 1.2 * radius / per_side)
+    full = largest(features)
+    nodes = [
+        Node(
+            feature,
+            centre,
+            max(2.0, biggest * np.sqrt(feature.strength / full)),
+            name,
+            style.number(feature.value, summary.signed),
+        )
+        for feature, centre, name in zip(features, centres, names, strict=True)
+    ]
+    places = {node.feature.members[0]: node.centre for node in nodes}
+    reach = max(abs(node.name_x) + style.text_width(node.name) for node in nodes)
+    links = _links(summary, places, radius, widest=min(8.0, 0.7 * biggest))
+    return Ring(nodes, links, 2 * reach + 8, 2 * (radius + biggest))
+
+
+def _seats(count: int) -> Floats:
+    """Points on the unit circle, clockwise from the top.
+
+    Equal angles crowd the lines at the poles, so larger rings move towards equal heights.
+    """
+    sides = []
+    for sign, seats in ((1, (count + 1) // 2), (-1, count // 2)):
+        share = (np.arange(seats) + 0.5) / max(seats, 1)
+        blend = np.clip((seats - 3) / 8, 0, 1)
+        height = (1 - blend) * np.cos(np.pi * share) + blend * (1 - 2 * share)
+        sides.append(sign * np.column_stack([np.sqrt(1 - height**2), height]))
+    return np.vstack(sides)
+
+
+def _seating(summary: Summary) -> list[Item]:
+    """Features in ring order: those that interact sit together, and the rest fill the gaps."""
+    features = {feature.members[0]: feature for feature in ranked(summary.features)}
+    ties = nx.Graph()
+    for term in summary.terms:
+        pull = np.sqrt(term.strength / largest(summary.terms[:1])) / (len(term.members) - 1)
+        for pair in combinations(term.members, 2):
+            ties.add_edge(*pair, weight=pull + ties.get_edge_data(*pair, {}).get("weight", 0))
+    linked = list(nx.dfs_preorder_nodes(ties))
+    linked = [linked[seat] for seat in _untangle(nx.to_numpy_array(ties, linked))]
+    alone = [member for member in features if member not in ties]
+    turns = [
+        (k / len(group), member) for group in (linked, alone) for k, member in enumerate(group)
+    ]
+    return [features[member] for _, member in sorted(turns, key=lambda turn: turn[0])]
+
+
+def _untangle(pulls: Floats) -> list[int]:
+    """Swap seats on a circle while that shortens the weighted chords."""
+    order = np.arange(len(pulls))
+    chords = np.abs(np.sin(np.pi * (order[:, None] - order) / max(len(order), 1)))
+    for _ in range(_MOST_SWAPS if len(order) > 3 else 0):
+        seated = pulls[np.ix_(order, order)]
+        moved = seated @ chords
+        moved -= moved.diagonal().copy()[:, None]
+        change = np.round(moved + moved.T + 2 * seated * chords, 9)
+        if change.min() >= 0:
+            break
+        first, second = np.unravel_index(change.argmin(), change.shape)
+        order[[first, second]] = order[[second, first]]
+    return order.tolist()
+
+
+def _links(summary: Summary, places: dict[int, Floats], radius: float, widest: float) -> list[Link]:
+    """Pairs bow towards the centre. Each hub takes the clearest spot near its members."""
+    steps = np.linspace(-0.8, 0.8, 41) * radius
+    spots = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+    spots = spots[np.hypot(*spots.T) <= 0.8 * radius]
+    crowding = np.zeros(len(spots))
+
+    def squared_gaps(points: Floats) -> Floats:
+        return ((spots[:, None] - points.reshape(-1, 2)) ** 2).sum(-1).min(1)
+
+    widths = dict(zip(summary.terms, link_widths(summary, widest), strict=True))
+    links = {}
+    for term in sorted(summary.terms, key=lambda term: len(term.members) > 2):
+        ends = np.array([places[member] for member in term.members])
+        if len(ends) == 2:
+            inward = 0.25 + 0.3 * np.hypot(*(ends[0] - ends[1])) / radius
+            curves = np.array([[ends[0], *ends * (1 - min(inward, 0.62)), ends[1]]])
+            middle = along(curves[0], 0.5)
+        else:
+            middle = spots[np.argmin(squared_gaps(0.65 * ends.mean(0)) / 45**2 + crowding)]
+            curves = np.array([[end, 0.75 * end + 0.1 * middle, middle, middle] for end in ends])
+            crowding += 6 * np.exp(-squared_gaps(middle) / 28**2)
+        crowding += np.exp(-squared_gaps(along(curves, np.linspace(0, 1, 24))) / 10**2)
+        links[term] = Link(term, curves, middle, widths[term])
+    return [links[term] for term in summary.terms]
