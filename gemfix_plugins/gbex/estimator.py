@@ -1,0 +1,243 @@
+"""GBEx as users meet it: a scikit-learn estimator that is also a back end."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.backend import Backend
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.rows import as_rows
+from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.gbex.explanations import explain_rows
+from gemfix_plugins.gbex.fitted import Fitted
+from gemfix_plugins.gbex.holdout import r_squared, warn_if_low
+from gemfix_plugins.gbex.masks import Quadratic, fit_sparse, solve_masks
+from gemfix_plugins.gbex.odds import to_log_odds
+from gemfix_plugins.gbex.settings import Settings
+from gemfix_plugins.gbex.tables import can_fit_on, solve_table
+from gemfix_plugins.gbex.tasks import Oracle, is_model, logged_outputs, pose
+from gemfix_plugins.gbex.training import train
+from gemfix_plugins.results import Result, Results, Term, archive
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class GBEx(RegressorMixin, BaseEstimator, Backend):
+    """A surrogate of a whole model: an effect for each feature, and for the pairs that matter.
+
+    Parameters
+    ----------
+    method
+        ``"smooth"`` chooses its own knots, pairs and penalties. ``"paper"`` is the published
+        method: k-means clusters, every pair, and plain least squares.
+    solution
+        For the paper's method: ``"joint"``, equation (7), or ``"two-stage"``, (3) and then (4).
+    n_clusters
+        How many ranges of a numeric feature are shown. Only the paper's method fits no finer.
+    link
+        The scale that `fit` works on: ``"logit"``, ``"identity"``, or ``"auto"`` for log-odds
+        when the model returns class probabilities. As a back end, GBEx uses the host's link.
+    max_rows
+        The most rows to fit on. Of a longer table, all still count as the background.
+    extra_rows
+        How many new rows near the data to ask a model about; ``None`` chooses.
+    budget
+        The most coalitions to evaluate on a game that has no table.
+    seed
+        The only source of randomness.
+    progress
+        Whether a slow `fit` shows a progress bar.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(500, 4))
+    >>> g = GBEx().fit(X, lambda X: X[:, 0] + X[:, 1] * X[:, 3])
+    >>> list(g.graph.edges), round(g.fidelity, 2)
+    ([(1, 3)], 1.0)
+    """
+
+    def __init__(
+        self,
+        *,
+        method: str = "smooth",
+        solution: str = "joint",
+        n_clusters: int = 5,
+        link: str = "auto",
+        max_rows: int = 100_000,
+        extra_rows: int | None = None,
+        budget: int | None = None,
+        seed: int = 0,
+        progress: bool = True,
+    ) -> None:
+        self.method = method
+        self.solution = solution
+        self.n_clusters = n_clusters
+        self.link = link
+        self.max_rows = max_rows
+        self.extra_rows = extra_rows
+        self.budget = budget
+        self.seed = seed
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Imitate `y` on `X`: a function, a fitted estimator, or its logged predictions."""
+        settings = self._settings()
+        task, oracle = pose(as_rows(X), y, self.link)
+        self._adopt(train(task, settings, progress=self.progress), oracle)
+        warn_if_low(self.fitted_.fidelity)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The surrogate's outputs on the model's own scale: probabilities for a classifier."""
+        return self._fitted.shaped(self._fitted.predict(self._positions(X)))
+
+    def predict_scores(self, X: Any) -> Floats:
+        """The surrogate's outputs on the scale of its graph: log-odds for a classifier."""
+        return self._fitted.shaped(self._fitted.scores(self._positions(X)))
+
+    def score(self, X: Any, y: Any) -> float:
+        """R² against a model or its predictions, averaged over the outputs."""
+        rows, predicted = as_rows(X), self._fitted.predict(self._positions(X))
+        actual = Oracle(y, rows)(rows) if is_model(y) else logged_outputs(y, len(rows))
+        return float(r_squared(self._like_outputs(actual), predicted).mean())
+
+    @property
+    def fidelity(self) -> float:
+        """The `score` on rows that were held out."""
+        return float(self._fitted.fidelity.mean())
+
+    @property
+    def graph(self) -> nx.Graph:
+        """The general graph: each node's and edge's mean absolute effect over the table."""
+        from gemfix_plugins.results.graph import build_graph
+
+        fitted = self._fitted.single()
+        output = fitted.outputs[0]
+        pairs = map(tuple, output.surrogate.pairs.tolist())
+        terms = map(Term, pairs, output.edge_strengths)
+        return build_graph(
+            fitted.schema.names,
+            output.node_strengths,
+            sorted(terms, key=lambda term: -term.value),
+            fitted.context,
+            signed=False,
+            algorithm="gbex",
+            base_value=output.surrogate.base,
+            fidelity=output.fidelity,
+            rows=fitted.n_rows,
+        )
+
+    def output(self, which: int | str) -> Self:
+        """The surrogate of one output, by position or name."""
+        position = self._fitted.position_of(which)
+        oracle = self._oracle and self._oracle.only(position)
+        return copy.copy(self)._adopt(self._fitted.only(position), oracle)
+
+    def explain(self, row: Any, prediction: Any = None) -> Result:
+        """One row's values and graph; see `explain_all`."""
+        rows = as_rows(row)
+        if len(rows) != 1:
+            raise ValueError(f"explain takes one row, got {len(rows)}. Use explain_all for many.")
+        return self.explain_all(
+            rows, None if prediction is None else np.reshape(prediction, (1, -1))
+        )[0]
+
+    def explain_all(self, X: Any, predictions: Any = None) -> Results:
+        """Values that add up to the model's `predictions`, with the gap reported as `residual`.
+
+        A surrogate that was fitted to a model asks it. With neither, they add up to its own.
+        """
+        fitted, rows = self._fitted, as_rows(X)
+        codes, actual = fitted.schema.read(rows), None
+        if predictions is not None:
+            actual = self._like_outputs(logged_outputs(predictions, len(rows)))
+        elif self._oracle is not None and len(rows):
+            actual = self._like_outputs(self._oracle(rows))
+        if actual is not None and fitted.margin is not None:
+            actual = to_log_odds(actual, fitted.margin)
+        return explain_rows(
+            fitted,
+            codes,
+            actual,
+            players=np.arange(len(codes)),
+            names=fitted.schema.names,
+            base=np.array([output.surrogate.base for output in fitted.outputs]),
+            context=fitted.context,
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file that `gemfix_plugins.load` restores without the model."""
+        from gemfix_plugins.gbex.storage import state_of
+
+        archive.write(path, "gbex", state_of(self.get_params(), self._fitted))
+
+    def solve(self, game: Game) -> Result:
+        settings, games = self._settings(), game.tabulate()
+        if games is not None and can_fit_on(games):
+            return solve_table(games, settings, progress=False)[0]
+        paper = partial(Quadratic.from_paper, solution=self.solution)
+        budget = self.budget_or(max(512, 4 * int(game.active.sum())))
+        result = solve_masks(game, budget, self.seed, paper if settings.is_paper else fit_sparse)
+        warn_if_low(np.asarray(result.fidelity))
+        return result
+
+    def solve_all(
+        self, games: Sequence[Game], *, n_jobs: int | None = None, progress: bool = False
+    ) -> Results:
+        if isinstance(games, TableGames) and len(games) and can_fit_on(games):
+            return solve_table(games, self._settings(), progress=progress)
+        return super().solve_all(games, n_jobs=n_jobs, progress=progress)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        accepted = dict.fromkeys(("allow_nan", "categorical", "string", "sparse"), True)
+        tags.input_tags = replace(tags.input_tags, **accepted)
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _settings(self) -> Settings:
+        self.budget_or(2)
+        return Settings(
+            self.method, self.solution, self.n_clusters, self.max_rows, self.extra_rows, self.seed
+        )
+
+    def _adopt(self, fitted: Fitted, oracle: Oracle | None) -> Self:
+        self.fitted_, self._oracle = fitted, oracle
+        self.n_features_in_ = len(fitted.schema.names)
+        return self
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._fitted.schema.by_name:
+            raise AttributeError("GBEx was fitted on a table without column names.")
+        return np.array(self._fitted.schema.names, dtype=object)
+
+    @property
+    def _fitted(self) -> Fitted:
+        check_is_fitted(self)
+        return self.fitted_
+
+    def _positions(self, X: Any) -> Floats:
+        return self._fitted.schema.locate(self._fitted.schema.read(as_rows(X)))
+
+    def _like_outputs(self, outputs: Floats) -> Floats:
+        outputs = outputs.reshape(len(outputs), -1)
+        if outputs.shape[1] != len(self._fitted.outputs):
+            raise ValueError(
+                f"Got {outputs.shape[1]} outputs per row, but GBEx was fitted to "
+                f"{len(self._fitted.outputs)}."
+            )
+        return outputs

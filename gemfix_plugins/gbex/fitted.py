@@ -1,0 +1,137 @@
+"""Everything that a fit leaves behind. It holds neither the model nor the table's rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.alignment import match_columns
+from gemfix_plugins.games.rows import Rows
+from gemfix_plugins.gbex.columns import Column
+from gemfix_plugins.gbex.odds import to_probabilities
+from gemfix_plugins.gbex.surrogate import Surrogate
+from gemfix_plugins.results import Context, Name
+from gemfix_plugins.results.context import distinct_names
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """How to read a table. If it is `by_name`, so are the columns of any DataFrame."""
+
+    names: tuple[Name, ...]
+    by_name: bool
+    columns: list[Column]
+
+    def frame(self, rows: Rows) -> pd.DataFrame:
+        frame = rows.to_frame()
+        if self.by_name and rows.column_names is not None:
+            named = frame.set_axis(pd.Index(distinct_names(frame.columns)), axis=1)
+            return match_columns(named, pd.Index(self.names))
+        if frame.shape[1] != len(self.names):
+            raise ValueError(
+                f"X has {frame.shape[1]} features, but GBEx is expecting {len(self.names)} "
+                "features as input."
+            )
+        return frame
+
+    def read(self, rows: Rows) -> Floats:
+        """The cells' codes, of shape ``(columns, rows)``."""
+        codes = np.empty((len(self.columns), len(rows)))
+        for row, column, (_, cells) in zip(
+            codes, self.columns, self.frame(rows).items(), strict=True
+        ):
+            row[:] = column.read(cells)
+        return codes
+
+    def locate(self, codes: Floats) -> Floats:
+        positions = np.empty_like(codes)
+        for at, column in enumerate(self.columns):
+            positions[at] = column.locate(codes[at])
+        return positions
+
+    def label(self, column: int, code: float) -> str:
+        name = self.names[column]
+        return f"{'x' * isinstance(name, int)}{name} {self.columns[column].label(code)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One output's anchored surrogate, with the mean absolute effect of each node and edge."""
+
+    surrogate: Surrogate
+    fidelity: float
+    node_strengths: Floats
+    edge_strengths: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A surrogate for each output.
+
+    Attributes
+    ----------
+    masses
+        For each column, the share of the table's rows at each slot.
+    margin
+        If the outputs are probabilities fitted as log-odds, how far exact 0 and 1 were moved.
+    exclusive
+        Whether those probabilities add up to one.
+    """
+
+    schema: Schema
+    outputs: list[Output]
+    has_output_axis: bool
+    n_rows: int
+    masses: list[Floats]
+    context: Context
+    margin: float | None
+    exclusive: bool
+
+    @property
+    def fidelity(self) -> Floats:
+        return np.array([output.fidelity for output in self.outputs])
+
+    def shaped(self, numbers: Floats) -> Any:
+        """`numbers`, less their last axis if the model returns one number per row."""
+        return numbers if self.has_output_axis else numbers[..., 0]
+
+    def scores(self, positions: Floats) -> Floats:
+        """``(rows, outputs)``, on the scale of the fit."""
+        return np.column_stack([output.surrogate.predict(positions) for output in self.outputs])
+
+    def predict(self, positions: Floats) -> Floats:
+        """``(rows, outputs)``, on the scale of the model."""
+        scores = self.scores(positions)
+        return scores if self.margin is None else to_probabilities(scores, exclusive=self.exclusive)
+
+    def position_of(self, output: int | str) -> int:
+        if output not in self._output_names and output not in range(
+            -len(self.outputs), len(self.outputs)
+        ):
+            raise IndexError(
+                f"No output {output!r}. Pass a position, or one of {list(self._output_names)}."
+            )
+        return self._output_names.index(output) if isinstance(output, str) else output
+
+    def only(self, position: int) -> Self:
+        return replace(
+            self,
+            outputs=[self.outputs[position]],
+            has_output_axis=False,
+            exclusive=False,
+            context=replace(self.context, outputs=(self._output_names[position],)),
+        )
+
+    def single(self) -> Self:
+        """The one output to show: of two classes, the second."""
+        if len(self.outputs) > 1 + self.exclusive:
+            raise ValueError(
+                f"This surrogate has {len(self.outputs)} outputs. Choose one first: g.output(1)."
+            )
+        return self.only(-1) if self.has_output_axis else self
+
+    @property
+    def _output_names(self) -> tuple[str, ...]:
+        return self.context.outputs or tuple(f"output {k}" for k in range(len(self.outputs)))

@@ -1,0 +1,33 @@
+"""Classifiers are fitted on the log-odds scale."""
+
+import numpy as np
+from scipy.special import expit, log_expit, softmax
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games import Link
+
+_MAX_MARGIN = 0.01
+
+
+def are_class_probabilities(outputs: Floats) -> bool:
+    """Whether each row of outputs shares a total of one among several classes."""
+    several = outputs.ndim == 2 and outputs.shape[1] > 1
+    return several and outputs.min() >= 0 and np.allclose(outputs.sum(1), 1, atol=1e-4)
+
+
+def certainty_margin(probabilities: Floats) -> float:
+    """How far to move exact zeros and ones: just past the surest other answer.
+
+    Forests often give them, and at ±35 they would outweigh every other row.
+    """
+    doubts = np.minimum(probabilities, 1 - probabilities)
+    return float(min(doubts[doubts > 0].min(initial=1) / 2, _MAX_MARGIN))
+
+
+def to_log_odds(probabilities: Floats, margin: float) -> Floats:
+    softened = np.where(probabilities == 0, margin, probabilities)
+    return Link.logit()(np.where(probabilities == 1, 1 - margin, softened))
+
+
+def to_probabilities(log_odds: Floats, *, exclusive: bool) -> Floats:
+    return softmax(log_expit(log_odds), axis=1) if exclusive else expit(log_odds)
