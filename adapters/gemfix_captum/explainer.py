@@ -1,0 +1,183 @@
+"""The Captum attribution method."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+import torch
+from captum.attr import ShapleyValueSampling
+from captum.log import log_usage
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from gemfix_captum.arguments import Players, Tensors, read_inputs, read_players
+from gemfix_plugins.backend import Backend
+from gemfix_plugins.registry import get_backend, get_games
+from gemfix_plugins.results import Results
+
+
+# LLMAttribution gives per-token scores only to the classes that it lists, and their subclasses.
+class Explainer(ShapleyValueSampling):
+    """Shapley values from any back end, called as Captum's ``KernelShap`` is.
+
+    Parameters
+    ----------
+    forward_func
+        The model, or any function of its inputs.
+    algorithm
+        A back end's name, or a configured back end.
+    seed
+        Replaces the back end's seed.
+    perturb_func
+        Draws the coalitions in the back end's place, as it does for Captum's ``Lime``.
+
+    Examples
+    --------
+    >>> Explainer(lambda x: x.prod(1)).attribute(torch.tensor([[2.0, 3.0]]))
+    tensor([[3., 3.]])
+    """
+
+    def __init__(
+        self,
+        forward_func: Callable[..., Any],
+        algorithm: str | Backend = "gemfix",
+        *,
+        seed: int | None = None,
+        perturb_func: Callable[..., Any] | None = None,
+    ) -> None:
+        super().__init__(forward_func)
+        self.backend = get_backend(algorithm, seed=seed)
+        self.perturb_func = perturb_func
+
+    @log_usage()
+    def attribute(
+        self,
+        inputs: Tensor | Tensors,
+        baselines: Any = None,
+        target: Any = None,
+        additional_forward_args: Any = None,
+        feature_mask: Tensor | Tensors | None = None,
+        n_samples: int | None = None,
+        perturbations_per_eval: int | None = None,
+        return_input_shape: bool = True,
+        show_progress: bool = False,
+        *,
+        background: Any = None,
+    ) -> Tensor | Tensors:
+        """The values of `explain` as tensors, laid out as ``KernelShap`` lays them out.
+
+        With `return_input_shape` every cell holds its group's value. Without it there is one
+        column for each id from the lowest to the highest. Several outputs add an axis after the
+        first. The dtype is float64 for float64 inputs and float32 otherwise.
+        """
+        results = self.explain(
+            inputs,
+            baselines,
+            target,
+            additional_forward_args,
+            feature_mask,
+            n_samples,
+            perturbations_per_eval,
+            show_progress=show_progress,
+            background=background,
+        )
+        tensors = read_inputs(inputs)
+        players = read_players(feature_mask, tensors)
+        values = torch.tensor(np.moveaxis(results.values, 1, -1))
+        if not return_input_shape:
+            return _by_id(values, players, tensors)
+        spread = tuple(_by_cell(values, *pair) for pair in zip(players.cells, tensors, strict=True))
+        return spread if isinstance(inputs, tuple) else spread[0]
+
+    def explain(
+        self,
+        inputs: Tensor | Tensors,
+        baselines: Any = None,
+        target: Any = None,
+        additional_forward_args: Any = None,
+        feature_mask: Tensor | Tensors | None = None,
+        n_samples: int | None = None,
+        perturbations_per_eval: int | None = None,
+        *,
+        show_progress: bool = False,
+        background: Any = None,
+        feature_names: Sequence[str] | None = None,
+    ) -> Results:
+        """One result per example, with error bars, interactions and a graph.
+
+        Parameters
+        ----------
+        inputs, target, additional_forward_args, feature_mask, show_progress
+            As for ``KernelShap``. The players are the distinct ids of the mask, in order.
+        baselines
+            A number, one row, or a row per example. Any other number of rows is a `background`.
+        n_samples
+            The most coalitions to evaluate per example; by default the back end's own budget.
+        perturbations_per_eval
+            The most masked copies per forward call; by default as many as is safe.
+        background
+            A set of baselines, over which every example's values are averaged.
+        feature_names
+            One per distinct id; by default the ids themselves.
+        """
+        if baselines is not None and background is not None:
+            raise ValueError("Pass baselines or background, not both.")
+        backend = get_backend(self.backend, budget=n_samples)
+        title = f"{type(backend).__name__} attribution"
+        with tqdm(desc=title, unit=" coalitions", disable=not show_progress) as bar:
+            games = get_games(
+                "captum",
+                baselines if background is None else background,
+                self.forward_func,
+                inputs,
+                is_set=background is not None,
+                target=target,
+                additional_forward_args=additional_forward_args,
+                feature_mask=feature_mask,
+                feature_names=feature_names,
+                perturbations_per_eval=perturbations_per_eval,
+                perturb_func=self.perturb_func,
+                on_batch=bar.update,
+            )
+            bar.total = backend.budget and backend.budget * len(games)
+            results = backend.solve_all(games, progress=show_progress and len(games) > 1)
+            bar.total = bar.n = sum(result.evaluations for result in results)
+        return results
+
+    def attribute_future(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            "As with KernelShap, there is no attribute_future: use attribute."
+        )
+
+    @classmethod
+    def get_name(cls) -> str:
+        return cls.__name__
+
+
+class GemFix(Explainer):
+    """Short for ``Explainer(forward_func, algorithm="gemfix")``."""
+
+    def __init__(self, forward_func: Callable[..., Any], **options: Any) -> None:
+        super().__init__(forward_func, **{"algorithm": "gemfix"} | options)
+
+
+class GBEx(Explainer):
+    """Short for ``Explainer(forward_func, algorithm="gbex")``."""
+
+    def __init__(self, forward_func: Callable[..., Any], **options: Any) -> None:
+        super().__init__(forward_func, **{"algorithm": "gbex"} | options)
+
+
+def _float_type(*inputs: Tensor) -> torch.dtype:
+    return torch.float64 if any(x.dtype == torch.float64 for x in inputs) else torch.float32
+
+
+def _by_id(values: Tensor, players: Players, inputs: Tensors) -> Tensor:
+    columns = values.new_zeros((*values.shape[:-1], players.span))
+    columns[..., players.ids - players.ids[:1]] = values
+    return columns.to(_float_type(*inputs)).to(inputs[0].device)
+
+
+def _by_cell(values: Tensor, cells: Tensor, like: Tensor) -> Tensor:
+    rows = zip(values.to(_float_type(like)).to(like.device), cells.expand_as(like), strict=False)
+    return torch.stack([row[..., ids] for row, ids in rows])

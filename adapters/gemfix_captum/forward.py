@@ -1,0 +1,72 @@
+"""Call a Captum forward function on copies of one example, in bounded batches."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gemfix_captum.arguments import Target, Tensors
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games import as_outputs
+
+MAX_COPIES_PER_CALL = 1024
+MAX_CELLS_PER_CALL = 2**21
+CELLS_PER_TOKEN = 512  # an integer input is usually embedded, and costs what its vector does
+
+
+@dataclass(frozen=True)
+class Forward:
+    """A forward function with one example's target and extra arguments."""
+
+    function: Callable[..., Any]
+    target: Target
+    extras: tuple[Any, ...]
+
+    def __call__(self, inputs: Tensors, copies: int) -> Floats:
+        """``(copies,)`` or ``(copies, outputs)``, from inputs that stack copies of the example."""
+        extras = (_tile(extra, copies) for extra in self.extras)
+        output = self.raw(inputs, tuple(extras))
+        if copies > 1 and output.shape[:1] != (copies,):
+            raise ValueError(
+                f"The forward function got {copies} rows and returned shape {tuple(output.shape)}."
+                " If it cannot return one output per row, pass perturbations_per_eval=1."
+            )
+        try:
+            chosen = output[:, *self.target] if self.target else output
+        except IndexError as error:
+            raise IndexError(
+                f"The target {self.target} is not in an output of shape {tuple(output.shape)}."
+            ) from error
+        outputs = as_outputs(chosen.reshape(copies, -1), copies)
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+    def raw(self, inputs: Tensors, extras: tuple[Any, ...]) -> Tensor | np.ndarray:
+        with torch.no_grad():
+            output = self.function(*inputs, *extras)
+        return output if isinstance(output, Tensor) else _as_array(output)
+
+    def most_copies(self, example: Tensors) -> int:
+        """How many copies of the example make a batch of moderate size."""
+        cells = sum(x.numel() * (1 if x.is_floating_point() else CELLS_PER_TOKEN) for x in example)
+        cells += sum(extra.numel() for extra in self.extras if _has_one_row(extra))
+        return int(np.clip(MAX_CELLS_PER_CALL // max(cells, 1), 1, MAX_COPIES_PER_CALL))
+
+
+def _as_array(output: Any) -> np.ndarray:
+    if isinstance(output, tuple | dict):
+        raise TypeError(
+            f"The forward function returned a {type(output).__name__}. Wrap it to return one "
+            "tensor, as in lambda x: model(x).logits."
+        )
+    return np.asarray(output)
+
+
+def _has_one_row(extra: Any) -> bool:
+    return isinstance(extra, Tensor) and extra.shape[:1] == (1,)
+
+
+def _tile(extra: Any, copies: int) -> Any:
+    return extra.repeat_interleave(copies, dim=0) if copies > 1 and _has_one_row(extra) else extra

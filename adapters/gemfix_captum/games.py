@@ -1,0 +1,135 @@
+"""Turn one Captum call into games."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from gemfix_captum.arguments import (
+    Tensors,
+    as_tuple,
+    read_baselines,
+    read_inputs,
+    read_players,
+    read_targets,
+    select,
+)
+from gemfix_captum.forward import Forward
+from gemfix_captum.masking import Example, MaskingGame
+from gemfix_captum.perturbation import draw_coalitions
+from gemfix_captum.probe import probe
+from gemfix_captum.tables import BaselineTable
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND
+from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.results import Context
+from gemfix_plugins.results.context import distinct_names
+
+
+def pose(baselines: Any, model: Any, inputs: Any, options: Mapping[str, Any]) -> list[Game] | None:
+    """One game per example, or one in all if the model returns one output per batch."""
+    if not all(isinstance(part, Tensor | np.ndarray | Real | None) for part in as_tuple(baselines)):
+        return None
+    per_call = options["perturbations_per_eval"]
+    if per_call is not None and (not isinstance(per_call, Integral) or per_call < 1):
+        raise ValueError(f"perturbations_per_eval must be 1 or more, got {per_call!r}.")
+    tensors = read_inputs(inputs)
+    examples = _split(baselines, model, tensors, options)
+    first = examples[0]
+    if whole_batch := len(first.inputs[0]) > 1:
+        if per_call not in (None, 1):
+            raise ValueError(
+                "The forward function returns one output per batch, so perturbations_per_eval "
+                f"must be 1, got {per_call}."
+            )
+        per_call = 1
+    given_names = options["feature_names"]
+    names = distinct_names(first.players.ids.tolist() if given_names is None else given_names)
+    behaviour = probe(first, None if per_call is None else int(per_call))
+    count, n_examples = first.n_baselines, len(tensors[0])
+    context = Context(
+        background="the baseline" if count == 1 else f"the mean over {count:,} baselines",
+        setup_rows=behaviour.rows * len(first.inputs[0]) + (n_examples > 1) * n_examples,
+    )
+    tables = _tables(examples, names, behaviour.per_call, possible=count > 1 and not whole_batch)
+    perturb = options["perturb_func"]
+    games: list[Game] = []
+    for example, table in zip(examples, tables, strict=True):
+        if table and count > MAX_WHOLE_BACKGROUND and not perturb:
+            games.append(table()[0])
+            continue
+        game = MaskingGame(
+            example,
+            behaviour.per_call,
+            on_batch=options["on_batch"],
+            sampler=perturb
+            and partial(draw_coalitions, perturb, example, isinstance(inputs, tuple)),
+            table=table,
+            names=names,
+            context=context,
+        )
+        game.noise = behaviour.noise(example)
+        games.append(game)
+    return games
+
+
+def _split(
+    baselines: Any, model: Any, inputs: Tensors, options: Mapping[str, Any]
+) -> list[Example]:
+    count = len(inputs[0])
+    players = read_players(options["feature_mask"], inputs)
+    targets = read_targets(options["target"], count)
+    given = options["additional_forward_args"]
+    extras = () if given is None else as_tuple(given)
+    rows = read_baselines(baselines, inputs)
+    is_set = options["is_set"] or len(rows[0]) not in (1, count)
+    whole = Forward(model, targets[0], extras)
+    if count > 1 and _has_one_output(whole, inputs):
+        sets = tuple(part[:, None] if is_set else part[None] for part in rows)
+        return [Example(whole, inputs, sets, players)]
+    return [
+        Example(
+            Forward(model, targets[at], tuple(_own_part(extra, at, count) for extra in extras)),
+            select(inputs, at),
+            tuple(part[:, None] for part in (rows if is_set else select(rows, at))),
+            players.of(at),
+        )
+        for at in range(count)
+    ]
+
+
+def _has_one_output(forward: Forward, inputs: Tensors) -> bool:
+    shape = tuple(forward.raw(tuple(x.clone() for x in inputs), forward.extras).shape)
+    if shape[:1] not in ((), (1,), (len(inputs[0]),)):
+        raise ValueError(
+            f"The forward function got {len(inputs[0])} examples and returned shape {shape}. It "
+            "must return one output per example, or one for the whole batch."
+        )
+    return shape[:1] in ((), (1,))
+
+
+def _own_part(extra: Any, example: int, count: int) -> Any:
+    listed = isinstance(extra, list) or (isinstance(extra, Tensor) and extra.ndim > 0)
+    return extra[example : example + 1] if listed and len(extra) == count > 1 else extra
+
+
+def _tables(
+    examples: Sequence[Example], names: Sequence[Any], per_call: int, *, possible: bool
+) -> list[Callable[[], TableGames] | None]:
+    """For each example, a way to get its game against a table, which is built on first use."""
+    shared: dict[Any, BaselineTable] = {}
+
+    def table(example: Example) -> TableGames:
+        own = (*example.forward.extras, *example.players.cells)
+        key = (repr(example.forward.target), *map(id, own))
+        if key not in shared:
+            shared[key] = BaselineTable(example, names, per_call)
+        return shared[key].games(example.inputs)
+
+    return [
+        partial(table, example) if possible and example.players.all_have_cells else None
+        for example in examples
+    ]
