@@ -1,0 +1,48 @@
+"""What the evaluations show before any search: their precision, their repeats and their ties."""
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.coalitions import pair_keys, row_keys
+
+_SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
+_TIED_SHARE = 0.05
+
+
+def rounding_error(values: Floats) -> float:
+    """The root-mean-square error that rounding alone may have left in these values.
+
+    Single precision is assumed, unless an offset makes it too coarse to have given such values.
+    """
+    largest, spread = np.abs(values).max(), np.ptp(values)
+    is_single = (np.frexp(values)[0] * 2**24 % 1 == 0).all()
+    ceiling = spread * (1e-3 if is_single else 1e-5)
+    single = _SINGLE * largest
+    return float(single if single <= ceiling else max(2 * _DOUBLE * largest, _SINGLE * spread))
+
+
+def without_repeats(coalitions: Masks, values: Floats) -> tuple[Masks, Floats] | None:
+    """Each coalition once, or None if repeats disagree: then each is evidence of its own."""
+    _, first, group = np.unique(row_keys(coalitions), return_index=True, return_inverse=True)
+    if np.abs(values - values[first][group]).max() > 8 * rounding_error(values):
+        return None
+    return coalitions[first], values[first]
+
+
+def may_be_sparse(coalitions: Masks, values: Floats) -> bool:
+    """A quick test, on distinct coalitions, of whether a few terms could give these values.
+
+    Main effects cancel in ``v(S) + v(Sᶜ)``, which then depends only on the terms that the split
+    leaves whole. With few terms many sums tie; in a dense or noisy game only chance ties them.
+    A design with few complementary pairs cannot be judged, and passes.
+    """
+    keys = pair_keys(coalitions)
+    order = np.argsort(keys)
+    first = np.flatnonzero(keys[order[:-1]] == keys[order[1:]])
+    if len(first) < len(values) / 4 or len(first) < 2:
+        return True
+    gaps = np.diff(np.sort(values[order[first]] + values[order[first + 1]]))
+    tolerance = 2 * rounding_error(values)
+    # Chance gaps are as likely just above the tolerance as just below it.
+    ties, ties_and_chance = np.sum(gaps <= tolerance), np.sum(gaps <= 2 * tolerance)
+    return bool(2 * ties - ties_and_chance > _TIED_SHARE * len(gaps))
