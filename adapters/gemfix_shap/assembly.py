@@ -1,0 +1,108 @@
+"""Turn solved games into shap's explanations."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.results import Result, Results
+from gemfix_shap.explanation import InteractionExplanation
+from gemfix_shap.layout import Layout, lay_out, pack
+from gemfix_shap.tables import MixedGames
+
+_STANDARD_ERRORS_IN_BOUND = NormalDist().inv_cdf(0.975)
+
+
+def assemble(
+    games: Sequence[Game], results: Results, *, main_effects: bool, error_bounds: bool
+) -> list[InteractionExplanation]:
+    """One explanation per argument of the model. As in shap, a lone output has no axis."""
+    tabular = isinstance(games, TableGames | MixedGames)
+
+    def read(field: str) -> Any:
+        if tabular:
+            return results.stacked(field)
+        column = [getattr(result, field) for result in results]
+        return None if column[0] is None else column
+
+    numbers = {"values": read("values"), "error_std": read("std")}
+    if main_effects:
+        effects, counted = zip(*map(_measure_alone, games, results), strict=True)
+        numbers["main_effects"] = np.array(effects) if tabular else effects
+        results = Results(counted)
+    base_values = np.array(read("base_value")) if tabular else pack(read("base_value"))
+    lone = base_values.shape[1:] == (1,)
+    base_values = base_values[:, 0] if lone else base_values
+    # A table's rows all explain the same outputs.
+    alike = [results[0]] if isinstance(games, TableGames) else results
+
+    explanations = []
+    for layout in lay_out(games):
+        arrays = {
+            name: layout.arrange(_without_last_axis(given) if lone else given)
+            for name, given in numbers.items()
+            if given is not None
+        }
+        if error_bounds and "error_std" in arrays:
+            margin = _STANDARD_ERRORS_IN_BOUND * arrays["error_std"]
+            arrays["lower_bounds"] = arrays["values"] - margin
+            arrays["upper_bounds"] = arrays["values"] + margin
+        fields = _fields(layout, arrays, base_values, alike)
+        explanations.append(InteractionExplanation.build(results, fields))
+    return explanations
+
+
+def _fields(
+    layout: Layout, arrays: dict[str, Any], base_values: np.ndarray, results: Sequence[Result]
+) -> dict[str, tuple[Any, list[int]]]:
+    """Every array of an explanation, with the axes that it follows."""
+    count, cells = len(base_values), list(range(1 + layout.n_axes))
+    outputs = [len(cells)] if np.ndim(base_values[0]) else []
+    if base_values.dtype == object:
+        output_index: Any = pack([np.arange(len(row)) for row in base_values])
+    else:
+        output_index = np.broadcast_to(np.arange(base_values[0].size), (count, base_values[0].size))
+        output_index = output_index.reshape(base_values.shape)
+    names = layout.feature_names
+    return {name: (array, cells + outputs) for name, array in arrays.items()} | {
+        "base_values": (base_values, [0, *outputs]),
+        "data": (layout.data, cells),
+        "feature_names": (names, [0, 1] if names and isinstance(names[0], list) else [1]),
+        "output_names": _output_names(results, outputs),
+        "row_index": (np.arange(count), [0]),
+        "player_index": (layout.players, cells),
+        "output_index": (output_index, [0, *outputs]),
+    }
+
+
+def _output_names(results: Sequence[Result], axes: list[int]) -> tuple[Any, list[int]]:
+    names = [
+        result.context.outputs or tuple(f"Output {k}" for k in range(result.n_outputs))
+        for result in results
+    ]
+    if len(set(names)) > 1:
+        return pack([np.array(own if axes else own[0]) for own in names]), [0, *axes]
+    if axes:
+        return names[0], axes
+    return (None if results[0].context.outputs is None else np.array(names[0][0])), []
+
+
+def _without_last_axis(numbers: Any) -> Any:
+    return numbers[..., 0] if isinstance(numbers, np.ndarray) else [row[..., 0] for row in numbers]
+
+
+def _measure_alone(game: Game, result: Result) -> tuple[Floats, Result]:
+    """Each player's effect with all others absent, and the result with that cost counted."""
+    active = np.flatnonzero(game.active)
+    coalitions = np.zeros((1 + len(active), game.n_players), bool)
+    coalitions[1 + np.arange(len(active)), active] = True
+    outputs = game(coalitions)
+    effects = np.zeros((game.n_players, outputs.shape[1]))
+    effects[active] = outputs[1:] - outputs[0]
+    counted = replace(result, confirmations=result.confirmations + len(coalitions))
+    return effects.reshape(result.values.shape), counted

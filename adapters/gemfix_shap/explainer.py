@@ -1,0 +1,194 @@
+"""The explainer that ``shap.Explainer(..., algorithm="gemfix")`` becomes."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, BinaryIO, Literal
+
+import numpy as np
+import pandas as pd
+import shap
+from scipy import sparse
+from shap._serializable import Deserializer, Serializer
+
+from gemfix_plugins import registry
+from gemfix_plugins.backend import Backend
+from gemfix_plugins.games.groups import Groups
+from gemfix_plugins.games.rows import as_rows
+from gemfix_shap.assembly import assemble
+from gemfix_shap.options import Options, as_link
+from gemfix_shap.tables import is_table
+
+_SAVED_BLOCK = "gemfix_shap.Explainer"
+
+
+class _Wrapping(shap.Explainer):
+    """shap's own wrapping of tokenizers, pipelines and language models, with no algorithm."""
+
+
+class Explainer(shap.Explainer):
+    """Explains with any registered back end. It takes shap's arguments, and these.
+
+    Parameters
+    ----------
+    algorithm
+        A registered name, or a configured back end whose settings hold unless overridden here.
+    linearize_link
+        Has no effect: the link is applied to the mean output as it is.
+    groups
+        Names for sets of columns that join and leave together, as ``{"name": [columns]}``.
+    segments
+        An image's players: about this many patches, a map of labels, or a function of the image
+        that returns such a map.
+    confirm
+        Whether to spend further evaluations on measuring each listed interaction outright.
+    n_jobs
+        Workers across rows, as joblib counts them.
+
+    Examples
+    --------
+    >>> explainer = Explainer(lambda x: x[:, 0] * x[:, 1], np.zeros((1, 2)))
+    >>> explainer(np.array([2.0, 3.0])).interactions
+    {(0, 1): 6}
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        masker: Any = None,
+        link: Any = shap.links.identity,
+        algorithm: str | Backend = "gemfix",
+        output_names: Sequence[Any] | None = None,
+        feature_names: Sequence[Any] | None = None,
+        linearize_link: bool = False,
+        seed: int | None = None,
+        # shap's `load` passes on positional parameters only.
+        groups: Groups | None = None,
+        segments: Any = None,
+        confirm: bool | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        if not is_table(masker):
+            wrapped = _Wrapping(model, masker)
+            model, masker = wrapped.model, wrapped.masker
+        if masker is None:
+            raise TypeError("Pass background data or a masker, to stand in for absent features.")
+        self.model, self.masker, self.link, self.linearize_link = model, masker, link, False
+        self.output_names, self.feature_names = output_names, feature_names
+        self.backend = registry.get_backend(algorithm, seed=seed, confirm=confirm)
+        self.n_jobs = n_jobs
+        self._options = Options(link=as_link(link), groups=groups, segments=segments)
+
+    def __call__(
+        self,
+        inputs: Any,
+        *further_inputs: Any,
+        max_evals: int | Literal["auto"] = "auto",
+        main_effects: bool = False,
+        error_bounds: bool = False,
+        batch_size: int | Literal["auto"] = "auto",
+        outputs: Any = None,
+        silent: bool = False,
+        confirm: bool | None = None,
+        n_jobs: int | None = None,
+    ) -> Any:
+        """Explain each example. A single example gives an explanation without an axis for rows.
+
+        Parameters
+        ----------
+        max_evals
+            The most coalitions to evaluate per example.
+        main_effects
+            Also measure each feature alone, at one further evaluation each.
+        error_bounds
+            Also give 95% ``lower_bounds`` and ``upper_bounds``. ``error_std`` is always there.
+        outputs
+            A position, a name, a list of them, or a rule that each row's prediction decides, such
+            as ``shap.Explanation.argsort.flip[:2]``.
+        """
+        started = time.perf_counter()
+        backend = self.backend.using(budget=_unless_auto(max_evals), confirm=confirm)
+        batch, single = _as_batch(self.masker, inputs)
+        options = replace(
+            self._options,
+            outputs=outputs,
+            output_names=self.output_names,
+            feature_names=self.feature_names,
+            batch_size=_unless_auto(batch_size),
+            further_inputs=tuple([given] if single else given for given in further_inputs),
+        )
+        games = registry.get_games("shap", self.masker, self.model, batch, **vars(options))
+        results = backend.solve_all(games, n_jobs=n_jobs or self.n_jobs, progress=not silent)
+        built = assemble(games, results, main_effects=main_effects, error_bounds=error_bounds)
+        explanations = [explanation[0] for explanation in built] if single else built
+        for explanation in explanations:
+            explanation.compute_time = time.perf_counter() - started
+        return explanations[0] if len(explanations) == 1 else explanations
+
+    def shap_values(self, X: Any, nsamples: int | Literal["auto"] = "auto", **options: Any) -> Any:
+        """The values alone, as shap's older explainers give them. Sets ``expected_value``."""
+        explanation = self(X, **{"max_evals": nsamples} | options)
+        single = _as_batch(self.masker, X)[1]
+        self.expected_value = explanation.base_values if single else explanation.base_values[0]
+        return explanation.values
+
+    def save(self, out_file: BinaryIO, *savers: Any, **named_savers: Any) -> None:
+        """Write the explainer with all its settings, in shap's pickle-based format."""
+        super().save(out_file, *savers, **named_savers)
+        settings = {
+            "link": self._options.link,
+            "algorithm": self.backend,
+            "output_names": self.output_names,
+            "feature_names": self.feature_names,
+            "groups": self._options.groups,
+            "segments": self._options.segments,
+            "n_jobs": self.n_jobs,
+        }
+        with Serializer(out_file, _SAVED_BLOCK, version=0) as block:
+            block.save("settings", settings)
+
+    @classmethod
+    def load(
+        cls,
+        in_file: BinaryIO,
+        model_loader: Any = None,
+        masker_loader: Any = None,
+        instantiate: bool = True,
+    ) -> Any:
+        """Read what `save` wrote. Like any pickle, the file must come from someone you trust."""
+        loaded = super().load(in_file, model_loader, masker_loader, instantiate)
+        if instantiate:
+            return loaded
+        with Deserializer(in_file, _SAVED_BLOCK, min_version=0, max_version=0) as block:
+            return loaded | block.load("settings")
+
+
+def _unless_auto(setting: Any) -> Any:
+    return None if setting == "auto" else setting
+
+
+def _as_batch(masker: Any, inputs: Any) -> tuple[Any, bool]:
+    """The inputs with an axis for examples, and whether it had to be added."""
+    if is_table(masker):
+        rows = as_rows(inputs)
+        row_shape = as_rows(masker.data if callable(masker) else masker).row_shape
+        if isinstance(inputs, list | tuple) and not inputs:
+            raise ValueError("There is nothing to explain: the input is empty.")
+        shape = inputs.shape if hasattr(inputs, "shape") else np.shape(np.array(inputs, object))
+        single = len(shape) == len(row_shape)
+        batch = rows.data[None] if single and len(shape) > 1 else rows.data
+    else:
+        inputs = inputs["text"] if isinstance(inputs, Mapping) else inputs
+        single = isinstance(inputs, str) or _is_one_array(masker, inputs)
+        batch = [inputs] if single else inputs
+        if single and isinstance(inputs, pd.Series):
+            batch = as_rows(inputs).data
+    if not (batch.shape[0] if sparse.issparse(batch) else len(batch)):
+        raise ValueError("There is nothing to explain: the input is empty.")
+    return batch, single
+
+
+def _is_one_array(masker: Any, inputs: Any) -> bool:
+    if isinstance(masker, shap.maskers.Image):
+        return np.shape(inputs) == tuple(masker.input_shape)
+    return isinstance(next(iter(inputs), None), int | float | np.number)

@@ -1,0 +1,183 @@
+"""A ``shap.Explanation`` that keeps its interactions through slicing."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import shap
+from slicer import Alias, Obj, Slicer
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.results import Interactions, Name, Result, Results
+from gemfix_shap.layout import pack
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_ABOUT_THE_VALUES = ("error_std", "lower_bounds", "upper_bounds", "main_effects")
+
+
+class InteractionExplanation(shap.Explanation):  # shap's plots look for this ending in the name
+    """Shapley values with `error_std`, `interactions`, `interaction_values`, `graph` and `result`.
+
+    Three arrays are sliced along with the values, and say which of the results' rows, players and
+    outputs are left. A list of features keeps the terms among them, and a single feature keeps the
+    terms that it is part of.
+    """
+
+    _results: Results | None = None
+
+    @classmethod
+    def build(cls, results: Results, fields: Mapping[str, tuple[Any, list[int]]]) -> Self:
+        """An explanation from arrays with the axes that each follows.
+
+        shap guesses axes from lengths, which fails when two are equal, and reads every cell.
+        """
+        explanation = cls(np.zeros(1))
+        for name, (array, axes) in fields.items():
+            tracked = Obj(None, [] if array is None else axes)
+            tracked.o, tracked.max_dim = array, len(axes)
+            setattr(explanation._s, name, tracked)
+        explanation._results = results
+        explanation._settle_axes()
+        return explanation
+
+    @property
+    def values(self) -> Any:
+        return self._s.values
+
+    @values.setter
+    def values(self, changed: Any) -> None:
+        # Every reduction and all arithmetic pass through here.
+        self._s.values = changed
+        self._results = None
+        self._forget()
+        for name in _ABOUT_THE_VALUES:
+            setattr(self._s, name, Obj(None))
+
+    def __copy__(self) -> Self:
+        if self._results is None:
+            copied = super().__copy__()
+            copied.__class__ = type(self)
+            return copied
+        copied = type(self).__new__(type(self))
+        copied.__dict__.update(self.__dict__, op_history=list(self.op_history))
+        copied._forget()
+        tracked = self._s._iter_tracked(include_aliases=True)
+        copied._s = Slicer(**{name: copy.copy(field) for name, field in tracked})
+        return copied
+
+    def __getitem__(self, item: Any) -> Self:
+        sliced = super().__getitem__(item)
+        if sliced._results is not None:
+            sliced._settle_axes()
+        return sliced
+
+    @cached_property
+    def result(self) -> Result | Results:
+        """The back end's result for the rows and the output that are left, with every feature."""
+        whole = self._source()
+        if not self.op_history and whole[0].values.shape[1:] != (1,):
+            return whole
+        results = [_narrow(result, outputs) for result, outputs in self._rows_with("output_index")]
+        return Results(results) if self._axes("row_index") else results[0]
+
+    @property
+    def interactions(self) -> Interactions | pd.DataFrame:
+        """One row's Möbius terms by name, or a ranked table of the terms of several rows."""
+        result, features = self._for_one_output(), self._features()
+        if isinstance(result, Results):
+            table = result.interactions
+            keep = np.array([self._keeps(term, features) for term in table["term"]], bool)
+            return table[keep].reset_index(drop=True)
+        listed = zip(result.interactions, result.interactions.terms, strict=True)
+        return Interactions((t for key, t in listed if self._keeps(key, features)), result.names)
+
+    @property
+    def graph(self) -> nx.Graph:
+        """One row's graph, or one graph of mean absolute strengths for several rows."""
+        graph, features = self._for_one_output().graph, self._features()
+        hubs = [node for node, kind in graph.nodes(data="kind") if kind == "hub"]
+        graph.remove_nodes_from(hub for hub in hubs if not self._keeps(hub, features))
+        pairs = [(a, b) for a, b, kind in graph.edges(data="kind") if kind == "pair"]
+        graph.remove_edges_from(pair for pair in pairs if not self._keeps(pair, features))
+        graph.remove_nodes_from([n for n in graph if n not in features and not graph.degree(n)])
+        return graph
+
+    @cached_property
+    def interaction_values(self) -> Floats:
+        """Shapley interaction values as ``TreeExplainer`` lays them out: rows, d, d, outputs."""
+        tables = []
+        rows = zip(self._rows_with("output_index"), self._by_row("player_index"), strict=True)
+        for (result, outputs), cells in rows:
+            table = np.stack([result.output(int(k)).pairwise for k in np.ravel(outputs)], axis=-1)
+            table = table if self.output_dims else table[..., 0]
+            players = np.unique(cells)
+            players = np.ravel(cells) if players.size == np.size(cells) else players
+            tables.append(table[np.ix_(players, players)] if np.ndim(cells) else table[cells])
+        return pack(tables) if self._axes("row_index") else tables[0]
+
+    def _source(self) -> Results:
+        if self._results is None:
+            raise ValueError(
+                "The values were reduced or changed, so the interactions no longer belong to them. "
+                "Read them from the original explanation: for several rows, its .graph and "
+                ".interactions are already a summary."
+            )
+        return self._results
+
+    def _for_one_output(self) -> Result | Results:
+        self._source()
+        if (count := max(map(np.size, self._by_row("output_index")), default=1)) > 1:
+            raise ValueError(
+                f"This explanation has {count} outputs. Choose one first, by position or name: "
+                "e[..., 1] for all rows, or e[0, ..., 1] for one."
+            )
+        return self.result
+
+    def _features(self) -> set[Name]:
+        rows = self._rows_with("player_index")
+        return {result.names[player] for result, cells in rows for player in np.unique(cells)}
+
+    def _keeps(self, term: tuple[Name, ...], features: set[Name]) -> bool:
+        single = self._axes("player_index") == self._axes("row_index")
+        return not features.isdisjoint(term) if single else features.issuperset(term)
+
+    def _rows_with(self, name: str) -> Iterator[tuple[Result, Any]]:
+        results = self._source()
+        rows = zip(self._by_row("row_index"), self._by_row(name), strict=True)
+        return ((results[int(row)], entry) for row, entry in rows)
+
+    def _by_row(self, name: str) -> Any:
+        return getattr(self._s, name) if self._axes("row_index") else [getattr(self._s, name)]
+
+    def _axes(self, name: str) -> list[int]:
+        return self._s._objects[name].dim
+
+    def _settle_axes(self) -> None:
+        """Find the output axis, and let names that no longer vary by row serve as indices."""
+        rows = self._axes("row_index")
+        self.output_dims = tuple(self._axes("output_index")[len(rows) :])
+        for name in ("feature_names", "output_names"):
+            field = self._s._objects.get(name)
+            if field is not None and len(field.dim) == 1 and field.dim != rows:
+                delattr(self._s, name)
+                setattr(self._s, name, Alias([str(label) for label in field.o], field.dim))
+
+    def _forget(self) -> None:
+        for cached in ("result", "interaction_values"):
+            self.__dict__.pop(cached, None)
+
+
+def _narrow(result: Result, outputs: Any) -> Result:
+    kept = np.ravel(outputs).tolist()
+    if len(kept) == 1:
+        return result.output(kept[0])
+    if kept != list(range(result.n_outputs)):
+        raise ValueError("A result holds one output or all of them. Choose one: e[..., 1].")
+    return result

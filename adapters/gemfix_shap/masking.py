@@ -1,0 +1,170 @@
+"""Any masker as a game: it is called once per coalition, and the model once per batch."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from shap import maskers
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games import Game, as_outputs, as_predictor
+from gemfix_plugins.games.groups import assign_players
+from gemfix_plugins.games.noise import is_noisy, noise_level
+from gemfix_plugins.games.table import MAX_CELLS_PER_CALL, MAX_ROWS_PER_CALL
+from gemfix_shap.options import Options, choose_outputs
+
+
+class MaskerGame(Game):
+    """The mean output over the rows that ``masker(mask, *args)`` returns.
+
+    Attributes
+    ----------
+    players
+        The player that each position of the masker's mask belongs to.
+    shapes
+        The shape of each argument's part of the mask.
+    labels
+        The players' names as shap's plots show them, repeats included.
+    """
+
+    def __init__(self, masker: Any, model: Any, args: tuple[Any, ...], options: Options) -> None:
+        self.masker, self.args = masker, args
+        self.model, context = as_predictor(model)
+        self.outputs: Any = None
+        self.shapes = self._mask_shapes()
+        self.players, names = self._assign_players(options)
+        self.labels = [name if isinstance(name, int) else str(name) for name in names]
+        self.grouped = bool(options.groups)
+        varying = np.bincount(self.players, self._varying(), len(names)) > 0
+        super().__init__(len(names), names=names, link=replace(options.link), active=varying)
+        self.batch_size = options.batch_size or self._default_batch_size()
+        self.context = replace(context, background=self._background())
+        self._choose_outputs(options)
+
+    def evaluate(self, coalitions: Masks) -> Floats:
+        inputs, counts = self._mask((coalitions | ~self.active)[:, self.players])
+        outputs = as_outputs(self.model(*inputs), counts.sum())
+        if self.outputs is not None:
+            outputs = outputs.reshape(len(outputs), -1)[:, self.outputs]
+        return (np.add.reduceat(outputs, np.cumsum(counts) - counts).T / counts).T
+
+    def repeat(self, present: bool, count: int) -> Floats:
+        """The value of the full or the empty coalition, `count` times, as one-off work."""
+        coalitions = np.full((count, self.n_players), present)
+        self.context = replace(self.context, setup_rows=self.context.setup_rows + count)
+        return self(coalitions)
+
+    def shown(self) -> Sequence[Any]:
+        """Each argument as an explanation holds it."""
+        if hasattr(self.masker, "data_transform"):
+            return self.masker.data_transform(*self.args)
+        return self.args
+
+    def _mask(self, masks: Masks) -> tuple[Sequence[Any], Indices]:
+        """The model's arguments for a batch, and the number of rows that each mask gave."""
+        masked = [self._mask_one(mask) for mask in masks]
+        counts = np.array([np.shape(arguments[0])[0] for arguments in masked])
+        return [_join(parts) for parts in zip(*masked, strict=True)], counts
+
+    def _mask_one(self, mask: Masks) -> tuple[Any, ...]:
+        # Copies, since maskers edit their arguments and reuse their buffers.
+        masked = copy.deepcopy(self.masker(mask, *map(copy.copy, self.args)))
+        masked = masked if isinstance(masked, tuple) else (masked,)
+        shape = np.shape(masked[0])
+        if not shape or (len(shape) == 1 < shape[0] and shape == np.shape(self.args[0])):
+            raise ValueError(
+                f"The masker returned {type(masked[0]).__name__} of shape {shape}. It must return "
+                "a batch of masked inputs, with a leading axis even for one: masked[None]."
+            )
+        return masked
+
+    def _mask_shapes(self) -> list[tuple[int, ...]]:
+        if hasattr(self.masker, "mask_shapes"):
+            return [tuple(shape) for shape in self.masker.mask_shapes(*self.args)]
+        shapes = [np.shape(arg) for arg in self.args]
+        declared = getattr(self.masker, "shape", None)
+        declared = declared(*self.args) if callable(declared) else declared
+        fits = declared is None or declared[1] == sum(map(prod, shapes))
+        return shapes if fits else [(declared[1],)]
+
+    def _assign_players(self, options: Options) -> tuple[Indices, Sequence[Any]]:
+        names: Any = options.feature_names
+        if names is None:
+            names = getattr(self.masker, "feature_names", None)
+        names = names(*self.args) if callable(names) else names
+        count = sum(map(prod, self.shapes))
+        if names is not None and len(names) and isinstance(names[0], list | tuple):
+            names = [name for of_one_argument in names for name in of_one_argument]
+        if names is not None and len(names) != count:
+            raise ValueError(f"Got {len(names)} feature names for {count} features.")
+        return assign_players(range(count) if names is None else list(names), options.groups)
+
+    def _varying(self) -> Masks:
+        """The positions of the mask that can change the input."""
+        # The tabular maskers call nearly equal numbers invariant.
+        approximate = isinstance(self.masker, maskers.Independent | maskers.Partition)
+        if approximate or not hasattr(self.masker, "invariants"):
+            return np.ones(len(self.players), bool)
+        return ~np.atleast_2d(self.masker.invariants(*self.args)).all(0)
+
+    def _default_batch_size(self) -> int:
+        inputs, (rows,) = self._mask(np.ones((1, len(self.players)), bool))
+        cells = max(prod(np.shape(inputs[0])), 1)
+        bounded = max(min(MAX_ROWS_PER_CALL // rows, MAX_CELLS_PER_CALL // cells), 1)
+        return getattr(self.masker, "default_batch_size", bounded)
+
+    def _background(self) -> str:
+        return f"the masker {getattr(self.masker, '__name__', type(self.masker).__name__)}"
+
+    def _choose_outputs(self, options: Options) -> None:
+        # Some models learn their output names from the input, so the prediction comes first.
+        prediction = self.repeat(True, 1)[0]
+        sources = options.output_names, getattr(self.model, "output_names", None)
+        names = next((given for given in sources if given is not None), self.context.outputs)
+        if names is not None and len(names) != len(prediction):
+            raise ValueError(f"Got {len(names)} output names for {len(prediction)} outputs.")
+        if options.outputs is not None:
+            self.outputs = choose_outputs(options.outputs, prediction, names)
+            names = [f"output {k}" if names is None else names[k] for k in np.ravel(self.outputs)]
+            self.link = replace(options.link)  # forgets a clip in the other outputs
+        if names is not None:
+            self.context = replace(self.context, outputs=tuple(map(str, names)))
+
+
+def _join(parts: Sequence[Any]) -> Any:
+    if isinstance(parts[0], pd.DataFrame):
+        return pd.concat(parts, ignore_index=True)
+    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
+
+
+def masker_games(
+    kind: type[MaskerGame], masker: Any, model: Any, inputs: Any, options: Options
+) -> list[MaskerGame]:
+    """One game per example. As in shap, a masker gets a DataFrame's rows as arrays."""
+    if isinstance(inputs, pd.DataFrame) and options.feature_names is None:
+        options = replace(options, feature_names=None if options.further_inputs else list(inputs))
+    columns = [_examples(column) for column in (inputs, *options.further_inputs)]
+    if len(lengths := {len(column) for column in columns}) > 1:
+        raise ValueError(f"Each argument needs one entry per example, got {sorted(lengths)}.")
+    games = [kind(masker, model, args, options) for args in zip(*columns, strict=True)]
+    # A random model shows on the full coalition, and a random masker on the empty one.
+    if "noisy" not in options.shared:
+        probes = (partial(games[0].repeat, present) for present in (True, False))
+        options.shared["noisy"] = any(map(is_noisy, probes))
+    if options.shared["noisy"]:
+        for game in games:
+            levels = [noise_level(partial(game.repeat, present)) for present in (True, False)]
+            game.noise = np.maximum(*levels)
+    return games
+
+
+def _examples(column: Any) -> Sequence[Any]:
+    if isinstance(column, pd.DataFrame):
+        return list(column.to_numpy())
+    return [np.array(example) if isinstance(example, list) else example for example in column]
