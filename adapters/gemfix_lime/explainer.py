@@ -1,0 +1,119 @@
+"""The wrapper around a lime explainer."""
+
+import warnings
+from inspect import signature
+from numbers import Integral
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from gemfix_lime.explanation import fill, fill_regression
+from gemfix_lime.games import kind_of
+from gemfix_lime.instance import Instance
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.backend import Backend
+from gemfix_plugins.games.outputs import require_finite
+from gemfix_plugins.registry import get_backend, get_games
+
+
+class Explainer:
+    """Shapley values from any back end, called as the lime explainer that it wraps is.
+
+    Parameters
+    ----------
+    explainer
+        lime's tabular, recurrent, text or image explainer. It says how a feature is removed, and
+        is never changed.
+    algorithm
+        A back end's name, or a configured back end.
+    seed
+        Replaces the back end's seed. lime's ``random_state`` plays no part.
+    """
+
+    def __init__(
+        self, explainer: Any, algorithm: str | Backend = "gemfix", *, seed: int | None = None
+    ) -> None:
+        if (kind := kind_of(explainer)) is None:
+            raise TypeError(
+                "Expected a LimeTabularExplainer, RecurrentTabularExplainer, LimeTextExplainer or "
+                f"LimeImageExplainer, got {type(explainer).__name__}."
+            )
+        self.explainer, self._kind = explainer, kind
+        self.backend = get_backend(algorithm, seed=seed)
+        self._tables: dict[Any, Any] = {}
+
+    def explain_instance(self, *args: Any, **kwargs: Any) -> Any:
+        """Take the arguments of the wrapped explainer's method, and return its type of result.
+
+        ``num_samples`` counts model rows. Every feature is listed unless ``num_features`` is
+        given. The result also has ``interactions``, ``graph`` and ``results``, each by label.
+        """
+        data, model, options, given = self._read_call(args, kwargs)
+        instance = self._kind(self.explainer, model, data, options)
+        prediction = instance.predict()
+        require_finite(prediction, lambda _: "the instance itself")
+        labels, top = _choose_labels(instance, prediction, given)
+        options |= {"labels": labels, "tables": self._tables}
+        (game,) = games = get_games("lime", self.explainer, model, data, **options)
+        budget = instance.budget(game, options["num_samples"], self.backend.budget)
+        (result,) = get_backend(self.backend, budget=budget).solve_all(games)
+        exp = instance.explanation(prediction.ravel())
+        if instance.is_regression:
+            fill_regression(exp, result.single(), instance.ids, options["num_features"])
+            return exp
+        results = {label: result.output(at) for at, label in enumerate(labels)}
+        fill(exp, results, instance.ids, options["num_features"])
+        exp.top_labels = top
+        return exp
+
+    def __getstate__(self) -> bytes:
+        # lime's explainers hold closures, which pickle refuses.
+        return cloudpickle.dumps(vars(self) | {"_tables": {}})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
+
+    def _read_call(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[Any, Any, dict[str, Any], set[str]]:
+        """The instance, the model, the other arguments, and the names of those that were given."""
+        call = signature(self._kind.lime_type.explain_instance).bind(None, *args, **kwargs)
+        given = {name for name, value in call.arguments.items() if value is not None}
+        call.apply_defaults()
+        _, data, model = call.args[:3]
+        options = dict(list(call.arguments.items())[3:])
+        for name, least in (("num_samples", 2), ("num_features", 1)):
+            value = options[name] = options[name] if name in given else None
+            if value is not None and (not isinstance(value, Integral) or value < least):
+                raise ValueError(f"{name} must be a whole number, {least} or more, got {value!r}.")
+        for name in sorted(given & {"distance_metric", "model_regressor"}):
+            warnings.warn(f"{name} has no effect: no weighted regression is fitted.", stacklevel=3)
+        return data, model, self._kind.complete(data, options), given
+
+
+def _choose_labels(
+    instance: Instance, prediction: Floats, given: set[str]
+) -> tuple[list[int], list[int] | None]:
+    """The outputs to explain, and lime's ``top_labels``: the likeliest first, if asked for."""
+    count = prediction.size
+    if instance.is_regression:
+        if count > 1:
+            raise ValueError(
+                f"The lime explainer is in regression mode, but the model gives {count} outputs. "
+                "Return one of them, or use mode='classification'."
+            )
+        return [0], None
+    if (classes := instance.context.outputs) and len(classes) < count:
+        raise ValueError(f"Got {len(classes)} class names, but the model gives {count} outputs.")
+    wanted, top = instance.options["labels"], None
+    if how_many := instance.options["top_labels"]:
+        top = np.argsort(prediction.ravel())[::-1][:how_many].tolist()
+        # The image explainer asks for top labels by default, which must not drop given ones.
+        wanted = [*top, *wanted] if "labels" in given and "top_labels" not in given else top
+    if missing := [label for label in wanted if label not in range(count)]:
+        raise ValueError(
+            f"No label {missing[0]!r}: the model gives {count} output(s). Return one probability "
+            "per class, or pass labels=(0,). A tabular regressor needs lime's mode='regression'."
+        )
+    return sorted(set(map(int, wanted))), top

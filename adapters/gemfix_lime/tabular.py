@@ -1,0 +1,177 @@
+"""Tables: an absent feature is averaged over what lime's sampler would draw for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from lime.lime_tabular import LimeTabularExplainer, RecurrentTabularExplainer, TableDomainMapper
+from scipy import sparse
+
+from gemfix_lime.background import stratified_rows
+from gemfix_lime.containers import FrameCodec, as_numbers, as_sequences, as_sparse
+from gemfix_lime.explanation import ShapleyExplanation
+from gemfix_lime.instance import Instance
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games import Game, as_outputs
+from gemfix_plugins.games.alignment import match_columns
+from gemfix_plugins.games.noise import REPEATS_TO_DETECT
+from gemfix_plugins.games.rows import as_rows
+from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND, Table
+from gemfix_plugins.games.tabular import TableGames, TabularGame
+
+DEFAULT_ROWS = 5000
+EVALUATIONS_PER_FEATURE = 8
+SURROGATE_ROWS = 2048
+_ROWS_TO_RECOGNISE_A_MODEL = 8
+
+
+class TabularInstance(Instance):
+    """The game is played on a float matrix with a column per player; `shape` makes model input."""
+
+    lime_type = LimeTabularExplainer
+
+    def read(self, data: Any) -> None:
+        self.names = list(self.explainer.feature_names)
+        self.ids = list(range(len(self.names)))
+        self.shape: Callable[[Floats], Any] = np.asarray
+        if isinstance(data, pd.Series | pd.DataFrame):
+            data = self._read_frame(as_rows(data).data)
+        cells = as_numbers(data.toarray() if sparse.issparse(data) else data)
+        if cells.shape not in ((len(self.ids),), (1, len(self.ids))):
+            raise ValueError(
+                f"Expected one row of the lime explainer's {len(self.ids)} features, got the "
+                f"shape {cells.shape}."
+            )
+        self.cells = cells.ravel()
+        around_row = self.explainer.sample_around_instance and self.explainer.discretizer is None
+        self.shares_background = not (around_row or sparse.issparse(data))
+        if sparse.issparse(data):  # lime leaves a sparse row's zeros alone
+            self.ids = np.flatnonzero(self.cells).tolist()
+            self.shape = partial(as_sparse, type(data.tocsr()), self.ids, len(self.cells))
+
+    def predict(self) -> Floats:
+        return as_outputs(self.model(self.shape(self.cells[None, self.ids])), 1)
+
+    def game(self, labels: list[int]) -> Game:
+        rows = self.options["num_samples"] or DEFAULT_ROWS
+        table = self._table(labels, _background_size(rows, len(self.ids)))
+        count = len(table.background)
+        large = partial(self._large, labels) if self.shares_background and count > 1 else None
+        game = StratifiedGame(table, self.cells[self.ids], large)
+        background = f"the mean over {count} stratified rows from lime's sampler"
+        game.context = self.context_for(labels, background, 1 + REPEATS_TO_DETECT + count)
+        return game
+
+    def budget(self, game: Game, rows: int | None, own: int | None) -> int | None:
+        if rows is None and own is not None:
+            return own
+        rows = rows or DEFAULT_ROWS
+        count = len(game.partners) if isinstance(game, TabularGame) else 1
+        return rows if count == 1 else (rows - game.context.setup_rows) // count
+
+    def explanation(self, prediction: Floats) -> ShapleyExplanation:
+        names, conditions = list(self.names), list(self.names)
+        values = [f"{cell:.2f}" for cell in self.cells]
+        binning = self.explainer.discretizer
+        for column in self.explainer.categorical_features:
+            cell = self.cells[column]
+            if np.isnan(cell):
+                conditions[column] += " is missing"
+            elif binning is not None and column in binning.lambdas:
+                conditions[column] = binning.names[column][int(binning.lambdas[column](cell))]
+            else:
+                categories = self.explainer.categorical_names.get(column)
+                category = int(cell) if categories is None else categories[int(cell)]
+                names[column] = conditions[column] = f"{names[column]}={category}"
+                values[column] = "True"
+        categorical = self.explainer.categorical_features
+        mapper = TableDomainMapper(names, values, self.cells, categorical, conditions)
+        classes = None if self.is_regression else self.class_names(len(prediction))
+        return ShapleyExplanation(mapper, prediction, classes)
+
+    def _read_frame(self, frame: pd.DataFrame) -> Any:
+        """Labelled cells match by name if both sides have names, and reach the model as a frame."""
+        if len(frame) != 1 or frame.columns.equals(pd.RangeIndex(frame.shape[1])):
+            return frame
+        if self.names != list(map(str, self.ids)):
+            frame = match_columns(frame, pd.Index(self.names))
+        elif frame.shape[1] != len(self.names):
+            return frame
+        self.names = list(map(str, frame.columns))
+        categories = {at: self.explainer.categorical_names.get(at) for at in self._categorical()}
+        self.shape = codec = FrameCodec(frame, categories)
+        return codec.cells
+
+    def _categorical(self) -> list[int]:
+        """With a discretizer, lime calls every column categorical."""
+        binned = getattr(self.explainer.discretizer, "lambdas", {})
+        return [column for column in self.explainer.categorical_features if column not in binned]
+
+    def _table(self, labels: list[int], count: int) -> Table:
+        rows = stratified_rows(self.explainer, self.cells[self.ids], np.array(self.ids), count)
+        names = [self.names[column] for column in self.ids]
+        return Table(_Shaped(self.model, self.shape), rows, column_names=names, outputs=labels)
+
+    def _large(self, labels: list[int]) -> TableGames:
+        """The row against a large table, which lasts for as long as its data and model do."""
+        fresh = self._table(labels, SURROGATE_ROWS)
+        kept = self.options["tables"].setdefault(tuple(labels), fresh)
+        if kept is not fresh and not _interchangeable(kept, fresh):
+            kept = self.options["tables"][tuple(labels)] = fresh
+        return TableGames(kept, self.cells[self.ids])
+
+
+class RecurrentInstance(TabularInstance):
+    """Every feature at every time step is a player."""
+
+    lime_type = RecurrentTabularExplainer
+
+    def read(self, data: Any) -> None:
+        block = (self.explainer.n_timesteps, self.explainer.n_features)
+        if np.shape(data) != block:
+            raise ValueError(f"Expected (time steps, features) = {block}, got {np.shape(data)}.")
+        super().read(as_numbers(data).T.ravel())
+        self.shape = partial(as_sequences, *block)
+
+
+class StratifiedGame(TabularGame):
+    """Plays against a few rows, but hands a larger table to a back end that fits the model."""
+
+    def __init__(self, table: Table, cells: Floats, large: Callable[[], TableGames] | None) -> None:
+        background, row = table.align(cells)
+        table.prepare(row)
+        super().__init__(table, background, row)
+        self._large = large
+
+    def tabulate(self) -> TableGames | None:  # type: ignore[override]
+        return self._large() if self._large else None
+
+
+@dataclass(frozen=True)
+class _Shaped:
+    model: Callable[[Any], Any]
+    shape: Callable[[Floats], Any]
+
+    def __call__(self, rows: Floats) -> Any:
+        return self.model(self.shape(rows))
+
+
+def _background_size(rows: int, n_players: int) -> int:
+    """Share `rows` between coalitions and the rows that each is averaged over."""
+    evaluations = min(2**n_players, EVALUATIONS_PER_FEATURE * max(n_players, 1))
+    return int(
+        np.clip((rows - 1 - REPEATS_TO_DETECT) // (evaluations + 1), 1, MAX_WHOLE_BACKGROUND)
+    )
+
+
+def _interchangeable(kept: Table, fresh: Table) -> bool:
+    """Whether two tables hold the same rows and model. A model may have been refitted in place."""
+    if kept.names != fresh.names or kept.model.model != fresh.model.model:
+        return False
+    few = slice(_ROWS_TO_RECOGNISE_A_MODEL)
+    return np.array_equal(kept.background.data, fresh.background.data) and np.allclose(
+        kept.predictions[few], fresh.predict(fresh.background.take(few)), rtol=1e-6, atol=0
+    )
