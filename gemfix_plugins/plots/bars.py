@@ -83,7 +83,7 @@ def waterfall(
     # Hidden main effects and unlisted terms are often large and cancel, so they share one step.
     rest = prediction - base - residual - sum(row.value for row in rows)
     noise = 1e-9 * max((step.strength for step in shown), default=0) + 4 * np.spacing(abs(base))
-    for label, value in (("all other effects", rest), ("residual of the surrogate", residual)):
+    for label, value in (("remainder", rest), ("residual of the surrogate", residual)):
         if abs(value) > noise:
             rows.append(_Row(label, value, style.NEUTRAL, style.NEUTRAL))
     levels = base + np.cumsum([0, *(row.value for row in rows)])
@@ -93,7 +93,11 @@ def waterfall(
     alone = interactions or summary.is_surrogate
     _legend(ax, shown, "feature alone" if alone else summary.measure, summary)
     ax.set_xlabel(summary.facts["scale"], **style.PLAIN)
-    note = "" if alone else "Shapley values: each holds its share of the interactions."
+    others = [step for step in steps[len(shown) :] if step.value]
+    held = [tally(others, "weaker")] if others else []
+    if alone and abs(rest - sum(step.value for step in others)) > noise:
+        held.append("the unlisted interactions" if interactions else "all interactions")
+    note = f"The remainder holds {', plus '.join(held)}." if held and abs(rest) > noise else ""
     style.caption(ax, "From the base value to the prediction", summary.facts, note)
     return ax
 

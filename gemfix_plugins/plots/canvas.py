@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
@@ -15,9 +16,10 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.summary import Item, Summary, largest
 
-_MARGIN, _ABOVE, _BELOW = 14, 74, 32
-_LEAST_WIDTH = 440
-_MOST_NUMBERS = 12
+_MARGIN, _BELOW = 14, 30
+LEAST_WIDTH = 440.0
+_MOST_NUMBERS = 10
+_MOST_AVOIDED = 40
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Canvas:
                 linewidth=width,
                 alpha=1 if halo else 0.35 + 0.4 * link.term.strength / largest([links[0].term]),
                 capstyle="round",
-                path_effects=[withStroke(linewidth=width + 2, foreground="white")] * halo,
+                path_effects=[withStroke(linewidth=width + 2, foreground="white")] if halo else [],
                 zorder=2,
             )
             self.ax.add_artist(curve)
@@ -95,18 +97,20 @@ class Canvas:
         for link in links[:_MOST_NUMBERS]:
             text = style.number(link.term.value, signed)
             half = style.text_width(text, 8) / 2
-            if link.has_hub:
-                steps = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
-                spots = link.middle + unit * steps * (link.hub_radius + np.array([half + 5, 8]))
-            else:
-                spots = along(link.curves[0], [0.5, 0.4, 0.6, 0.3, 0.7])
-            for spot in spots:
-                gaps = np.abs(np.reshape(taken, (-1, 2)) - spot) / unit
-                if not (gaps < [half + 7, 11.5]).all(1).any():
-                    box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.85}
-                    self.text(spot[0], spot[1], text, 8, ha="center", bbox=box)
-                    taken += [spot + np.array([unit * dx, 0]) for dx in (4 - half, 0, half - 4)]
-                    break
+            spots = _spots_for_number(link, half, unit)
+            gaps = np.abs(spots[:, None] - np.reshape(taken, (-1, 2))) / unit
+            spots = spots[~(gaps < [half + 7, 11.5]).all(2).any(1)]
+            if not len(spots):
+                continue
+            others = [
+                other for other in links[:_MOST_AVOIDED] if other.has_hub or other is not link
+            ]
+            ink = [along(other.curves, np.linspace(0, 1, 60)).reshape(-1, 2) for other in others]
+            gaps = np.abs(spots[:, None] - np.vstack([np.zeros((0, 2)), *ink])) / unit
+            x, y = spots[(gaps < [half + 2, 7]).all(2).sum(1).argmin()]
+            box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.85}
+            self.text(x, y, text, 8, ha="center", bbox=box)
+            taken += [np.array([x + unit * dx, y]) for dx in (4 - half, 0, half - 4)]
 
     def legend(self, signed: bool, terms: Sequence[Item] = ()) -> None:
         if signed:
@@ -133,20 +137,34 @@ class Canvas:
         )
 
 
+def _spots_for_number(link: Link, half_width: float, unit: float) -> Floats:
+    """Where a term's value may go, best first: around its hub, or along its line."""
+    if not link.has_hub:
+        return along(link.curves[0], [0.5, 0.42, 0.58, 0.34, 0.66])
+    steps = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
+    return link.middle + unit * steps * (link.hub_radius + np.array([half_width + 3, 7]))
+
+
 def _marker(x: float, y: float, shape: str, colour: str, size: float) -> Line2D:
     edge = {"mec": colour, "mew": 2.5} if shape == "_" else {"mec": "white", "mew": 0.8}
     return Line2D([x], [y], ls="", marker=shape, mfc=colour, ms=size, zorder=4, **edge)  # type: ignore[arg-type]
 
 
-def new_canvas(ax: Axes | None, width: float, height: float) -> Canvas:
-    """A canvas whose origin is the centre of a drawing of this size in points."""
+def new_canvas(
+    ax: Axes | None, width: float, height: float, title: str, summary: Summary, note: str = ""
+) -> Canvas:
+    """A captioned canvas whose origin is the centre of a drawing of this size in points."""
     if ax is None:
-        inner = np.array([max(width, _LEAST_WIDTH), height])
-        outer = inner + np.array([2 * _MARGIN, _ABOVE + _BELOW])
-        ax = style.new_axes(None, *outer / style.POINTS_PER_INCH)
-        # A layout engine would resize the axes under text that was measured to fit.
-        ax.figure.set_layout_engine("none")  # type: ignore[union-attr]
+        inner = np.array([max(width, LEAST_WIDTH), height])
+        # No layout engine, which would resize the axes under text that was measured to fit.
+        figure = pyplot.figure(figsize=tuple(inner / style.POINTS_PER_INCH), layout="none")
+        ax = figure.add_axes((0, 0, 1, 1))
+        above = style.caption(ax, title, summary.facts, note)
+        outer = inner + np.array([2 * _MARGIN, _BELOW + above + _MARGIN])
+        figure.set_size_inches(*outer / style.POINTS_PER_INCH)
         ax.set_position((*([_MARGIN, _BELOW] / outer), *(inner / outer)))
+    else:
+        style.caption(ax, title, summary.facts, note)
     room = np.array(style.size_in_points(ax))
     scale = min(1.0, *room / [width, height])
     half_width, half_height = room / scale / 2

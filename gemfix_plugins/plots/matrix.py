@@ -9,7 +9,7 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.summary import Summary, display_limit, largest, summarise
 
-_MOST_NUMBERED = 12
+_MOST_NUMBERED = 10
 
 
 def heatmap(source: Any, *, max_display: int | None = 20, ax: Axes | None = None) -> Axes:
@@ -30,7 +30,7 @@ def heatmap(source: Any, *, max_display: int | None = 20, ax: Axes | None = None
     table, count = table[np.ix_(order, order)], len(order)
     labels = [style.short(summary.labels[member]) for member in order]
 
-    side = max(4.0, 0.2 * count)
+    side = max(4.3, 0.2 * count)
     widest = max(map(style.text_width, labels), default=0) / style.POINTS_PER_INCH
     ax = style.new_axes(ax, side + widest + 1.7, side + 0.7 * widest + 1.3)
     colours = style.SIGNED_MAP if summary.signed else style.UNSIGNED_MAP
@@ -52,7 +52,7 @@ def heatmap(source: Any, *, max_display: int | None = 20, ax: Axes | None = None
     ax.grid(False)
     ax.spines[:].set_color(style.FAINT)
     if count <= _MOST_NUMBERED:
-        _print_cells(ax, table, limit, min(style.SMALL_FONT, pitch / 4.6), summary.signed)
+        _print_cells(ax, table, limit, min(style.SMALL_FONT, pitch / 4.2), summary.signed)
     measure = "pair effect" if summary.is_surrogate else "Shapley interaction index"
     style.colour_bar(ax, cells, measure if summary.signed else f"mean |{measure}|")
     hidden = len(summary.features) - count

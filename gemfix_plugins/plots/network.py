@@ -29,7 +29,10 @@ def graph(
     """
     summary = summarise(source).pruned(threshold, max_display)
     ring = lay_out(summary) if ax is None else lay_out(summary, style.size_in_points(ax))
-    canvas = new_canvas(ax, ring.width, ring.height)
+    canvas = new_canvas(
+        ax, ring.width, ring.height, graph_title(summary), summary, graph_note(summary)
+    )
+    canvas.ax.add_artist(Circle((0, 0), ring.radius, fill=False, ec=style.FAINT, zorder=0))
     canvas.links(ring.links, summary.signed)
     for node in ring.nodes:
         (x, y), align = node.centre, "left" if node.side > 0 else "right"
@@ -39,7 +42,6 @@ def graph(
         canvas.text(node.name_x, y, node.name, ha=align)
     canvas.numbers(ring.links, summary.signed, [node.centre for node in ring.nodes])
     canvas.legend(summary.signed, summary.terms)
-    style.caption(canvas.ax, graph_title(summary), summary.facts, graph_note(summary))
     return canvas.ax
 
 

@@ -15,8 +15,7 @@ from gemfix_plugins.plots import style
 from gemfix_plugins.plots.canvas import Link, along, link_widths
 from gemfix_plugins.plots.summary import Item, Summary, largest, ranked
 
-LABEL_GAP = 5.0
-
+_LABEL_GAP = 5.0
 _RADIUS = 150.0
 _LEAST_RADIUS = 60.0
 _LINE = 14.0
@@ -40,11 +39,11 @@ class Node:
 
     @property
     def number_x(self) -> float:
-        return self.centre[0] + self.side * (self.radius + LABEL_GAP)
+        return self.centre[0] + self.side * (self.radius + _LABEL_GAP)
 
     @property
     def name_x(self) -> float:
-        room = style.text_width(self.number, style.SMALL_FONT) + LABEL_GAP
+        room = style.text_width(self.number, style.SMALL_FONT) + 1.5 * _LABEL_GAP
         return self.number_x + self.side * room
 
 
@@ -54,6 +53,7 @@ class Ring:
 
     nodes: list[Node]
     links: list[Link]
+    radius: float
     width: float
     height: float
 
@@ -61,7 +61,7 @@ class Ring:
 def lay_out(summary: Summary, room: tuple[float, float] = (inf, inf)) -> Ring:
     """Place a summary's features and terms, on a ring that shrinks to fit `room` if it can."""
     if not summary.features:
-        return Ring([], [], _RADIUS, _LEAST_RADIUS)
+        return Ring([], [], 0.0, _RADIUS, _LEAST_RADIUS)
     features = _seating(summary)
     names = [summary.label(feature) for feature in features]
     per_side = (len(features) + 1) // 2
@@ -84,7 +84,7 @@ def lay_out(summary: Summary, room: tuple[float, float] = (inf, inf)) -> Ring:
     places = {node.feature.members[0]: node.centre for node in nodes}
     reach = max(abs(node.name_x) + style.text_width(node.name) for node in nodes)
     links = _links(summary, places, radius, widest=min(8.0, 0.7 * biggest))
-    return Ring(nodes, links, 2 * reach + 8, 2 * (radius + biggest))
+    return Ring(nodes, links, radius, 2 * reach + 8, 2 * (radius + biggest))
 
 
 def _seats(count: int) -> Floats:
@@ -112,9 +112,10 @@ def _seating(summary: Summary) -> list[Item]:
     linked = list(nx.dfs_preorder_nodes(ties))
     linked = [linked[seat] for seat in _untangle(nx.to_numpy_array(ties, linked))]
     alone = [member for member in features if member not in ties]
-    turns = [
-        (k / len(group), member) for group in (linked, alone) for k, member in enumerate(group)
-    ]
+    group = {member: k for k, part in enumerate(nx.connected_components(ties)) for member in part}
+    gaps = [k for k, member in enumerate(linked) if group[member] != group[linked[k - 1]]] or [0]
+    turns = [(float(k), member) for k, member in enumerate(linked)]
+    turns += [(gaps[k % len(gaps)] - 0.5, member) for k, member in enumerate(alone)]
     return [features[member] for _, member in sorted(turns, key=lambda turn: turn[0])]
 
 
@@ -149,13 +150,13 @@ def _links(summary: Summary, places: dict[int, Floats], radius: float, widest: f
     for term in sorted(summary.terms, key=lambda term: len(term.members) > 2):
         ends = np.array([places[member] for member in term.members])
         if len(ends) == 2:
-            inward = 0.25 + 0.3 * np.hypot(*(ends[0] - ends[1])) / radius
-            curves = np.array([[ends[0], *ends * (1 - min(inward, 0.62)), ends[1]]])
+            inward = min(0.62, (45 + 0.35 * np.hypot(*(ends[0] - ends[1]))) / radius)
+            curves = np.array([[ends[0], *ends * (1 - inward), ends[1]]])
             middle = along(curves[0], 0.5)
         else:
-            middle = spots[np.argmin(squared_gaps(0.65 * ends.mean(0)) / 45**2 + crowding)]
+            middle = spots[np.argmin(squared_gaps(0.5 * ends.mean(0)) / 55**2 + crowding)]
             curves = np.array([[end, 0.75 * end + 0.1 * middle, middle, middle] for end in ends])
-            crowding += 6 * np.exp(-squared_gaps(middle) / 28**2)
-        crowding += np.exp(-squared_gaps(along(curves, np.linspace(0, 1, 24))) / 10**2)
+            crowding += 6 * np.exp(-squared_gaps(middle) / 34**2)
+        crowding += np.exp(-squared_gaps(along(curves, np.linspace(0, 1, 24))) / 14**2)
         links[term] = Link(term, curves, middle, widths[term])
     return [links[term] for term in summary.terms]

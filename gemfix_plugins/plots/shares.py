@@ -47,7 +47,9 @@ def pie(
         )
 
     reach = _LABEL_X + 6 + max(map(style.text_width, labels), default=0)
-    canvas = new_canvas(ax, 2 * reach, 2 * np.max(np.abs(heights) + spans, initial=_RADIUS + 8))
+    tall = np.max(np.abs(heights) + spans, initial=_RADIUS + 8)
+    subject = {"all": "feature and interaction", "features": "feature", "terms": "interaction"}
+    canvas = new_canvas(ax, 2 * reach, 2 * tall, f"Share of strength by {subject[items]}", summary)
     for k, (_, _, fill) in enumerate(slices):
         start, end = 90 - np.degrees(middles[k]) + np.array([-180, 180]) * shares[k]
         ring = Wedge((0, 0), _RADIUS, start, end, width=0.45 * _RADIUS, fc=fill, ec="white", lw=1.5)
@@ -63,8 +65,6 @@ def pie(
     canvas.text(0, 0, f"total\n{total}", ha="center", va="center", color=style.MUTED)
     if summary.signed:
         canvas.legend(signed=True)
-    subject = {"all": "feature and interaction", "features": "feature", "terms": "interaction"}
-    style.caption(canvas.ax, f"Share of the total strength, by {subject[items]}", summary.facts)
     return canvas.ax
 
 

@@ -5,10 +5,12 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.font_manager import FontProperties
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.textpath import text_to_path
 
 from gemfix_plugins.results.graph import printable
@@ -104,9 +106,8 @@ def new_axes(ax: Axes | None, width: float, height: float) -> Axes:
     """`ax`, or the axes of a new figure of this size in inches."""
     if ax is not None:
         return ax
-    from matplotlib import pyplot
-
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    layout = ConstrainedLayoutEngine(w_pad=0.14, h_pad=0.14)
+    return pyplot.subplots(figsize=(width, height), layout=layout)[1]
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:
@@ -119,7 +120,9 @@ def describe(facts: Mapping[str, Any]) -> list[str]:
     named = facts["output"] != "output"
     phrases = [f"{short(facts['output'])} ({facts['scale']})" if named else facts["scale"]]
     if "fidelity" in facts:
-        phrases.append(f"surrogate fidelity R² = {facts['fidelity']:.3f}")
+        known = not math.isnan(facts["fidelity"])
+        measured = f"R² = {facts['fidelity']:.3f}" if known else "unknown"
+        phrases.append(f"surrogate fidelity {measured}")
     phrases.append(f"against {short(facts['background'], 60)}")
     if "rows" in facts:
         phrases.append(counted(facts["rows"], "row"))
@@ -130,8 +133,11 @@ def describe(facts: Mapping[str, Any]) -> list[str]:
     return phrases + ([short(facts["notes"], 160)] if "notes" in facts else [])
 
 
-def caption(ax: Axes, title: str, facts: Mapping[str, Any], note: str = "") -> None:
-    """Put `title` above the axes, with the output, scale and fidelity from a graph's attributes."""
+def caption(ax: Axes, title: str, facts: Mapping[str, Any], note: str = "") -> float:
+    """Put `title` above the axes, with the output, scale and fidelity from a graph's attributes.
+
+    Returns the height that this takes, in points.
+    """
     length = int(min(_CAPTION_LENGTH, max(24, size_in_points(ax)[0] / (0.55 * SMALL_FONT))))
     lines: list[str] = []
     for phrase in describe(facts):
@@ -139,7 +145,7 @@ def caption(ax: Axes, title: str, facts: Mapping[str, Any], note: str = "") -> N
             lines[-1] += f" · {phrase}"
         else:
             lines += textwrap.wrap(phrase, length)
-    lines += textwrap.wrap(note, length)
+    lines += textwrap.wrap(note.strip(), length)
     ax.annotate(
         "\n".join(lines),
         (0, 1),
@@ -154,6 +160,7 @@ def caption(ax: Axes, title: str, facts: Mapping[str, Any], note: str = "") -> N
     )
     above = 13 + 1.3 * SMALL_FONT * len(lines)
     ax.set_title(title, x=0, y=1, ha="left", pad=above, size=12, weight="bold", color=INK, **PLAIN)
+    return above + 12
 
 
 def colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> None:

@@ -118,7 +118,8 @@ class Summary:
                 continue
             if len(members) + len(set(item.members) - members) <= room:
                 members.update(item.members)
-                terms += [item] * item.is_term
+                if item.is_term:
+                    terms.append(item)
         return self._keeping([self.features[member] for member in sorted(members)], terms)
 
     def with_top_terms(self, threshold: float, max_display: int | None) -> Summary:
@@ -195,5 +196,8 @@ def _read(graph: nx.Graph, results: Sequence[Result]) -> Summary:
         for members, value, attributes in found
     ]
     labels = [nodes[name].get("label", "") for name in names]
+    # A term of bare positions would read as arithmetic.
+    if labels == [str(place) for place in range(len(names))]:
+        labels = [f"feature {label}" for label in labels]
     features, terms = items[: len(names)], ranked(sorted(items[len(names) :]))
     return Summary(names, labels, features, terms, graph.graph, results)

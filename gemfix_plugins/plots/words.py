@@ -8,16 +8,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import FancyBboxPatch
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
-from gemfix_plugins.plots.canvas import Link, along, link_widths, new_canvas
+from gemfix_plugins.plots.canvas import LEAST_WIDTH, Link, along, link_widths, new_canvas
 from gemfix_plugins.plots.summary import Summary, largest, summarise_row
 
 _FONT = 12.0
 _WIDTH = 620.0
 _BOX_HEIGHT = 20.0
 _PADDING, _SPACE, _LINE_GAP = 4.0, 3.0, 6.0
-_LOWEST_ARC, _ARC_STEP = 20.0, 15.0
+_LOWEST_ARC, _ARC_STEP = 22.0, 19.0
 
 
 class _Word(NamedTuple):
@@ -30,7 +30,7 @@ def text(
     words: str | Sequence[str] | None = None,
     *,
     threshold: float = 0.02,
-    max_display: int | None = 8,
+    max_display: int | None = 6,
     ax: Axes | None = None,
 ) -> Axes:
     """One text, each word coloured by its value, with arcs for the `max_display` strongest terms.
@@ -55,9 +55,12 @@ def text(
     for span, rise in zip(spans, rises, strict=True):
         headroom[lines[span[-1]]] = max(headroom[lines[span[-1]]], rise + 20)
     depths = np.cumsum(headroom + _BOX_HEIGHT)
-    width = min(width, max(440, (x + widths / 2).max(initial=0) + 2 * _PADDING))
+    width = min(width, max(LEAST_WIDTH, (x + widths / 2).max(initial=0) + 2 * _PADDING))
     height = depths[-1] + _LINE_GAP
-    canvas = new_canvas(ax, width, height)
+    strongest = max((feature.strength for feature in summary.features), default=0)
+    note = f"Full colour is {style.number(strongest, False)}." if strongest else "No word matters."
+    title = "Words and their interactions"
+    canvas = new_canvas(ax, width, height, title, summary, f"{note} {summary.note}")
     centres = np.column_stack([x + 1 - width / 2, (height + _BOX_HEIGHT) / 2 - depths[lines]])
 
     full = largest(summary.features)
@@ -74,22 +77,20 @@ def text(
     arcs = zip(summary.terms, spans, rises, link_widths(summary, 5), strict=True)
     links = [Link(term, *_arc(centres[span], rise), thick) for term, span, rise, thick in arcs]
     canvas.links(links, signed=True)
-    edges = [centres + np.outer(widths, [side, 0]) for side in (-0.4, 0, 0.4)]
+    # Dots tell the words that a link joins from those that it passes behind.
+    for link in links:
+        ends = link.curves[:, 0] if link.has_hub else link.curves[0, [0, -1]]
+        size = (canvas.scale * (3.5 + link.width / 2)) ** 2
+        canvas.ax.scatter(*ends.T, s=size, c=style.colour(link.term.value), lw=0, zorder=6)
+    edges = [centres + np.outer(widths, [side, 0]) for side in np.linspace(-0.5, 0.5, 15)]
     canvas.numbers(links, True, list(np.vstack(edges)))
     canvas.legend(True, summary.terms)
-    if not any(feature.value for feature in summary.features):
-        scale = "No word changes the output."
-    else:
-        scale = f"Full colour is {style.number(full, signed=False)}."
-    style.caption(
-        canvas.ax, "Words and their interactions", summary.facts, f"{scale} {summary.note}"
-    )
     return canvas.ax
 
 
 def _words(summary: Summary, words: str | Sequence[str] | None) -> list[_Word]:
     """What to print, without the blank tokens that matter to nothing."""
-    plain = [_without_position(str(name), place) for place, name in enumerate(summary.names)]
+    plain = [str(name).removesuffix(f" [{place}]") for place, name in enumerate(summary.names)]
     if isinstance(words, str):
         players = {name.strip(): place for place, name in enumerate(plain)}
         known = "|".join(map(re.escape, sorted(filter(None, players), key=len, reverse=True)))
@@ -110,11 +111,7 @@ def _words(summary: Summary, words: str | Sequence[str] | None) -> list[_Word]:
     ]
 
 
-def _without_position(name: str, place: int) -> str:
-    return name.removesuffix(f" [{place}]")
-
-
-def _wrap(widths: Floats, room: float) -> tuple[Floats, Any]:
+def _wrap(widths: Floats, room: float) -> tuple[Floats, Indices]:
     """The middle of each word, and its line."""
     middles, lines = np.zeros(len(widths)), np.zeros(len(widths), int)
     left, line = 0.0, 0
@@ -126,7 +123,7 @@ def _wrap(widths: Floats, room: float) -> tuple[Floats, Any]:
     return middles, lines
 
 
-def _arc_rises(spans: list[list[int]], x: Floats, lines: Any) -> list[float]:
+def _arc_rises(spans: list[list[int]], x: Floats, lines: Indices) -> list[float]:
     """How far each term rises above the last of its lines. Wider arcs pass over narrower ones."""
     rises = [_LOWEST_ARC] * len(spans)
     done: list[int] = []

@@ -27,7 +27,7 @@
       flag("gf-cut", (rank) => !shown.has(rank));
       const weakest = rows[shownCount() - 1]?.querySelector(".gf-number").textContent;
       view.querySelector("output").textContent = weakest
-        ? `${shown.size} of ${rows.length} shown, down to ${weakest.replace(/^[+−]/, "")}`
+        ? `strength ≥ ${weakest.replace(/^[+−]/, "")} · ${shown.size} of ${rows.length} shown`
         : "";
     }
 

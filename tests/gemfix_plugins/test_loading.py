@@ -1,0 +1,112 @@
+from dataclasses import fields
+from itertools import combinations
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import gemfix_plugins as gf
+import truth
+from gemfix_plugins.results import Context, archive, storage
+from planted import planted_result
+
+VERSION_1 = Path(__file__).parent / "results" / "files" / "version1.gemfix"
+
+
+@pytest.fixture
+def reloaded(tmp_path):
+    def through_a_file(saved):
+        saved.save(tmp_path / "saved")
+        return gf.load(tmp_path / "saved")
+
+    return through_a_file
+
+
+def assert_same(loaded, result):
+    for field in fields(result):
+        if field.name != "fits":
+            np.testing.assert_equal(getattr(loaded, field.name), getattr(result, field.name))
+    np.testing.assert_allclose(loaded.pairwise, result.pairwise, atol=1e-12)
+    for output in range(result.n_outputs):
+        after, before = loaded.output(output), result.output(output)
+        assert after.interactions.to_frame().equals(before.interactions.to_frame())
+        assert nx.utils.graphs_equal(after.graph, before.graph)
+        for index in ("mobius", "shapley_interaction", "banzhaf_interaction"):
+            assert getattr(after, index)((0, 1)) == pytest.approx(getattr(before, index)((0, 1)))
+
+
+def test_a_version_1_file_keeps_its_meaning():
+    """The file is never written again. Its first game sums one part of every kind."""
+    both, surrogate = gf.load(VERSION_1)
+    assert both.names == ("âge", "idle", 7, "$x$")
+    assert both.context == Context(("no", "yes"), "log-odds", "5 background rows", ("clipped",), 40)
+    assert (both.evaluations, both.confirmations, both.exact) == (8, 3, False)
+    np.testing.assert_allclose(both.values, [[2.875, 0], [0, 0], [-3, 2], [2.875, 2]])
+    assert (both.base_value.tolist(), both.std[:, 0].tolist()) == ([0.25, 1], [0.5, 0, 0.25, 0.125])
+    assert dict(both.output("yes").interactions) == {(7, "$x$"): 4}
+
+    first = both.output("no")
+    assert dict(first.interactions) == {("âge", 7, "$x$"): -1.875, ("âge", 7): 1.625}
+    np.testing.assert_equal(first.interactions.to_frame()["std"].to_numpy(), [np.nan, 0.125])
+    table = np.array([0.25, 3.375, -1.625, 3.125, 5.5, 7.75, 1.0, 3.0])
+    indices = {
+        "mobius": first.mobius,
+        "shapley": first.shapley_interaction,
+        "banzhaf": first.banzhaf_interaction,
+    }
+    for players in (subset for order in (1, 2, 3) for subset in combinations(range(3), order)):
+        names = [("âge", 7, "$x$")[player] for player in players]
+        for index, read in indices.items():
+            assert read(names) == pytest.approx(truth.interaction(table, players, index))
+    assert first.pairwise[0, 2] == pytest.approx(truth.interaction(table, (0, 1)) / 2)
+    assert first.mobius(["idle", 7]) == 0
+
+    assert (surrogate.algorithm, surrogate.exact, surrogate.std) == ("gbex", True, None)
+    assert (surrogate.fidelity, surrogate.residual, surrogate.prediction) == (0.875, 0.5, 4.5)
+    assert surrogate.graph.nodes[1] == {"kind": "feature", "label": "missing", "value": -2}
+
+
+def test_the_format_covers_every_field():
+    state = storage.result_state(planted_result([1]))
+    assert set(state) == {field.name for field in fields(gf.Result)}
+    assert set(state["context"]) == {field.name for field in fields(Context)}
+
+
+def test_many_rows_come_back_whole(reloaded):
+    rows = gf.load(VERSION_1)
+    for loaded, row in zip(reloaded(rows), rows, strict=True):
+        assert_same(loaded, row)
+
+
+@pytest.mark.parametrize(("d", "budget"), [(5, 32), (12, 128)])
+def test_an_estimate_comes_back_whole(reloaded, d, budget):
+    weights = np.random.default_rng(d).normal(size=(d, 2))
+    result = gf.GemFix(budget=budget).explain_game(lambda masks: np.tanh(masks @ weights), d)
+    assert_same(reloaded(result), result)
+
+
+def test_empty_results_come_back(reloaded):
+    assert len(reloaded(gf.Results([]))) == 0
+    assert reloaded(planted_result([])).prediction == 10
+    assert reloaded(gf.Result(values=[1.0], base_value=0, evaluations=2)).fits == ()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda state: state.pop("values"),
+        lambda state: state.update(names=["a"]),
+        lambda state: state.update(active=[0, 5]),
+        lambda state: state["fits"][0].update(n_players=10**12, parts=[]),
+        lambda state: state["fits"][0].update(terms=[[[0, 9], 1.0, 0.0]]),
+        lambda state: state["fits"][0]["parts"][0].update(kind="unknown"),
+        lambda state: state["fits"][0]["parts"][0].update(weights=np.ones(9)),
+    ],
+)
+def test_contents_that_disagree_are_refused_on_loading(tmp_path, spoil):
+    state = storage.result_state(planted_result([1, 2], {(0, 1): 3.0}))
+    spoil(state)
+    archive.write(tmp_path / "saved", "result", state)
+    with pytest.raises(archive.FileFormatError, match="damaged"):
+        gf.load(tmp_path / "saved")
