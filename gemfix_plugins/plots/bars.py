@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from matplotlib.transforms import ScaledTranslation
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
@@ -59,7 +60,7 @@ def bar(
         notes.append(f"Not shown: {tally(cut, 'weaker')}.")
     _legend(ax, shown, summary.measure, summary)
     ax.set_xlabel(summary.facts["scale"], **style.PLAIN)
-    subject = {"all": "features and interactions", "terms": "interactions"}.get(items, items)
+    subject = {"all": "effects", "terms": "interactions"}.get(items, items)
     title = f"Strongest {subject}" if shown else f"No {subject} to show"
     style.caption(ax, title, summary.facts, " ".join(notes))
     return ax
@@ -98,7 +99,7 @@ def waterfall(
     if alone and abs(rest - sum(step.value for step in others)) > noise:
         held.append("the unlisted interactions" if interactions else "all interactions")
     note = f"The remainder holds {', plus '.join(held)}." if held and abs(rest) > noise else ""
-    style.caption(ax, "From the base value to the prediction", summary.facts, note)
+    style.caption(ax, "Base value to prediction", summary.facts, note)
     return ax
 
 
@@ -154,6 +155,7 @@ def _draw_rows(
             va="center_baseline",
             size=style.SMALL_FONT,
             color=style.INK,
+            bbox=style.BACKING,
         )
     reached = np.r_[starts, tips, starts + values - errors, starts + values + errors]
     if rows and (pad := 0.16 * np.ptp(reached)):
@@ -202,7 +204,8 @@ def _legend(ax: Axes, shown: Sequence[Item], feature_name: str, summary: Summary
             [Patch(fc=fill, ec=style.MUTED) for fill in keys.values()],
             list(keys),
             loc="upper left",
-            bbox_to_anchor=(0, -32 / style.size_in_points(ax)[1]),
+            bbox_to_anchor=(0, 0),
+            bbox_transform=ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans),
             ncols=2,
             frameon=False,
             fontsize=style.SMALL_FONT,

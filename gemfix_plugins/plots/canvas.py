@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.patheffects import withStroke
+from matplotlib.text import Text
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
@@ -55,16 +57,31 @@ def link_widths(summary: Summary, widest: float) -> list[float]:
     ]
 
 
+class _ShrinkingText(Text):
+    """Text that shrinks with its axes, so that a later layout cannot make labels collide."""
+
+    def __init__(self, x: float, y: float, text: str, unit: float, **options: Any) -> None:
+        super().__init__(x, y, text, clip_on=False, in_layout=False, **options)
+        self._unit, self._full_size = unit, options["size"]
+
+    def draw(self, renderer: RendererBase) -> None:
+        pixels = self._unit * np.ptp(self.get_transform().transform([[0, 0], [1, 0]])[:, 0])
+        scale = min(1, pixels / renderer.points_to_pixels(1))
+        self.get_fontproperties().set_size(self._full_size * scale)
+        super().draw(renderer)
+
+
 @dataclass(frozen=True)
 class Canvas:
-    """Axes on which one unit of a drawing takes `scale` points."""
+    """Axes that show a drawing at `scale`. One point of the drawing is `unit` in coordinates."""
 
     ax: Axes
-    scale: float
+    scale: float = 1.0
+    unit: float = 1.0
 
     def text(self, x: float, y: float, text: str, size: float = style.FONT, **options: Any) -> None:
         defaults = {"va": "center_baseline", "color": style.INK, "zorder": 6, **style.PLAIN}
-        self.ax.text(x, y, text, size=size * self.scale, **defaults | options)
+        self.ax.add_artist(_ShrinkingText(x, y, text, self.unit, size=size, **defaults | options))
 
     def links(self, links: list[Link], signed: bool, *, halo: bool = False) -> None:
         """Draw terms, the strongest on top. A halo lifts them off a busy background."""
@@ -84,22 +101,17 @@ class Canvas:
             self.ax.add_artist(curve)
             if link.has_hub:
                 size = 1.4 * link.hub_radius * self.scale
-                self.ax.add_artist(_marker(*link.middle, "D", colour, size))
+                self.ax.add_artist(_marker(link.middle, "D", colour, size))
 
-    def numbers(
-        self, links: list[Link], signed: bool, taken: list[Floats], unit: float = 1
-    ) -> None:
-        """Print the strongest terms' values where they cover no hub and none of `taken`.
-
-        `unit` is the length of one point in the axes' coordinates.
-        """
-        taken = taken + [link.middle for link in links if link.has_hub]
+    def numbers(self, links: list[Link], signed: bool, taken: list[Floats]) -> None:
+        """Print the strongest terms' values where they cover no hub and none of `taken`."""
+        unit, taken = self.unit, taken + [link.middle for link in links if link.has_hub]
         for link in links[:_MOST_NUMBERS]:
             text = style.number(link.term.value, signed)
             half = style.text_width(text, 8) / 2
             spots = _spots_for_number(link, half, unit)
             gaps = np.abs(spots[:, None] - np.reshape(taken, (-1, 2))) / unit
-            spots = spots[~(gaps < [half + 7, 11.5]).all(2).any(1)]
+            spots = spots[~np.any((gaps < [half + 7, 11.5]).all(2), axis=1)]
             if not len(spots):
                 continue
             others = [
@@ -108,8 +120,7 @@ class Canvas:
             ink = [along(other.curves, np.linspace(0, 1, 60)).reshape(-1, 2) for other in others]
             gaps = np.abs(spots[:, None] - np.vstack([np.zeros((0, 2)), *ink])) / unit
             x, y = spots[(gaps < [half + 2, 7]).all(2).sum(1).argmin()]
-            box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.85}
-            self.text(x, y, text, 8, ha="center", bbox=box)
+            self.text(x, y, text, 8, ha="center", bbox=style.BACKING)
             taken += [np.array([x + unit * dx, y]) for dx in (4 - half, 0, half - 4)]
 
     def legend(self, signed: bool, terms: Sequence[Item] = ()) -> None:
@@ -122,7 +133,7 @@ class Canvas:
         if any(len(term.members) > 2 for term in terms):
             keys["three or more"] = ("D", style.MUTED)
         self.ax.legend(
-            [_marker(0, 0, *key, 10 if key[0] == "_" else 7) for key in keys.values()],
+            [_marker(np.zeros(2), *key, 10 if key[0] == "_" else 7) for key in keys.values()],
             list(keys),
             loc="upper left",
             bbox_to_anchor=(0, 0),
@@ -145,9 +156,11 @@ def _spots_for_number(link: Link, half_width: float, unit: float) -> Floats:
     return link.middle + unit * steps * (link.hub_radius + np.array([half_width + 3, 7]))
 
 
-def _marker(x: float, y: float, shape: str, colour: str, size: float) -> Line2D:
+def _marker(place: Floats, shape: str, colour: str, size: float) -> Line2D:
+    marker = Line2D(place[:1], place[1:], linestyle="", marker=shape, markersize=size, zorder=4)
     edge = {"mec": colour, "mew": 2.5} if shape == "_" else {"mec": "white", "mew": 0.8}
-    return Line2D([x], [y], ls="", marker=shape, mfc=colour, ms=size, zorder=4, **edge)  # type: ignore[arg-type]
+    marker.update({"mfc": colour, **edge})
+    return marker
 
 
 def new_canvas(
@@ -156,7 +169,6 @@ def new_canvas(
     """A captioned canvas whose origin is the centre of a drawing of this size in points."""
     if ax is None:
         inner = np.array([max(width, LEAST_WIDTH), height])
-        # No layout engine, which would resize the axes under text that was measured to fit.
         figure = pyplot.figure(figsize=tuple(inner / style.POINTS_PER_INCH), layout="none")
         ax = figure.add_axes((0, 0, 1, 1))
         above = style.caption(ax, title, summary.facts, note)

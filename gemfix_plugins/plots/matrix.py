@@ -36,7 +36,7 @@ def heatmap(source: Any, *, max_display: int | None = 20, ax: Axes | None = None
     colours = style.SIGNED_MAP if summary.signed else style.UNSIGNED_MAP
     edges = np.arange(max(count, 1) + 1) - 0.5
     cells = ax.imshow(
-        np.ma.masked_array(table, np.eye(count)) if count else np.ma.masked_all((1, 1)),
+        np.ma.masked_array(table, np.eye(count, dtype=bool)) if count else np.ma.masked_all((1, 1)),
         cmap=colours.with_extremes(bad=style.FAINT),
         vmin=-limit * summary.signed,
         vmax=limit,
@@ -57,6 +57,8 @@ def heatmap(source: Any, *, max_display: int | None = 20, ax: Axes | None = None
     style.colour_bar(ax, cells, measure if summary.signed else f"mean |{measure}|")
     hidden = len(summary.features) - count
     note = f"Not shown: {style.counted(hidden, 'more feature')}." if hidden else ""
+    if np.abs(table).max(initial=0) <= 1e-6 * limit:
+        note = "No pair stands out."
     style.caption(ax, "Interactions of pairs", summary.facts, note)
     return ax
 

@@ -53,10 +53,10 @@ def image(
     ax.imshow(picture, origin="upper")
     ax.plot(*_borders(regions), color="white", lw=0.5, alpha=0.6, scalex=False, scaley=False)
     ax.set_axis_off()
-    canvas = Canvas(ax, 1.0)
     linked = {member for term in summary.terms for member in term.members}
     anchors = {member: _deepest_point(regions == member) for member in sorted(linked)}
     unit = max(np.array(grey.shape[::-1]) / style.size_in_points(ax))
+    canvas = Canvas(ax, unit=unit)
     links: list[Link] = []
     for term, thickness in zip(summary.terms, link_widths(summary, 5.5), strict=True):
         ends = np.array([anchors[member] for member in term.members])
@@ -64,8 +64,8 @@ def image(
         links.append(_link(term, ends, thickness, np.array(taken), unit, grey.shape))
     canvas.links(links, signed=True, halo=True)
     dots = np.reshape(list(anchors.values()), (-1, 2))
-    ax.scatter(*dots.T, s=34, c="white", edgecolors=style.INK, linewidths=1, zorder=5)
-    canvas.numbers(links, True, list(dots), unit)
+    ax.scatter(dots[:, 0], dots[:, 1], 34, "white", edgecolors=style.INK, linewidths=1, zorder=5)
+    canvas.numbers(links, True, list(dots))
     canvas.legend(True, summary.terms)
     style.colour_bar(ax, ScalarMappable(Normalize(-full, full), style.SIGNED_MAP), summary.measure)
     style.caption(ax, "Regions and their interactions", summary.facts, summary.note)

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -32,6 +33,9 @@ POINTS_PER_INCH = 72
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Options for any text that users wrote, so that ``$`` stays a dollar sign."""
+
+BACKING = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.85}
+"""The box that keeps lines from striking through a number."""
 
 _NAME_LENGTH = 40
 _MOST_LINES = 4
@@ -111,7 +115,7 @@ def new_axes(ax: Axes | None, width: float, height: float) -> Axes:
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:
-    width, height = ax.get_position(original=True).size * ax.figure.bbox.size
+    width, height = np.multiply(ax.get_position(original=True).size, ax.figure.bbox.size)
     return width * POINTS_PER_INCH / ax.figure.dpi, height * POINTS_PER_INCH / ax.figure.dpi
 
 
@@ -124,10 +128,10 @@ def describe(facts: Mapping[str, Any]) -> list[str]:
         measured = f"R² = {facts['fidelity']:.3f}" if known else "unknown"
         phrases.append(f"surrogate fidelity {measured}")
     phrases.append(f"against {short(facts['background'], 60)}")
-    if "rows" in facts:
-        phrases.append(counted(facts["rows"], "row"))
-    elif facts.get("evaluations", 0) > 1:
+    if "rows" not in facts and facts.get("evaluations", 0) > 1:
         phrases.append(counted(facts["evaluations"], "evaluation"))
+    if "rows" in facts and f" {counted(facts['rows'], 'row')}" not in facts["background"]:
+        phrases.append(f"{counted(facts['rows'], 'row')} explained")
     if facts.get("exact") and "fidelity" not in facts:
         phrases.append("exact")
     return phrases + ([short(facts["notes"], 160)] if "notes" in facts else [])

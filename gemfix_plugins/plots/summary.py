@@ -174,6 +174,7 @@ def _read(graph: nx.Graph, results: Sequence[Result]) -> Summary:
     nodes = graph.nodes
     names = [name for name in graph if nodes[name]["kind"] == "feature"]
     position = {name: place for place, name in enumerate(names)}
+    found: list[tuple[tuple[Name, ...], float, Mapping[str, Any]]]
     found = [((name,), nodes[name]["value"], nodes[name]) for name in names]
     found += [
         ((first, second), edge["weight"], edge)

@@ -68,7 +68,12 @@ def text(
         value = 0.0 if word.player is None else summary.features[word.player].value
         depth = abs(value) / full
         corner = (middle - room / 2 + 3, level - _BOX_HEIGHT / 2 + 3)
-        fill = {"fc": style.tint(value, depth), "ec": "none", "alpha": 0.92, "zorder": 5}
+        fill: dict[str, Any] = {
+            "fc": style.tint(value, depth),
+            "ec": "none",
+            "alpha": 0.92,
+            "zorder": 5,
+        }
         canvas.ax.add_artist(
             FancyBboxPatch(corner, room - 6, _BOX_HEIGHT - 6, "round,pad=3", **fill)
         )
@@ -81,7 +86,9 @@ def text(
     for link in links:
         ends = link.curves[:, 0] if link.has_hub else link.curves[0, [0, -1]]
         size = (canvas.scale * (3.5 + link.width / 2)) ** 2
-        canvas.ax.scatter(*ends.T, s=size, c=style.colour(link.term.value), lw=0, zorder=6)
+        canvas.ax.scatter(
+            ends[:, 0], ends[:, 1], size, style.colour(link.term.value), lw=0, zorder=6
+        )
     edges = [centres + np.outer(widths, [side, 0]) for side in np.linspace(-0.5, 0.5, 15)]
     canvas.numbers(links, True, list(np.vstack(edges)))
     canvas.legend(True, summary.terms)

@@ -82,6 +82,13 @@ def test_labels_never_collide(plot, d, prefix):
     assert_readable(plot(result, max_display=None))
 
 
+def test_labels_survive_axes_that_shrink_later():
+    ax = pyplot.subplots(figsize=(9, 4))[1]
+    plots.text(random_result(40, 0, names=tuple(f"word{k}" for k in range(40))), ax=ax)
+    ax.set_position((0.1, 0.2, 0.5, 0.4))
+    assert_readable(ax)
+
+
 def test_graph_size_is_strength_and_colour_is_sign():
     ax = plots.graph(RESULT)
     by_size = sorted(discs(ax), key=lambda disc: -disc.radius)
