@@ -25,7 +25,7 @@ class Explainer(ShapleyValueSampling):
     forward_func
         The model, or any function of its inputs.
     algorithm
-        A back end's name, or a configured back end.
+        A back end's name, or a configured back end; by default GEM-FIX.
     seed
         Replaces the back end's seed.
     perturb_func
@@ -37,16 +37,19 @@ class Explainer(ShapleyValueSampling):
     tensor([[3., 3.]])
     """
 
+    default_algorithm = "gemfix"
+
     def __init__(
         self,
         forward_func: Callable[..., Any],
-        algorithm: str | Backend = "gemfix",
+        algorithm: str | Backend | None = None,
         *,
         seed: int | None = None,
         perturb_func: Callable[..., Any] | None = None,
     ) -> None:
         super().__init__(forward_func)
-        self.backend = get_backend(algorithm, seed=seed)
+        chosen = self.default_algorithm if algorithm is None else algorithm
+        self.backend = get_backend(chosen, seed=seed)
         self.perturb_func = perturb_func
 
     @log_usage()
@@ -157,15 +160,11 @@ class Explainer(ShapleyValueSampling):
 class GemFix(Explainer):
     """Short for ``Explainer(forward_func, algorithm="gemfix")``."""
 
-    def __init__(self, forward_func: Callable[..., Any], **options: Any) -> None:
-        super().__init__(forward_func, **{"algorithm": "gemfix"} | options)
-
 
 class GBEx(Explainer):
     """Short for ``Explainer(forward_func, algorithm="gbex")``."""
 
-    def __init__(self, forward_func: Callable[..., Any], **options: Any) -> None:
-        super().__init__(forward_func, **{"algorithm": "gbex"} | options)
+    default_algorithm = "gbex"
 
 
 def _float_type(*inputs: Tensor) -> torch.dtype:

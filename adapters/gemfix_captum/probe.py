@@ -39,8 +39,8 @@ def probe(example: Example, per_call: int | None) -> Behaviour:
     alone = _repeat(example, REPEATS_TO_DETECT, 1)
     noisy = is_noisy(lambda count: alone)
     safe = _takes_batches(example, alone[0], noisy)
-    per_call = example.forward.most_copies(example.inputs) if safe else 1
-    return Behaviour(noisy, per_call, REPEATS_TO_DETECT + 2)
+    most = example.forward.most_copies(example.inputs)
+    return Behaviour(noisy, most if safe else 1, REPEATS_TO_DETECT + 2)
 
 
 def _repeat(example: Example, count: int, per_call: int) -> Floats:

@@ -24,7 +24,7 @@ class Instance(ABC):
         What lime's results call each player.
     """
 
-    lime_type: ClassVar[type]
+    lime_type: ClassVar[Any]
     ids: list[int]
 
     def __init__(self, explainer: Any, model: Any, data: Any, options: Mapping[str, Any]) -> None:
@@ -106,4 +106,4 @@ class RenderedGame(Game):
         return self.instance.describe(coalition)
 
     def _repeat(self, count: int) -> Floats:
-        return self(np.ones((count, self.n_players), bool))
+        return self(np.ones((count, len(self.instance.ids)), bool))

@@ -1,7 +1,7 @@
 """Tables: an absent feature is averaged over what lime's sampler would draw for it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -153,7 +153,7 @@ class StratifiedGame(TabularGame):
 @dataclass(frozen=True)
 class _Shaped:
     model: Callable[[Any], Any]
-    shape: Callable[[Floats], Any]
+    shape: Callable[[Floats], Any] = field(compare=False)
 
     def __call__(self, rows: Floats) -> Any:
         return self.model(self.shape(rows))
@@ -169,7 +169,7 @@ def _background_size(rows: int, n_players: int) -> int:
 
 def _interchangeable(kept: Table, fresh: Table) -> bool:
     """Whether two tables hold the same rows and model. A model may have been refitted in place."""
-    if kept.names != fresh.names or kept.model.model != fresh.model.model:
+    if kept.names != fresh.names or kept.model != fresh.model:
         return False
     few = slice(_ROWS_TO_RECOGNISE_A_MODEL)
     return np.array_equal(kept.background.data, fresh.background.data) and np.allclose(

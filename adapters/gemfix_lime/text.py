@@ -27,6 +27,7 @@ class TextInstance(RenderedInstance):
             self.words = IndexedCharacters(data, **removal)
         else:
             self.words = IndexedString(data, split_expression=lime.split_expression, **removal)
+        self.words.inverse_vocab = list(map(str, self.words.inverse_vocab))  # not NumPy strings
         self.ids = list(range(self.words.num_words()))
 
     def render(self, coalitions: Masks) -> list[str]:
