@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.outputs import Link, as_outputs, require_finite
-from gemfix_plugins.results import Context, Result
+from gemfix_plugins.results import Context, Name, Result
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.results.result import PER_OUTPUT_FIELDS
 
@@ -60,10 +60,10 @@ class Game(ABC):
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number, 1 or more, got {batch_size!r}.")
         self.n_players = int(n_players)
-        self.names = tuple(range(n_players)) if names is None else distinct_names(names)
+        self.names: tuple[Name, ...] = distinct_names(range(n_players) if names is None else names)
         if len(self.names) != n_players:
             raise ValueError(f"Got {len(self.names)} names for {n_players} players.")
-        self.context = context or Context()
+        self.context: Context = context or Context()
         self.batch_size = int(batch_size)
         self.link = link or Link()
         self.active = np.ones(n_players, bool) if active is None else np.asarray(active, bool)
@@ -89,6 +89,17 @@ class Game(ABC):
 
         The mean square over the draws of any linear combination is its sampling variance.
         """
+        return None
+
+    def split(self, count: int) -> list[tuple[float, Game]]:
+        """Up to `count` cheaper games, with the weights that average them to this one.
+
+        Evaluating one coalition in each costs as much as one evaluation of the whole.
+        """
+        return [(1.0, self)]
+
+    def propose(self, count: int, rng: np.random.Generator) -> Masks | None:
+        """Up to `count` coalitions from the user's own sampler, to replace the back end's."""
         return None
 
     def tabulate(self) -> TableGames | None:

@@ -37,6 +37,8 @@ class Table:
         For a background that has none of its own.
     outputs
         Positions of the model's outputs to keep. One integer drops the output axis.
+    output_names
+        A name for each of the model's outputs, kept or not.
     batch_size
         The most coalitions per model call, each of one row per background row in use.
     sample
@@ -59,10 +61,15 @@ class Table:
         column_names: Sequence[Any] | None = None,
         link: Link | None = None,
         outputs: int | Sequence[int] | None = None,
+        output_names: Sequence[Any] | None = None,
         batch_size: int | None = None,
         sample: bool = True,
     ) -> None:
         self.model, self._model_context = as_predictor(model)
+        if output_names is not None:
+            self._model_context = replace(
+                self._model_context, outputs=tuple(map(str, output_names))
+            )
         self.background = as_rows(background)
         if not len(self.background):
             raise ValueError("The background is empty. It needs at least one row.")
@@ -96,8 +103,8 @@ class Table:
         count = len(self.background)
         described = "one row" if count == 1 else f"the mean over {count:,} rows"
         names = self._model_context.outputs
-        if names is not None and self.outputs is not None:
-            names = tuple(names[k] for k in np.atleast_1d(self.outputs))
+        if self.outputs is not None:
+            names = tuple(names[k] if names else f"output {k}" for k in np.ravel(self.outputs))
         return replace(
             self._model_context,
             outputs=names,
@@ -166,8 +173,10 @@ class Table:
     def _call(self, like: Rows, data: Any) -> Floats:
         self.rows_spent += data.shape[0]
         outputs = as_outputs(self.model(data), data.shape[0])
+        columns, names = outputs.reshape(len(outputs), -1), self._model_context.outputs
+        if names and len(names) != columns.shape[1]:
+            raise ValueError(f"Got {len(names)} output names for {columns.shape[1]} outputs.")
         if self.outputs is not None:
-            columns = outputs.reshape(len(outputs), -1)
             if not all(-columns.shape[1] <= k < columns.shape[1] for k in np.ravel(self.outputs)):
                 raise IndexError(f"No output {self.outputs}: the model has {columns.shape[1]}.")
             outputs = columns[:, self.outputs]

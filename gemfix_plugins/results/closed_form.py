@@ -106,6 +106,47 @@ class ProductSum:
 
 
 @dataclass(frozen=True, eq=False)
+class WaveSum:
+    """``v(S) = Σ_k cosines[k] cos(frequencies[k] t) + sines[k] sin(frequencies[k] t)``.
+
+    The score t adds `direction` for each present player and subtracts it for each absent one.
+    """
+
+    direction: Floats
+    frequencies: Floats
+    cosines: Floats
+    sines: Floats
+
+    def _terms(self, index: Index) -> tuple[np.ndarray, np.ndarray]:
+        products, levels, angles = wave_products(self.direction, self.frequencies, index)
+        slopes = 2j * np.sin(angles) / levels
+        return products * (self.cosines - 1j * self.sines), slopes
+
+    def index(self, players: list[int], index: Index) -> float:
+        products, slopes = self._terms(index)
+        return float((products * slopes[..., players].prod(-1)).sum().real)
+
+    def pairs(self) -> Floats:
+        products, slopes = self._terms("shapley")
+        slopes = slopes.reshape(products.size, -1)
+        return ((slopes.T * products.ravel()) @ slopes).real
+
+
+def wave_products(
+    direction: Floats, frequencies: Floats, index: Index
+) -> tuple[np.ndarray, np.ndarray, Floats]:
+    """A wave ``exp(i frequency t)`` is a product game.
+
+    Returns its mean at each of the index's nodes times the node's weight ``(nodes, waves)``,
+    each player's mean factor ``(nodes, waves, players)``, and its angle ``(waves, players)``.
+    """
+    nodes, weights = quadrature(index, len(direction))
+    angles = np.outer(frequencies, direction)
+    levels = np.cos(angles) + 1j * (2 * nodes[:, None, None] - 1) * np.sin(angles)
+    return weights[:, None] * levels.prod(-1), levels, angles
+
+
+@dataclass(frozen=True, eq=False)
 class SizeSum:
     """``v(S) = levels[|S|] + Σ_{j in S} curves[|S|] @ loadings[:, j]``: slopes that follow size."""
 
@@ -159,7 +200,7 @@ class PointSum:
         return joint - single[:, None] - single + neither.sum()
 
 
-Part = MobiusSum | ProductSum | SizeSum | PointSum
+Part = MobiusSum | ProductSum | WaveSum | SizeSum | PointSum
 
 
 @dataclass(frozen=True, eq=False)
