@@ -72,6 +72,7 @@ def _fields(
     return {name: (array, cells + outputs) for name, array in arrays.items()} | {
         "base_values": (base_values, [0, *outputs]),
         "data": (layout.data, cells),
+        "display_data": (layout.display_data, cells),
         "feature_names": (names, [0, 1] if names and isinstance(names[0], list) else [1]),
         "output_names": _output_names(results, outputs),
         "row_index": (np.arange(count), [0]),

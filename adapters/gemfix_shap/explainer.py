@@ -191,4 +191,5 @@ def _as_batch(masker: Any, inputs: Any) -> tuple[Any, bool]:
 def _is_one_array(masker: Any, inputs: Any) -> bool:
     if isinstance(masker, shap.maskers.Image):
         return np.shape(inputs) == tuple(masker.input_shape)
-    return isinstance(next(iter(inputs), None), int | float | np.number)
+    first = None if isinstance(inputs, pd.DataFrame) else next(iter(inputs), None)
+    return isinstance(first, int | float | np.number)

@@ -19,7 +19,7 @@ from gemfix_shap.layout import pack
 if TYPE_CHECKING:
     import networkx as nx
 
-_ABOUT_THE_VALUES = ("error_std", "lower_bounds", "upper_bounds", "main_effects")
+_STALE_ON_CHANGE = ("error_std", "lower_bounds", "upper_bounds", "main_effects", "display_data")
 
 
 class InteractionExplanation(shap.Explanation):  # shap's plots look for this ending in the name
@@ -44,8 +44,8 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
             tracked.o, tracked.max_dim = array, len(axes)
             setattr(explanation._s, name, tracked)
         explanation._results = results
-        explanation._settle_axes()
-        return explanation
+        explanation._find_output_axis()
+        return copy.copy(explanation)
 
     @property
     def values(self) -> Any:
@@ -57,8 +57,10 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         self._s.values = changed
         self._results = None
         self._forget()
-        for name in _ABOUT_THE_VALUES:
+        for name in _STALE_ON_CHANGE:
             setattr(self._s, name, Obj(None))
+        if isinstance(self.output_names, str) or getattr(self.output_names, "ndim", None) == 0:
+            self.output_names = Obj(None)  # shap cannot slice a flat array with one output name
 
     def __copy__(self) -> Self:
         if self._results is None:
@@ -69,13 +71,18 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         copied.__dict__.update(self.__dict__, op_history=list(self.op_history))
         copied._forget()
         tracked = self._s._iter_tracked(include_aliases=True)
-        copied._s = Slicer(**{name: copy.copy(field) for name, field in tracked})
+        fields = {name: copy.copy(field) for name, field in tracked}
+        # Names that do not vary by row can serve as indices.
+        for name in ("feature_names", "output_names"):
+            if len(axes := fields[name].dim) == 1 and axes != self._axes("row_index"):
+                fields[name] = Alias([str(label) for label in fields[name].o], axes)
+        copied._s = Slicer(**fields)
         return copied
 
     def __getitem__(self, item: Any) -> Self:
         sliced = super().__getitem__(item)
         if sliced._results is not None:
-            sliced._settle_axes()
+            sliced._find_output_axis()
         return sliced
 
     @cached_property
@@ -117,10 +124,17 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         for (result, outputs), cells in rows:
             table = np.stack([result.output(int(k)).pairwise for k in np.ravel(outputs)], axis=-1)
             table = table if self.output_dims else table[..., 0]
+            cells = np.asarray(cells, np.intp)
             players = np.unique(cells)
-            players = np.ravel(cells) if players.size == np.size(cells) else players
-            tables.append(table[np.ix_(players, players)] if np.ndim(cells) else table[cells])
+            players = cells.ravel() if players.size == cells.size else players
+            tables.append(table[np.ix_(players, players)] if cells.ndim else table[cells])
         return pack(tables) if self._axes("row_index") else tables[0]
+
+    @property
+    def segments(self) -> Any:
+        """Each cell's player, counted from 0. For an image this is the map of its regions."""
+        self._source()
+        return self._s.player_index
 
     def _source(self) -> Results:
         if self._results is None:
@@ -159,15 +173,8 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     def _axes(self, name: str) -> list[int]:
         return self._s._objects[name].dim
 
-    def _settle_axes(self) -> None:
-        """Find the output axis, and let names that no longer vary by row serve as indices."""
-        rows = self._axes("row_index")
-        self.output_dims = tuple(self._axes("output_index")[len(rows) :])
-        for name in ("feature_names", "output_names"):
-            field = self._s._objects.get(name)
-            if field is not None and len(field.dim) == 1 and field.dim != rows:
-                delattr(self._s, name)
-                setattr(self._s, name, Alias([str(label) for label in field.o], field.dim))
+    def _find_output_axis(self) -> None:
+        self.output_dims = tuple(self._axes("output_index")[len(self._axes("row_index")) :])
 
     def _forget(self) -> None:
         for cached in ("result", "interaction_values"):

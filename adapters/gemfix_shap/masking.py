@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -15,7 +14,6 @@ from shap import maskers
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game, as_outputs, as_predictor
 from gemfix_plugins.games.groups import assign_players
-from gemfix_plugins.games.noise import is_noisy, noise_level
 from gemfix_plugins.games.table import MAX_CELLS_PER_CALL, MAX_ROWS_PER_CALL
 from gemfix_shap.options import Options, choose_outputs
 
@@ -141,30 +139,3 @@ def _join(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], pd.DataFrame):
         return pd.concat(parts, ignore_index=True)
     return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.concatenate(parts)
-
-
-def masker_games(
-    kind: type[MaskerGame], masker: Any, model: Any, inputs: Any, options: Options
-) -> list[MaskerGame]:
-    """One game per example. As in shap, a masker gets a DataFrame's rows as arrays."""
-    if isinstance(inputs, pd.DataFrame) and options.feature_names is None:
-        options = replace(options, feature_names=None if options.further_inputs else list(inputs))
-    columns = [_examples(column) for column in (inputs, *options.further_inputs)]
-    if len(lengths := {len(column) for column in columns}) > 1:
-        raise ValueError(f"Each argument needs one entry per example, got {sorted(lengths)}.")
-    games = [kind(masker, model, args, options) for args in zip(*columns, strict=True)]
-    # A random model shows on the full coalition, and a random masker on the empty one.
-    if "noisy" not in options.shared:
-        probes = (partial(games[0].repeat, present) for present in (True, False))
-        options.shared["noisy"] = any(map(is_noisy, probes))
-    if options.shared["noisy"]:
-        for game in games:
-            levels = [noise_level(partial(game.repeat, present)) for present in (True, False)]
-            game.noise = np.maximum(*levels)
-    return games
-
-
-def _examples(column: Any) -> Sequence[Any]:
-    if isinstance(column, pd.DataFrame):
-        return list(column.to_numpy())
-    return [np.array(example) if isinstance(example, list) else example for example in column]

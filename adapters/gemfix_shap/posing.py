@@ -1,0 +1,73 @@
+"""Pose one game per example for a masker that has to be called."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from shap import maskers
+
+from gemfix_plugins.games.noise import is_noisy, noise_level
+from gemfix_shap.images import ImageGame
+from gemfix_shap.masking import MaskerGame
+from gemfix_shap.options import Options
+from gemfix_shap.text import TextGame
+
+# Keyed by method, so that a subclass that masks in its own way is simply called.
+_KINDS = {maskers.Text.__call__: TextGame, maskers.Image.__call__: ImageGame}
+
+
+def masker_games(masker: Any, model: Any, inputs: Any, options: Options) -> list[MaskerGame]:
+    """The examples' games. As in shap, a masker gets a DataFrame's rows as arrays."""
+    arguments = (inputs, *options.further_inputs)
+    if options.feature_names is None and all(isinstance(a, pd.DataFrame) for a in arguments):
+        options = replace(options, feature_names=[name for frame in arguments for name in frame])
+    columns = [_examples(argument) for argument in arguments]
+    if len(lengths := {len(column) for column in columns}) > 1:
+        raise ValueError(f"Each argument needs one entry per example, got {sorted(lengths)}.")
+    games = [_pose(masker, model, args, options) for args in zip(*columns, strict=True)]
+    _measure_noise(games, options)
+    return games
+
+
+def _examples(argument: Any) -> Sequence[Any]:
+    if isinstance(argument, pd.DataFrame):
+        return list(argument.to_numpy())
+    return [np.array(example) if isinstance(example, list) else example for example in argument]
+
+
+def _pose(masker: Any, model: Any, args: tuple[Any, ...], options: Options) -> MaskerGame:
+    # These two append the same target to every masked input. Left to itself, the first would
+    # generate that target again for each coalition.
+    if isinstance(masker, maskers.OutputComposite):
+        target = masker.model(args[0]) if len(args) == 1 else np.array(args[1:])
+        masker, model, args = masker.masker, _WithTarget(model, target), args[:1]
+    elif isinstance(masker, maskers.FixedComposite) and len(args) == 1:
+        masker, model = masker.masker, _WithTarget(model, np.array(args))
+    return _KINDS.get(type(masker).__call__, MaskerGame)(masker, model, args, options)
+
+
+@dataclass
+class _WithTarget:
+    model: Any
+    target: Any
+
+    def __call__(self, inputs: Any) -> Any:
+        return self.model(inputs, np.repeat(self.target, len(inputs), axis=0))
+
+    @property
+    def output_names(self) -> Any:
+        return getattr(self.model, "output_names", None)
+
+
+def _measure_noise(games: Sequence[MaskerGame], options: Options) -> None:
+    """A random model shows on the full coalition, and a random masker on the empty one."""
+    if "noisy" not in options.shared:
+        probes = (partial(games[0].repeat, present) for present in (True, False))
+        options.shared["noisy"] = any(map(is_noisy, probes))
+    if options.shared["noisy"]:
+        for game in games:
+            levels = [noise_level(partial(game.repeat, present)) for present in (True, False)]
+            game.noise = np.maximum(*levels)
