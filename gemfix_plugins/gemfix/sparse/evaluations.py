@@ -6,7 +6,7 @@ from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import pair_keys, row_keys
 
 _SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
-_TIED_SHARE = 0.05
+_TIED_SHARE = 0.005
 
 
 def rounding_error(values: Floats) -> float:
@@ -19,6 +19,13 @@ def rounding_error(values: Floats) -> float:
     ceiling = spread * (1e-3 if is_single else 1e-5)
     single = _SINGLE * largest
     return float(single if single <= ceiling else max(2 * _DOUBLE * largest, _SINGLE * spread))
+
+
+def entropy(values: Floats) -> float:
+    """The nats of information in one value, where values equal to rounding count as one."""
+    levels = np.cumsum(np.diff(np.sort(values), prepend=-np.inf) > 2 * rounding_error(values))
+    shares = np.bincount(levels)[1:] / len(values)
+    return float(-shares @ np.log(shares))
 
 
 def without_repeats(coalitions: Masks, values: Floats) -> tuple[Masks, Floats] | None:
@@ -39,10 +46,13 @@ def may_be_sparse(coalitions: Masks, values: Floats) -> bool:
     keys = pair_keys(coalitions)
     order = np.argsort(keys)
     first = np.flatnonzero(keys[order[:-1]] == keys[order[1:]])
-    if len(first) < len(values) / 4 or len(first) < 2:
+    if len(first) < len(values) / 4:
         return True
+    # A split of one player from the rest ties with the empty one whenever the model ignores it.
+    sizes = coalitions[order[first]].sum(1)
+    first = first[(sizes > 1) & (sizes < coalitions.shape[1] - 1)]
     gaps = np.diff(np.sort(values[order[first]] + values[order[first + 1]]))
     tolerance = 2 * rounding_error(values)
     # Chance gaps are as likely just above the tolerance as just below it.
     ties, ties_and_chance = np.sum(gaps <= tolerance), np.sum(gaps <= 2 * tolerance)
-    return bool(2 * ties - ties_and_chance > _TIED_SHARE * len(gaps))
+    return bool(2 * ties - ties_and_chance > 2 + _TIED_SHARE * len(gaps))

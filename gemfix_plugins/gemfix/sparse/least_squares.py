@@ -44,3 +44,12 @@ class LeastSquares:
     def solve(self, targets: Floats) -> Floats:
         """The weights that best give each row of `targets`."""
         return targets @ self.basis.T @ self._whitener
+
+    def leverages(self) -> Floats:
+        """The share of each row's fitted value that comes from that row."""
+        return np.square(self.basis).sum(0)
+
+    def robust_std(self) -> Floats:
+        """Standard errors from leave-one-out residuals, which hold for noise of any size."""
+        left_out = self.residual / np.maximum(1 - self.leverages(), DEPENDENT)
+        return np.linalg.norm(self._whitener.T @ self.basis * left_out, axis=1)

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.gemfix.sparse.checks import has_structure, is_whole, trusted_terms
 from gemfix_plugins.gemfix.sparse.evaluations import may_be_sparse, rounding_error, without_repeats
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
 from gemfix_plugins.gemfix.sparse.proof import proven_fit
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, mobius_terms
-from gemfix_plugins.gemfix.sparse.search import Effort, search
+from gemfix_plugins.gemfix.sparse.search import Plan, search
 from gemfix_plugins.threads import one_blas_thread
 
-APPROXIMATE = Effort(limit=48, widths=(32, 32))
-EXACT = [Effort(limit=100, widths=(32, 32)), Effort(limit=100, widths=(32, 32), absences=True)]
+EXACT_PLANS = (Plan(limit=128, favour_small=True), Plan(limit=128, absences=True))
+SPARSE_PLAN = Plan(limit=64)
+DENSE_PLAN = Plan(limit=24, patience=1, price=0.25)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +47,14 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
     if model := exact_model(coalitions, values):
         return model
     coalitions, values = without_repeats(coalitions, values) or (coalitions, values)
-    terms, _ = search(coalitions, values, APPROXIMATE)
-    whole = [term for term in terms if len(term) == 1 or _is_whole(coalitions, term)]
-    fit = LeastSquares(Literals(coalitions, absences=False), whole, values)
+    literals = Literals(coalitions, absences=False)
+    terms, perfect = search(coalitions, values, SPARSE_PLAN)
+    fit = LeastSquares(literals, terms, values)
+    terms = trusted_terms(coalitions, fit)
+    if not perfect and has_structure(coalitions, fit.residual):
+        weaker, _ = search(coalitions, values, DENSE_PLAN)
+        terms += [term for term in weaker if term not in terms and is_whole(coalitions, term)]
+    fit = LeastSquares(literals, terms, values)
     return SparseModel(
         intercept=float(fit.weights[0]),
         terms=_masks(fit.rules[1:], coalitions.shape[1]),
@@ -65,8 +72,8 @@ def exact_model(coalitions: Masks, values: Floats) -> SparseModel | None:
     if distinct is None or not may_be_sparse(*distinct):
         return None
     coalitions, values = distinct
-    for effort in EXACT:
-        rules, perfect = search(coalitions, values, effort)
+    for plan in EXACT_PLANS:
+        rules, perfect = search(coalitions, values, plan)
         if perfect and (fit := proven_fit(Literals(coalitions, absences=True), rules, values)):
             return _expanded(fit, coalitions.shape[1], rounding_error(values))
     return None
@@ -75,25 +82,12 @@ def exact_model(coalitions: Masks, values: Floats) -> SparseModel | None:
 def _expanded(fit: LeastSquares, n_players: int, rounding: float) -> SparseModel:
     found = mobius_terms(fit.rules, fit.weights, n_players)
     intercept = found.pop(())
-    # Terms that cancel between rules leave rounding behind.
-    kept = {
-        term: weight
-        for term, weight in found.items()
-        if abs(weight) > 4 * rounding or (len(term) == 1)
-    }
+    # Terms that cancel between rules leave rounding behind. A main effect is real however small.
+    own = {rule for rule in fit.rules if len(rule) == 1}
+    kept = {term: w for term, w in found.items() if abs(w) > 4 * rounding or term in own}
     weights = np.array(list(kept.values()))
     terms = _masks(list(kept), n_players)
     return SparseModel(intercept, terms, weights, np.zeros_like(weights), fit.residual_std, True)
-
-
-def _is_whole(coalitions: Masks, term: Rule) -> bool:
-    """Whether a term is likely to name all its members.
-
-    A member can be missed if it is present wherever the others are. The share of outsiders for
-    which that holds estimates how often it happens.
-    """
-    companions = coalitions[coalitions[:, term].all(1)].all(0).sum() - len(term)
-    return bool(2 * companions * len(term) <= coalitions.shape[1] - len(term))
 
 
 def _masks(terms: Sequence[Rule], n_players: int) -> Masks:

@@ -1,18 +1,22 @@
 """Decide whether rules that fit to rounding are the only simple ones that do."""
 
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.sparse.evaluations import rounding_error
+from gemfix_plugins.gemfix.sparse.evaluations import entropy, rounding_error
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, mobius_terms, shortened
+from gemfix_plugins.gemfix.sparse.selection import name_length
 
 MAX_ABSENCES = 12
 """A rule with k absences is 2^k Möbius terms, all of which are listed."""
 
+_SURPRISE = 40
 _TINY = 1e-7
+_ORTHOGONAL = 1e-9
 
 
 def proven_fit(literals: Literals, rules: list[Rule], values: Floats) -> LeastSquares | None:
@@ -31,40 +35,49 @@ def proven_fit(literals: Literals, rules: list[Rule], values: Floats) -> LeastSq
         rules = simpler[1:]
     n_players = literals.n_players
     proven = (
-        np.abs(fit.residual).max() <= 8 * rounding
-        and np.square(fit.basis).sum(0).max() < 1 - _TINY
+        _is_beyond_chance(literals, fit.rules, values)
+        and np.abs(fit.residual).max() <= 8 * rounding
+        and fit.leverages().max() < 1 - _TINY
         and all(sum(literal >= n_players for literal in rule) <= MAX_ABSENCES for rule in fit.rules)
         and all(_is_identity(literals, fit, rule) for rule in spanned)
     )
     return fit if proven else None
 
 
+def _is_beyond_chance(literals: Literals, rules: list[Rule], values: Floats) -> bool:
+    """Whether the spare rows hold far more information than naming the rules takes.
+
+    In a game of few values, such as a vote, a simple rule can agree with many rows by luck. Such
+    a game may also step just before the empty or the full coalition, so both must be there.
+    """
+    nats = entropy(values)
+    sizes = literals.table[: literals.n_players].sum(0)
+    if nats <= np.log(2) and np.ptp(sizes) < literals.n_players:
+        return False
+    names = sum(name_length(len(rule), literals.n_players) for rule in rules if len(rule) > 1)
+    return (len(values) - len(rules)) * nats > names + _SURPRISE
+
+
 def _without_zeros(fit: LeastSquares) -> list[Rule] | None:
     zero = np.abs(fit.weights) <= 4 * fit.std + 1e-11 * np.abs(fit.weights[1:]).max(initial=0)
     zero[0] = False
-    return (
-        [rule for rule, gone in zip(fit.rules, zero, strict=True) if not gone]
-        if zero.any()
-        else None
-    )
+    return list(compress(fit.rules, ~zero)) if zero.any() else None
 
 
 def _spanned(literals: Literals, fit: LeastSquares) -> list[Rule]:
     """The neighbours in the span of the fit: only they are orthogonal to a random residual."""
-    probe = np.random.default_rng(0).normal(size=literals.n_rows)
+    n_players = literals.n_players
+    probe: Floats = np.random.default_rng(0).standard_normal((literals.n_rows,))
     for _ in range(2):
         probe -= fit.solve(probe) @ fit.rows
     shorter = shortened(fit.rules)
-    found = [
-        rule
-        for rule, overlap in zip(shorter, literals.rows(shorter) @ probe, strict=True)
-        if abs(overlap) < _TINY / 100
-    ]
-    overlaps = (fit.rows * probe) @ literals.table.T
-    for position, literal in np.argwhere(np.abs(overlaps) < _TINY / 100).tolist():
-        rule = fit.rules[position]
-        if literal % literals.n_players not in {member % literals.n_players for member in rule}:
-            found.append(tuple(sorted((*rule, literal))))
+    found = list(compress(shorter, np.abs(literals.rows(shorter) @ probe) < _ORTHOGONAL))
+    overlaps = (fit.rows * probe) @ literals.table[:n_players].T.astype(float)
+    for position, player in np.argwhere(np.abs(overlaps) < _ORTHOGONAL).tolist():
+        rule, both = fit.rules[position], (player, n_players + player)
+        if set(both).isdisjoint(rule):
+            # A rule splits into two spanned halves. A lone absence only restates a main effect.
+            found += [tuple(sorted((*rule, literal))) for literal in (both if rule else both[:1])]
     return sorted(set(found) - set(fit.rules))
 
 

@@ -7,56 +7,52 @@ import numpy as np
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, shortened
 
-DEPTH = 6
+ROOTS = 512
+WIDTH = 32
+KEPT_PER_ORDER = 12
+KEPT_NEIGHBOURS = 32
+SURE_DEPTH = 6
 
 
-def neighbours(
-    literals: Literals, rules: Sequence[Rule], residual: Floats, count: int
-) -> list[Rule]:
-    """The rules less one literal, and the best that add a literal to those or to the rules."""
-    shorter = list(dict.fromkeys(shortened(rules)))
-    parents = list(dict.fromkeys([(), *rules, *shorter]))
-    sums, counts, parent_sums, parent_counts = _extend(literals, parents, residual)
-    shares = counts / np.maximum(parent_counts, 1)
-    gains = (sums - shares * parent_sums) ** 2 / (counts * (1 - shares) + 1)
-    return shorter + _best(parents, gains, count)
-
-
-def beam(literals: Literals, residual: Floats, width: int, keep: int) -> list[Rule]:
-    """Grow rules a literal at a time, following the `width` best and keeping `keep` per order."""
+def beam(literals: Literals, residual: Floats) -> list[Rule]:
+    """Grow the best rules a literal at a time: to `SURE_DEPTH`, then while they improve."""
     parents: list[Rule] = [()]
-    found = []
+    found: list[Rule] = []
     record = 0.0
     for order in range(1, literals.n_players + 1):
         sums, counts, _, parent_counts = _extend(literals, parents, residual)
         gains = sums**2 / (counts * (1 - counts / literals.n_rows) + 1) * (counts < parent_counts)
-        if order > DEPTH and gains.max() <= record:
+        if order > SURE_DEPTH and gains.max() <= record:
             break
         record = gains.max()
-        parents = _best(parents, gains, 16 * width if order == 1 else width)
-        found += parents[:keep]
+        # Main effects hide what single players would say, so nearly every pair gets a look.
+        parents = _best(parents, gains, ROOTS if order == 1 else WIDTH)
+        found += parents[:KEPT_PER_ORDER]
     return found
 
 
-def _extend(
-    literals: Literals, parents: Sequence[Rule], residual: Floats
-) -> tuple[np.ndarray, ...]:
-    """The residual's sum and the rows' count under each parent and literal, and each parent."""
+def neighbours(literals: Literals, rules: Sequence[Rule], residual: Floats) -> list[Rule]:
+    """The rules less one literal, and the best splits of those and of the rules themselves."""
+    shorter = shortened(rules)
+    parents = list(dict.fromkeys([(), *rules, *shorter]))
+    sums, counts, parent_sums, parent_counts = _extend(literals, parents, residual)
+    shares = counts / np.maximum(parent_counts, 1)
+    gains = (sums - shares * parent_sums) ** 2 / (counts * (1 - shares) + 1)
+    return shorter + _best(parents, gains, KEPT_NEIGHBOURS + len(rules))
+
+
+def _extend(literals: Literals, parents: Sequence[Rule], residual: Floats) -> list[np.ndarray]:
+    """The residual's sum and the count of rows, by parent and added literal, then by parent."""
     rows = literals.rows(parents)
-    weighted = rows * (residual / np.abs(residual).max()).astype(np.float32)
-    table = literals.table.T
-    return weighted @ table, rows @ table, weighted.sum(1)[:, None], rows.sum(1)[:, None]
+    both = np.vstack([rows * residual.astype(np.float32), rows])
+    return np.split(both @ literals.table.T, 2) + np.split(both.sum(1, keepdims=True), 2)
 
 
 def _best(parents: Sequence[Rule], gains: np.ndarray, count: int) -> list[Rule]:
-    flat = gains.ravel()
-    top = (
-        np.argpartition(flat, -3 * count)[-3 * count :]
-        if flat.size > 3 * count
-        else np.arange(flat.size)
-    )
-    top = top[np.argsort(-flat[top], kind="stable")]
-    rows, added = np.divmod(top, gains.shape[1])
+    """The distinct extensions that gain most. One rule can come from several parents."""
+    losses = -gains.ravel()
+    top = np.argpartition(losses, min(3 * count, losses.size - 1))[: 3 * count]
+    rows, added = np.divmod(top[np.lexsort([top, losses[top]])], gains.shape[1])
     children = (
         tuple(sorted({*parents[row], literal}))
         for row, literal in zip(rows.tolist(), added.tolist(), strict=True)

@@ -5,65 +5,89 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.gemfix.sparse.evaluations import rounding_error
 from gemfix_plugins.gemfix.sparse.proposals import beam, neighbours
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule
-from gemfix_plugins.gemfix.sparse.selection import Choice, Regression
+from gemfix_plugins.gemfix.sparse.selection import Choice, Pool, Regression
 
-DISCOUNT = 0.4
-KEEP = 16
-NEAR = 64
-STEP = 16
+ENOUGH_ROWS = 8192
+RULES_PER_ROUND = 16
+TRIAL_PRICE = 0.5
+"""Part of a true term explains little while others are missing, so rules go on trial cheaply."""
 
 
-@dataclass(frozen=True)
-class Effort:
-    """How hard to look: the most rules to fit, and the beam's width after each fruitless round."""
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """One way to search.
+
+    Attributes
+    ----------
+    limit, patience
+        The most rules to select, and the fruitless rounds after which to stop.
+    absences
+        Whether rules may ask for a player to be absent.
+    favour_small
+        Whether to trust small coalitions more. They hold few terms, so they fix the main effects.
+    price
+        The share of its full cost that a rule must earn.
+    """
 
     limit: int
-    widths: tuple[int, ...]
+    patience: int = 2
     absences: bool = False
+    favour_small: bool = False
+    price: float = 1.0
 
 
-def search(coalitions: Masks, values: Floats, effort: Effort) -> tuple[list[Rule], bool]:
+def search(coalitions: Masks, values: Floats, plan: Plan) -> tuple[list[Rule], bool]:
     """The best rules found, main effects included, and whether they fit to rounding.
 
     Every main effect is fitted if the rows allow it. If rows are scarce, another search selects
     them like any other rule, and the shorter description wins.
     """
+    coalitions, values = _enough_rows(coalitions, values)
     n_rows, n_players = coalitions.shape
-    literals = Literals(coalitions, absences=effort.absences)
-    singles: list[Rule] = [(player,) for player in range(n_players)]
-    starts = [singles] * (n_rows > 1.25 * n_players + 4) + [[]] * (n_rows < 4 * n_players + 4)
+    literals = Literals(coalitions, absences=plan.absences)
+    shares = coalitions.mean(1)
+    emphasis = 1 / (1 + 10 * shares) if plan.favour_small else np.ones(n_rows)
     # Terms not yet found add up to a trend in size, which any large rule would seem to explain.
-    trends = np.vander(2 * coalitions.mean(1) - 1, min(n_players // 3, n_rows // 8, 3) + 1).T
+    trends = np.vander(2 * shares - 1, min(n_players // 3, n_rows // 8, 3) + 1).T
+    starts: list[list[Rule]] = []
+    if n_rows > 1.25 * n_players + 4:
+        starts.append([(player,) for player in range(n_players)])
+    if n_rows < 3 * n_players + 4:
+        starts.append([])
     found = []
     for mains in starts:
         free = np.vstack([trends, literals.rows(mains) - 0.5])
-        best = _improve(
-            Regression(literals, free, values - np.median(values), rounding_error(values)), effort
-        )
-        found.append((not best.perfect, best.length + 2 * len(mains), mains + best.rules))
+        best = _improve(Regression(literals, free, values, emphasis), plan)
         if best.perfect:
-            break
-    imperfect, _, rules = min(found)
-    return rules, not imperfect
+            return mains + best.rules, True
+        found.append((best.length + 2 * len(mains), mains + best.rules))
+    return min(found)[1], False
 
 
-def _improve(regression: Regression, effort: Effort) -> Choice:
+def _enough_rows(coalitions: Masks, values: Floats) -> tuple[Masks, Floats]:
+    """A fixed sample of a very large design, so that the search's cost stops growing."""
+    count = max(ENOUGH_ROWS, 8 * coalitions.shape[1])
+    if len(values) <= count:
+        return coalitions, values
+    sizes = coalitions.sum(1)
+    # Rare sizes go first: the largest and smallest coalitions tell most about high orders.
+    turns = np.random.default_rng(0).random(len(values)) * np.bincount(sizes)[sizes]
+    kept = np.argsort(turns)[:count]
+    return coalitions[kept], values[kept]
+
+
+def _improve(regression: Regression, plan: Plan) -> Choice:
     literals = regression.literals
-    limit = min(effort.limit, regression.freedom // 3)
-    best = loose = regression.choose([], [()], [1], 0)[0]
+    best = trial = Pool(regression, [], []).choose(plan.price, 0)
     stalls = 0
-    while stalls < len(effort.widths) and not best.perfect:
-        offered = beam(literals, loose.residual, effort.widths[stalls], KEEP)
-        offered += neighbours(literals, loose.rules, loose.residual, NEAR)
-        loose, strict = regression.choose(
-            loose.rules, best.rules + offered, [DISCOUNT, 1], min(limit, len(best.rules) + STEP)
-        )
-        stalls = 0 if strict.length < best.length - GAIN else stalls + 1
-        best = min(best, strict, key=lambda choice: choice.length)
+    while stalls < plan.patience and not best.perfect:
+        offered = beam(literals, trial.pull) + neighbours(literals, trial.rules, trial.pull)
+        pool = Pool(regression, trial.rules, best.rules + offered)
+        limit = min(plan.limit, regression.freedom // 3, len(best.rules) + RULES_PER_ROUND)
+        trial = pool.choose(TRIAL_PRICE * plan.price, limit)
+        kept = pool.choose(plan.price, limit)
+        stalls = 0 if kept.length < best.length - 1 else stalls + 1
+        best = min(best, kept, key=lambda choice: (not choice.perfect, choice.length))
     return best
-
-
-GAIN = 1

@@ -8,95 +8,105 @@ from math import comb, log
 import numpy as np
 from scipy.linalg.blas import dger
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.sparse.evaluations import rounding_error
 from gemfix_plugins.gemfix.sparse.least_squares import DEPENDENT, orthonormalise
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule
 
-_EVIDENCE = 8.0
+MARGIN = 8.0
+"""With this much more than its name costs, a rule enters a fit of noise in under 1% of runs."""
+
+_SWEEP_PRECISION = 1e-13
 
 
 @cache
-def rule_cost(order: int, n_literals: int) -> float:
-    """Twice the nats that name one rule of this order, and a margin against chance."""
-    return 2 * log(comb(n_literals, order)) + 2 * log(max(order - 1, 1)) + _EVIDENCE
+def name_length(order: int, n_literals: int) -> float:
+    """Twice the nats that name one rule: its order, then its literals."""
+    return 2 * log(max(order - 1, 1)) + 2 * log(comb(n_literals, order))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choice:
+    """Rules, how each row pulls on a new one, the description's length, and whether it is exact."""
+
     rules: list[Rule]
-    residual: Floats
+    pull: Floats
     length: float
     perfect: bool
 
 
 class Regression:
-    """Least squares on rules, beside `free` rows that are always in the fit."""
+    """What is left of the values beside the `free` rows, which are in every fit.
 
-    def __init__(self, literals: Literals, free: Floats, values: Floats, rounding: float) -> None:
-        kept, whitener = orthonormalise(free)
-        self.literals = literals
-        self.basis = whitener @ free[kept]
-        self.target = self._outside(self._outside(values))
+    Each coalition's error is multiplied by its `emphasis`, which is at most one.
+    """
+
+    def __init__(self, literals: Literals, free: Floats, values: Floats, emphasis: Floats) -> None:
+        self.literals, self.emphasis = literals, emphasis
+        kept, whitener = orthonormalise(free * emphasis)
+        self.basis = whitener @ (free[kept] * emphasis)
         self.freedom = len(values) - len(kept)
-        self.floor = max(len(values) * rounding**2, 1e-13 * self.target @ self.target, 1e-300)
+        centred = (values - np.median(values)) / (np.ptp(values) or 1)
+        self.target = self.outside(self.outside(centred * emphasis))
+        rounding = rounding_error(values) / np.ptp(values) if np.ptp(values) else 1
+        self.floor = max(
+            rounding**2 * emphasis @ emphasis, _SWEEP_PRECISION * self.target @ self.target
+        )
 
-    def _outside(self, vector: Floats) -> Floats:
+    def outside(self, vector: Floats) -> Floats:
         return vector - (self.basis @ vector) @ self.basis
 
-    def choose(
-        self, start: Sequence[Rule], offered: Sequence[Rule], discounts: Sequence[float], limit: int
-    ) -> list[Choice]:
-        pool = list(dict.fromkeys([*start, *offered]))
-        single = self.literals.rows(pool)
-        rows = single.astype(float)
-        shared = rows @ self.basis.T
-        products = rows @ self.target
-        table = np.empty((len(pool) + 1,) * 2, order="F")
-        table[:-1, :-1] = single @ single.T - shared @ shared.T
-        table[-1] = table[:, -1] = np.r_[products, self.target @ self.target]
-        costs = np.array([rule_cost(len(rule), len(self.literals)) for rule in pool])
-        chosen = np.zeros(len(pool), bool)
+
+class Pool:
+    """Candidates, with `start` in the fit. Their Gram matrix is swept as rules come and go."""
+
+    def __init__(self, regression: Regression, start: list[Rule], offered: Sequence[Rule]) -> None:
+        self._regression = regression
+        self._rules = list(dict.fromkeys([*start, *offered]))
+        self._rows = regression.literals.rows(self._rules) * regression.emphasis
+        bordered = np.vstack([self._rows, regression.target])
+        shared = bordered @ regression.basis.T
+        self._table = (bordered @ bordered.T - shared @ shared.T).T
+        n_literals = len(regression.literals)
+        self._costs = MARGIN + np.array([name_length(len(r), n_literals) for r in self._rules])
+        self._chosen = np.zeros(len(self._rules), bool)
         for position in range(len(start)):
-            if table[position, position] > DEPENDENT:
-                _sweep(table, chosen, position)
-        choices = []
-        for discount in discounts:
-            self._descend(table, chosen, costs * discount, limit)
-            residual = self._outside(self.target - table[:-1, -1][chosen] @ rows[chosen])
-            error = residual @ residual
-            length = len(residual) * log(
-                max(error, self.floor) / max(self.freedom - chosen.sum(), 1)
-            )
-            rules = [pool[position] for position in np.flatnonzero(chosen)]
-            choices.append(
-                Choice(rules, residual, length + costs[chosen].sum(), error <= self.floor)
-            )
-        return choices
+            if self._table[position, position] > DEPENDENT:
+                self._sweep(position)
 
-    def _descend(self, table: Floats, chosen: Masks, costs: Floats, limit: int) -> None:
-        """Add or drop the one rule that shortens the description most, until none does."""
+    def choose(self, price: float, limit: int) -> Choice:
+        """Add or drop the rule that helps most until none does, at `price` times each cost."""
+        table, chosen, floor = self._table, self._chosen, self._regression.floor
         for _ in range(4 * limit):
-            size, pivots, error = (
-                chosen.sum(),
-                table.diagonal()[:-1],
-                max(table[-1, -1], self.floor),
-            )
-            allowed = chosen | ((pivots > DEPENDENT) & (size < limit))
-            errors = table[-1, -1] - table[:-1, -1] ** 2 / np.where(allowed, pivots, np.inf)
-            spare = self.freedom - size - 1 + chosen
-            changes = spare * np.log(np.maximum(errors, self.floor) / error) + np.where(
-                chosen, -costs, costs
-            )
-            best = int(changes.argmin())
-            if changes[best] >= 0:
-                return
-            _sweep(table, chosen, best)
+            size, pivots, error = chosen.sum(), table.diagonal()[:-1], table[-1, -1]
+            movable = chosen | ((pivots > DEPENDENT) & (size < limit))
+            errors = error - table[:-1, -1] ** 2 / np.where(movable, pivots, np.inf)
+            spare = self._regression.freedom - size - 1 + chosen
+            changes = spare * np.log(np.maximum(errors, floor) / max(error, floor))
+            changes += np.where(chosen, -price, price) * self._costs
+            if changes.min() >= 0:
+                break
+            self._sweep(int(changes.argmin()))
+        return self._choice(price)
 
+    def _choice(self, price: float) -> Choice:
+        regression, chosen = self._regression, self._chosen
+        fitted = self._table[:-1, -1][chosen] @ self._rows[chosen]
+        residual = regression.outside(regression.target - fitted)
+        error = max(residual @ residual, regression.floor)
+        variance = error / max(regression.freedom - chosen.sum(), 1)
+        return Choice(
+            rules=[self._rules[position] for position in np.flatnonzero(chosen)],
+            pull=residual * regression.emphasis,
+            length=len(residual) * log(variance) + price * self._costs[chosen].sum(),
+            perfect=error == regression.floor,
+        )
 
-def _sweep(table: Floats, chosen: Masks, position: int) -> None:
-    """Move one column into or out of the fit, in place. The last column holds the weights."""
-    column, pivot = table[:, position].copy(), table[position, position]
-    dger(-1 / pivot, column, column, a=table, overwrite_a=True)
-    table[position] = table[:, position] = column / abs(pivot)
-    table[position, position] = -1 / pivot
-    chosen[position] ^= True
+    def _sweep(self, position: int) -> None:
+        """Move one rule into or out of the fit. The last column then holds the weights."""
+        table = self._table
+        column, pivot = table[:, position].copy(), table[position, position]
+        dger(-1 / pivot, column, column, a=table, overwrite_a=True)
+        table[position] = table[:, position] = column / abs(pivot)
+        table[position, position] = -1 / pivot
+        self._chosen[position] ^= True

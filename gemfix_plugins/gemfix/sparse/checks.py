@@ -1,0 +1,51 @@
+"""Checks on a fit that is not exact. None of them needs noise to be Gaussian or of one size."""
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
+from gemfix_plugins.gemfix.sparse.rules import Rule
+from gemfix_plugins.gemfix.sparse.selection import MARGIN, name_length
+
+_ROWS_COMPARED = 1024
+_STRUCTURE = 8.0
+
+
+def trusted_terms(coalitions: Masks, fit: LeastSquares) -> list[Rule]:
+    """The main effects, and the terms that rest on no few outlying rows and lack no member."""
+    n_players = coalitions.shape[1]
+    return [
+        term
+        for term, weight, std in zip(
+            fit.rules[1:], fit.weights[1:], fit.robust_std()[1:], strict=True
+        )
+        if len(term) == 1
+        or (
+            weight**2 > std**2 * (name_length(len(term), n_players) + MARGIN / 2)
+            and is_whole(coalitions, term)
+        )
+    ]
+
+
+def is_whole(coalitions: Masks, term: Rule) -> bool:
+    """Whether a term is likely to name all its members.
+
+    A member can be missed if it is present wherever the others are. The share of outsiders for
+    which that holds estimates how often it happens.
+    """
+    companions = coalitions[coalitions[:, term].all(1)].all(0).sum() - len(term)
+    return bool(2 * companions * len(term) <= coalitions.shape[1] - len(term))
+
+
+def has_structure(coalitions: Masks, residual: Floats) -> bool:
+    """Whether coalitions that keep the same pairs together have like residuals, unlike noise."""
+    step = -(-len(residual) // _ROWS_COMPARED)
+    signs, residual = 2.0 * coalitions[::step] - 1, residual[::step]
+    kernel = (signs @ signs.T) ** 2
+    # Fitting main effects makes the residuals of a coalition and its complement alike.
+    twins = kernel == kernel[0, 0]
+    kernel -= kernel.mean(0)
+    kernel -= kernel.mean(1)[:, None]
+    kernel[twins] = 0
+    variance = 2 * residual**2 @ kernel**2 @ residual**2
+    return bool(residual @ kernel @ residual > _STRUCTURE * np.sqrt(variance))
