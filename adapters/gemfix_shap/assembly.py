@@ -90,7 +90,7 @@ def _output_names(results: Sequence[Result], axes: list[int]) -> tuple[Any, list
         return pack([np.array(own if axes else own[0]) for own in names]), [0, *axes]
     if axes:
         return names[0], axes
-    return (None if results[0].context.outputs is None else np.array(names[0][0])), []
+    return (None if results[0].context.outputs is None else names[0][0]), []
 
 
 def _without_last_axis(numbers: Any) -> Any:

@@ -59,8 +59,14 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         self._forget()
         for name in _STALE_ON_CHANGE:
             setattr(self._s, name, Obj(None))
-        if isinstance(self.output_names, str) or getattr(self.output_names, "ndim", None) == 0:
-            self.output_names = Obj(None)  # shap cannot slice a flat array with one output name
+
+    @shap.Explanation.output_names.getter
+    def output_names(self) -> Any:
+        if not isinstance(names := self._s.output_names, str):
+            return names
+        # Of one name, shap's text plot wants a string and its image plot an array. Its own copy,
+        # which takes over once the values change, fails on a flat array with one name.
+        return None if self._results is None else np.str_(names)
 
     def __copy__(self) -> Self:
         if self._results is None:

@@ -63,6 +63,7 @@ def test_shaps_plots_take_several_texts_and_outputs(texts):
     explanation = e(texts)
     for part in (explanation, explanation[0], explanation[0, :, "yes"], explanation[:, :, 1]):
         assert "bad" in shap.plots.text(part, display=False)
+    assert "bad" in shap.plots.text(e(texts, outputs="yes"), display=False)
     mean = explanation[:, :, "yes"].mean(0)
     assert dict(zip(mean.feature_names, mean.values, strict=True))["not"] == pytest.approx(1.5)
 
