@@ -9,6 +9,7 @@ from gemfix_plugins.gemfix.sparse.selection import MARGIN, name_length
 
 _ROWS_COMPARED = 1024
 _STRUCTURE = 8.0
+_UNEVENNESS = 14.0  # the 99.9% point of χ² with two degrees of freedom
 
 
 def trusted_terms(coalitions: Masks, fit: LeastSquares) -> list[Rule]:
@@ -49,3 +50,10 @@ def has_structure(coalitions: Masks, residual: Floats) -> bool:
     kernel[twins] = 0
     variance = 2 * residual**2 @ kernel**2 @ residual**2
     return bool(residual @ kernel @ residual > _STRUCTURE * np.sqrt(variance))
+
+
+def is_uneven(coalitions: Masks, residual: Floats) -> bool:
+    """Whether the residual's size follows the coalition's, as it does in most dense games."""
+    curves = np.linalg.qr(np.vander(coalitions.mean(1), 3, increasing=True))[0][:, 1:]
+    sizes = np.abs(residual)
+    return bool(np.square(sizes @ curves).sum() > _UNEVENNESS * sizes.var())

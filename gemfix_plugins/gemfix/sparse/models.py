@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.gemfix.sparse.checks import has_structure, is_whole, trusted_terms
+from gemfix_plugins.gemfix.sparse.checks import has_structure, is_uneven, is_whole, trusted_terms
 from gemfix_plugins.gemfix.sparse.evaluations import may_be_sparse, rounding_error, without_repeats
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
 from gemfix_plugins.gemfix.sparse.proof import proven_fit
@@ -26,11 +26,13 @@ class SparseModel:
     Attributes
     ----------
     terms, weights, std
-        One row per term, main effects included, with its weight and standard error. Unless the
-        game is sparse, a weight also stands in for terms left out: it is no Möbius coefficient.
+        One row per term, main effects included, with its weight and standard error.
     exact
         Whether the model predicts each evaluation from the others, to rounding, and no slightly
         different set of terms does.
+    dense
+        Whether what is left over is more than plain noise. A weight then stands in for the terms
+        left out as well, and is no Möbius coefficient.
     """
 
     intercept: float
@@ -39,6 +41,7 @@ class SparseModel:
     std: Floats
     residual_std: float
     exact: bool
+    dense: bool = False
 
 
 @one_blas_thread()
@@ -51,7 +54,9 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
     terms, perfect = search(coalitions, values, SPARSE_PLAN)
     fit = LeastSquares(literals, terms, values)
     terms = trusted_terms(coalitions, fit)
-    if not perfect and has_structure(coalitions, fit.residual):
+    structured = not perfect and has_structure(coalitions, fit.residual)
+    dense = structured or (not perfect and is_uneven(coalitions, fit.residual))
+    if structured:
         weaker, _ = search(coalitions, values, DENSE_PLAN)
         terms += [term for term in weaker if term not in terms and is_whole(coalitions, term)]
     fit = LeastSquares(literals, terms, values)
@@ -62,6 +67,7 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
         std=fit.std[1:],
         residual_std=fit.residual_std,
         exact=False,
+        dense=dense,
     )
 
 

@@ -110,6 +110,7 @@ def test_finds_terms_under_noise(draw):
     assert 0.5 < np.std(errors / model.std) < 1.5
     assert model.residual_std == pytest.approx(0.02, rel=0.1)
     assert not model.exact
+    assert not model.dense
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
@@ -171,7 +172,9 @@ def test_a_dense_game_gives_some_candidates_led_by_its_strong_term():
     rng = np.random.default_rng(0)
     design = paired(16, 512, rng)
     values = np.tanh(design @ rng.normal(size=(16, 8)) / 2).sum(1) + 5 * design[:, [2, 9]].all(1)
-    found = as_dict(find_terms(design, values), 2)
+    model = find_terms(design, values)
+    found = as_dict(model, 2)
+    assert model.dense
     assert 10 <= len(found) <= 90
     assert max(found, key=lambda term: abs(found[term])) == (2, 9)
 
