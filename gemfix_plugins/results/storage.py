@@ -16,6 +16,7 @@ from gemfix_plugins.results.closed_form import (
     PointSum,
     ProductSum,
     SizeSum,
+    WaveSum,
 )
 from gemfix_plugins.results.collection import Results
 from gemfix_plugins.results.context import Context
@@ -29,6 +30,7 @@ State = dict[str, Any]
 _PARTS: dict[str, tuple[type[Part], dict[str, str]]] = {
     "mobius": (MobiusSum, {"terms": "nd", "weights": "n"}),
     "product": (ProductSum, {"anchors": "nd", "factors": "d22", "weights": "n"}),
+    "wave": (WaveSum, {"direction": "d", "frequencies": "n", "cosines": "n", "sines": "n"}),
     "size": (SizeSum, {"levels": "s", "curves": "sr", "loadings": "rd"}),
     "point": (PointSum, {"coalitions": "nd", "values": "n"}),
 }

@@ -1,6 +1,7 @@
 from dataclasses import fields
 from itertools import combinations
 from pathlib import Path
+from typing import get_args
 
 import networkx as nx
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import gemfix_plugins as gf
 import truth
 from gemfix_plugins.results import Context, archive, storage
+from gemfix_plugins.results.closed_form import Part
 from planted import planted_result
 
 VERSION_1 = Path(__file__).parent / "results" / "files" / "version1.gemfix"
@@ -42,14 +44,17 @@ def test_a_version_1_file_keeps_its_meaning():
     assert both.names == ("âge", "idle", 7, "$x$")
     assert both.context == Context(("no", "yes"), "log-odds", "5 background rows", ("clipped",), 40)
     assert (both.evaluations, both.confirmations, both.exact) == (8, 3, False)
-    np.testing.assert_allclose(both.values, [[2.875, 0], [0, 0], [-3, 2], [2.875, 2]])
-    assert (both.base_value.tolist(), both.std[:, 0].tolist()) == ([0.25, 1], [0.5, 0, 0.25, 0.125])
+    np.testing.assert_allclose(both.values, [[71 / 24, 0], [0, 0], [-19 / 6, 2], [71 / 24, 2]])
+    assert (both.base_value.tolist(), both.std[:, 0].tolist()) == (
+        [-0.25, 1],
+        [0.5, 0, 0.25, 0.125],
+    )
     assert dict(both.output("yes").interactions) == {(7, "$x$"): 4}
 
     first = both.output("no")
-    assert dict(first.interactions) == {("âge", 7, "$x$"): -1.875, ("âge", 7): 1.625}
-    np.testing.assert_equal(first.interactions.to_frame()["std"].to_numpy(), [np.nan, 0.125])
-    table = np.array([0.25, 3.375, -1.625, 3.125, 5.5, 7.75, 1.0, 3.0])
+    assert dict(first.interactions) == {("âge", 7, "$x$"): -0.875, ("âge", 7): 2.125}
+    np.testing.assert_equal(first.interactions.to_frame()["std"].to_numpy(), [0.125, np.nan])
+    table = np.array([-0.25, 3.125, -1.625, 3.875, 6.75, 7.75, 0.25, 2.5])
     indices = {
         "mobius": first.mobius,
         "shapley": first.shapley_interaction,
@@ -67,9 +72,11 @@ def test_a_version_1_file_keeps_its_meaning():
     assert surrogate.graph.nodes[1] == {"kind": "feature", "label": "missing", "value": -2}
 
 
-def test_the_format_covers_every_field():
+def test_the_format_covers_every_field_and_part():
     state = storage.result_state(planted_result([1]))
     assert set(state) == {field.name for field in fields(gf.Result)}
+    parts = {type(part) for part in gf.load(VERSION_1)[0].fits[0].game.parts}
+    assert parts == set(get_args(Part))
     assert set(state["context"]) == {field.name for field in fields(Context)}
 
 
