@@ -127,7 +127,9 @@ class Explainer(ShapleyValueSampling):
             raise ValueError("Pass baselines or background, not both.")
         backend = get_backend(self.backend, budget=n_samples)
         title = f"{type(backend).__name__} attribution"
-        with tqdm(desc=title, unit=" coalitions", disable=not show_progress) as bar:
+        with tqdm(
+            desc=title, unit=" coalitions", unit_scale=True, disable=not show_progress
+        ) as bar:
             games = get_games(
                 "captum",
                 baselines if background is None else background,

@@ -1,7 +1,7 @@
 """The game of one example: the mean output with absent groups taken from each baseline."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class MaskingGame(Game):
         example: Example,
         per_call: int,
         *,
-        on_batch: Callable[[int], Any],
+        on_batch: Callable[[float], Any],
         sampler: Callable[[int, int], Masks] | None,
         table: Callable[[], TableGames] | None,
         **options: Any,
@@ -97,6 +97,12 @@ class MaskingGame(Game):
         self._on_batch(len(coalitions))
         return means
 
+    def split(self, count: int) -> list[tuple[float, Game]]:
+        if count < 2 or self.example.n_baselines < 2:
+            return [(1.0, self)]
+        shares = (rows.tensor_split(min(count, len(rows))) for rows in self.example.baselines)
+        return [self._part(baselines) for baselines in zip(*shares, strict=True)]
+
     def propose(self, count: int, rng: np.random.Generator) -> Masks | None:
         return self._sampler(count, int(rng.integers(2**31))) if self._sampler else None
 
@@ -106,3 +112,17 @@ class MaskingGame(Game):
     def describe(self, coalition: Masks) -> str:
         kept = [self.names[player] for player in np.flatnonzero(coalition)]
         return f"the input that keeps the features {kept} and has baselines elsewhere"
+
+    def _part(self, baselines: Tensors) -> tuple[float, Game]:
+        weight = len(baselines[0]) / self.example.n_baselines
+        part = MaskingGame(
+            replace(self.example, baselines=baselines),
+            self.per_call,
+            on_batch=lambda count: self._on_batch(count * weight),
+            sampler=self._sampler,
+            table=None,
+            names=self.names,
+            context=self.context,
+        )
+        part.noise = None if self.noise is None else self.noise / np.sqrt(weight)
+        return weight, part

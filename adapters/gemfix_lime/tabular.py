@@ -21,6 +21,7 @@ from gemfix_plugins.games.noise import REPEATS_TO_DETECT
 from gemfix_plugins.games.rows import as_rows
 from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND, Table
 from gemfix_plugins.games.tabular import TableGames, TabularGame
+from gemfix_plugins.results import Context
 
 DEFAULT_ROWS = 5000
 EVALUATIONS_PER_FEATURE = 8
@@ -58,12 +59,9 @@ class TabularInstance(Instance):
     def game(self, labels: list[int]) -> Game:
         rows = self.options["num_samples"] or DEFAULT_ROWS
         table = self._table(labels, _background_size(rows, len(self.ids)))
-        count = len(table.background)
-        large = partial(self._large, labels) if self.shares_background and count > 1 else None
-        game = StratifiedGame(table, self.cells[self.ids], large)
-        background = f"the mean over {count} stratified rows from lime's sampler"
-        game.context = self.context_for(labels, background, 1 + REPEATS_TO_DETECT + count)
-        return game
+        shared = self.shares_background and len(table.background) > 1
+        large = partial(self._large, labels) if shared else None
+        return StratifiedGame(table, self.cells[self.ids], large)
 
     def budget(self, game: Game, rows: int | None, own: int | None) -> int | None:
         if rows is None and own is not None:
@@ -113,7 +111,10 @@ class TabularInstance(Instance):
     def _table(self, labels: list[int], count: int) -> Table:
         rows = stratified_rows(self.explainer, self.cells[self.ids], np.array(self.ids), count)
         names = [self.names[column] for column in self.ids]
-        return Table(_Shaped(self.model, self.shape), rows, column_names=names, outputs=labels)
+        background = f"the mean over {len(rows):,} stratified rows from lime's sampler"
+        context = self.context_for(labels, background, 1 + REPEATS_TO_DETECT + len(rows))
+        model = _Shaped(self.model, self.shape)
+        return StratifiedTable(model, rows, context, column_names=names, outputs=labels)
 
     def _large(self, labels: list[int]) -> TableGames:
         """The row against a large table, which lasts for as long as its data and model do."""
@@ -135,6 +136,18 @@ class RecurrentInstance(TabularInstance):
             raise ValueError(f"Expected (time steps, features) = {block}, got {np.shape(data)}.")
         super().read(as_numbers(data).T.ravel())
         self.shape = partial(as_sequences, *block)
+
+
+class StratifiedTable(Table):
+    """A table that is told its context, since its model is wrapped."""
+
+    def __init__(self, model: Any, rows: Floats, context: Context, **options: Any) -> None:
+        super().__init__(model, rows, **options)
+        self._context = context
+
+    @property
+    def context(self) -> Context:
+        return self._context
 
 
 class StratifiedGame(TabularGame):

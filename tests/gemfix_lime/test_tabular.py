@@ -175,9 +175,12 @@ def test_a_pipeline_gets_its_categories_back(dtype):
         explainer.explain_instance(pd.Series({"plan": "gold", "paid": True}), model)
 
 
-def test_a_fitted_classifier_is_explained_on_probabilities():
+@pytest.mark.parametrize("algorithm", ["gemfix", "gbex"])
+def test_a_fitted_classifier_is_explained_on_probabilities(algorithm):
     model = LogisticRegression().fit(DATA, np.where(DATA[:, 0] > 0, "up", "down"))
-    exp = Explainer(LimeTabularExplainer(DATA)).explain_instance(DATA[0], model, top_labels=2)
+    exp = Explainer(LimeTabularExplainer(DATA), algorithm).explain_instance(
+        DATA[0], model, top_labels=2
+    )
     likeliest = model.predict_proba(DATA[:1]).argmax()
     assert exp.available_labels() == [likeliest, 1 - likeliest]
     assert exp.class_names == ["down", "up"]
