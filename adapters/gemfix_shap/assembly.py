@@ -19,7 +19,7 @@ _STANDARD_ERRORS_IN_BOUND = NormalDist().inv_cdf(0.975)
 
 
 def assemble(
-    games: Sequence[Game], results: Results, *, main_effects: bool, error_bounds: bool
+    games: Sequence[Game], results: Results, inputs: Any, *, main_effects: bool, error_bounds: bool
 ) -> list[InteractionExplanation]:
     """One explanation per argument of the model. As in shap, a lone output has no axis."""
     tabular = isinstance(games, TableGames | MixedGames)
@@ -42,7 +42,7 @@ def assemble(
     alike = [results[0]] if isinstance(games, TableGames) else results
 
     explanations = []
-    for layout in lay_out(games):
+    for layout in lay_out(games, inputs):
         arrays = {
             name: layout.arrange(_without_last_axis(given) if lone else given)
             for name, given in numbers.items()
@@ -61,7 +61,7 @@ def _fields(
     layout: Layout, arrays: dict[str, Any], base_values: np.ndarray, results: Sequence[Result]
 ) -> dict[str, tuple[Any, list[int]]]:
     """Every array of an explanation, with the axes that it follows."""
-    count, cells = len(base_values), list(range(1 + layout.n_axes))
+    count, cells = len(base_values), list(range(1 + layout.players[0].ndim))
     outputs = [len(cells)] if np.ndim(base_values[0]) else []
     if base_values.dtype == object:
         output_index: Any = pack([np.arange(len(row)) for row in base_values])

@@ -73,6 +73,9 @@ class Explainer(shap.Explainer):
             model, masker = wrapped.model, wrapped.masker
         if masker is None:
             raise TypeError("Pass background data or a masker, to stand in for absent features.")
+        is_image, is_text = (getattr(masker, f"{kind}_data", False) for kind in ("image", "text"))
+        if (segments is not None and not is_image) or (groups and (is_image or is_text)):
+            raise TypeError("groups= is for the columns of a table, and segments= for an image.")
         self.model, self.masker, self.link, self.linearize_link = model, masker, link, False
         self.output_names, self.feature_names = output_names, feature_names
         self.backend = registry.get_backend(algorithm, seed=seed, confirm=confirm)
@@ -119,7 +122,9 @@ class Explainer(shap.Explainer):
         )
         games = registry.get_games("shap", self.masker, self.model, batch, **vars(options))
         results = backend.solve_all(games, n_jobs=n_jobs or self.n_jobs, progress=not silent)
-        built = assemble(games, results, main_effects=main_effects, error_bounds=error_bounds)
+        built = assemble(
+            games, results, batch, main_effects=main_effects, error_bounds=error_bounds
+        )
         explanations = [explanation[0] for explanation in built] if single else built
         for explanation in explanations:
             explanation.compute_time = time.perf_counter() - started
@@ -127,7 +132,8 @@ class Explainer(shap.Explainer):
 
     def shap_values(self, X: Any, nsamples: int | Literal["auto"] = "auto", **options: Any) -> Any:
         """The values alone, as shap's older explainers give them. Sets ``expected_value``."""
-        explanation = self(X, **{"max_evals": nsamples} | options)
+        options.setdefault("max_evals", nsamples)
+        explanation = self(X, **options)
         single = _as_batch(self.masker, X)[1]
         self.expected_value = explanation.base_values if single else explanation.base_values[0]
         return explanation.values

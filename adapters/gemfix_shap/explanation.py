@@ -31,6 +31,7 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     """
 
     _results: Results | None = None
+    _all_cells: np.ndarray
 
     @classmethod
     def build(cls, results: Results, fields: Mapping[str, tuple[Any, list[int]]]) -> Self:
@@ -43,7 +44,7 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
             tracked = Obj(None, [] if array is None else axes)
             tracked.o, tracked.max_dim = array, len(axes)
             setattr(explanation._s, name, tracked)
-        explanation._results = results
+        explanation._results, explanation._all_cells = results, fields["player_index"][0]
         explanation._find_output_axis()
         return copy.copy(explanation)
 
@@ -104,6 +105,8 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     def interactions(self) -> Interactions | pd.DataFrame:
         """One row's Möbius terms by name, or a ranked table of the terms of several rows."""
         result, features = self._for_one_output(), self._features()
+        if features is None:
+            return result.interactions
         if isinstance(result, Results):
             table = result.interactions
             keep = np.array([self._keeps(term, features) for term in table["term"]], bool)
@@ -115,6 +118,8 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     def graph(self) -> nx.Graph:
         """One row's graph, or one graph of mean absolute strengths for several rows."""
         graph, features = self._for_one_output().graph, self._features()
+        if features is None:
+            return graph
         hubs = [node for node, kind in graph.nodes(data="kind") if kind == "hub"]
         graph.remove_nodes_from(hub for hub in hubs if not self._keeps(hub, features))
         pairs = [(a, b) for a, b, kind in graph.edges(data="kind") if kind == "pair"]
@@ -160,7 +165,11 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
             )
         return self.result
 
-    def _features(self) -> set[Name]:
+    def _features(self) -> set[Name] | None:
+        """The features that are left, or ``None`` if none was sliced away."""
+        left = zip(self._by_row("row_index"), self._by_row("player_index"), strict=True)
+        if all(np.size(cells) == self._all_cells[row].size for row, cells in left):
+            return None
         rows = self._rows_with("player_index")
         return {result.names[player] for result, cells in rows for player in np.unique(cells)}
 

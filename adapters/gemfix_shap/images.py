@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from shap import maskers
 
 from gemfix_plugins.arrays import Indices, Masks
 from gemfix_shap.masking import MaskerGame
@@ -16,6 +17,8 @@ _MOST_CHANNELS = 4
 
 
 class ImageGame(MaskerGame):
+    shows_inputs = False
+
     def __init__(self, masker: Any, model: Any, args: tuple[Any, ...], options: Options) -> None:
         (image,) = args
         self.image, self.shape = np.asarray(image), tuple(masker.input_shape)
@@ -25,10 +28,13 @@ class ImageGame(MaskerGame):
             raise ValueError(
                 f"The masker is for images of shape {self.shape}, got {self.image.shape}."
             )
-        self.fill = _fill(masker, self.image)
+        self.masks_its_own_way = type(masker).__call__ is not maskers.Image.__call__
+        self.fill = None if self.masks_its_own_way else _fill(masker, self.image)
         super().__init__(masker, model, (self.image,), options)
 
     def _mask(self, masks: Masks) -> tuple[Sequence[Any], Indices]:
+        if self.masks_its_own_way:
+            return super()._mask(masks)
         fill = self._inpaint(masks) if self.fill is None else self.fill
         images = np.where(masks, self.image.ravel(), fill).reshape(-1, *self.image.shape)
         return [images], np.ones(len(masks), np.intp)

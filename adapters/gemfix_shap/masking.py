@@ -34,35 +34,52 @@ class MaskerGame(Game):
     def __init__(self, masker: Any, model: Any, args: tuple[Any, ...], options: Options) -> None:
         self.masker, self.args = masker, args
         self.model, context = as_predictor(model)
-        self.outputs: Any = None
+        output_names = options.output_names
+        if output_names is None:
+            output_names = getattr(model, "output_names", context.outputs)
+        self.output_names = None if output_names is None else tuple(map(str, output_names))
         self.shapes = self._mask_shapes()
         self.players, names = self._assign_players(options)
         self.labels = [name if isinstance(name, int) else str(name) for name in names]
         self.grouped = bool(options.groups)
-        varying = np.bincount(self.players, self._varying(), len(names)) > 0
-        super().__init__(len(names), names=names, link=replace(options.link), active=varying)
-        self.batch_size = options.batch_size or self._default_batch_size()
-        self.context = replace(context, background=self._background())
-        self._choose_outputs(options)
+        self.rows_spent = 0
+        super().__init__(
+            len(names),
+            names=names,
+            context=replace(context, outputs=self.output_names, background=self._background()),
+            batch_size=options.batch_size or self._default_batch_size(),
+            link=replace(options.link),
+            active=np.bincount(self.players, self._varying(), len(names)) > 0,
+        )
+        self.outputs: Any = None
+        if options.outputs is not None:
+            self._choose_outputs(options.outputs)
 
     def evaluate(self, coalitions: Masks) -> Floats:
         inputs, counts = self._mask((coalitions | ~self.active)[:, self.players])
         outputs = as_outputs(self.model(*inputs), counts.sum())
-        if self.outputs is not None:
-            outputs = outputs.reshape(len(outputs), -1)[:, self.outputs]
-        return (np.add.reduceat(outputs, np.cumsum(counts) - counts).T / counts).T
+        self.rows_spent += len(outputs)
+        columns, names = outputs.reshape(len(outputs), -1), self.output_names
+        if names is not None and len(names) != columns.shape[1]:
+            raise ValueError(f"Got {len(names)} output names for {columns.shape[1]} outputs.")
+        chosen = outputs if self.outputs is None else columns[:, self.outputs]
+        return (np.add.reduceat(chosen, np.cumsum(counts) - counts).T / counts).T
 
     def repeat(self, present: bool, count: int) -> Floats:
-        """The value of the full or the empty coalition, `count` times, as one-off work."""
-        coalitions = np.full((count, self.n_players), present)
-        self.context = replace(self.context, setup_rows=self.context.setup_rows + count)
-        return self(coalitions)
+        """The value of the full or the empty coalition, `count` times, before any solving."""
+        values = self(np.full((count, self.n_players), present))
+        self.context = replace(self.context, setup_rows=self.rows_spent)
+        return values
 
-    def shown(self) -> Sequence[Any]:
+    @property
+    def shows_inputs(self) -> bool:
+        """Whether a table of inputs would be shown as it is, a cell or a group per player."""
+        return not hasattr(self.masker, "data_transform")
+
+    def shown(self) -> list[np.ndarray]:
         """Each argument as an explanation holds it."""
-        if hasattr(self.masker, "data_transform"):
-            return self.masker.data_transform(*self.args)
-        return self.args
+        transform = getattr(self.masker, "data_transform", None)
+        return [np.asarray(arg) for arg in (transform(*self.args) if transform else self.args)]
 
     def _mask(self, masks: Masks) -> tuple[Sequence[Any], Indices]:
         """The model's arguments for a batch, and the number of rows that each mask gave."""
@@ -88,8 +105,9 @@ class MaskerGame(Game):
         shapes = [np.shape(arg) for arg in self.args]
         declared = getattr(self.masker, "shape", None)
         declared = declared(*self.args) if callable(declared) else declared
-        fits = declared is None or declared[1] == sum(map(prod, shapes))
-        return shapes if fits else [(declared[1],)]
+        if declared is None or declared[1] == sum(map(prod, shapes)):
+            return shapes
+        return [(declared[1],)]
 
     def _assign_players(self, options: Options) -> tuple[Indices, Sequence[Any]]:
         names: Any = options.feature_names
@@ -109,7 +127,7 @@ class MaskerGame(Game):
         approximate = isinstance(self.masker, maskers.Independent | maskers.Partition)
         if approximate or not hasattr(self.masker, "invariants"):
             return np.ones(len(self.players), bool)
-        return ~np.atleast_2d(self.masker.invariants(*self.args)).all(0)
+        return np.logical_not(np.atleast_2d(self.masker.invariants(*self.args)).all(0))
 
     def _default_batch_size(self) -> int:
         inputs, (rows,) = self._mask(np.ones((1, len(self.players)), bool))
@@ -120,19 +138,12 @@ class MaskerGame(Game):
     def _background(self) -> str:
         return f"the masker {getattr(self.masker, '__name__', type(self.masker).__name__)}"
 
-    def _choose_outputs(self, options: Options) -> None:
-        # Some models learn their output names from the input, so the prediction comes first.
-        prediction = self.repeat(True, 1)[0]
-        sources = options.output_names, getattr(self.model, "output_names", None)
-        names = next((given for given in sources if given is not None), self.context.outputs)
-        if names is not None and len(names) != len(prediction):
-            raise ValueError(f"Got {len(names)} output names for {len(prediction)} outputs.")
-        if options.outputs is not None:
-            self.outputs = choose_outputs(options.outputs, prediction, names)
-            names = [f"output {k}" if names is None else names[k] for k in np.ravel(self.outputs)]
-            self.link = replace(options.link)  # forgets a clip in the other outputs
-        if names is not None:
-            self.context = replace(self.context, outputs=tuple(map(str, names)))
+    def _choose_outputs(self, outputs: Any) -> None:
+        names = self.context.outputs
+        self.outputs = choose_outputs(outputs, self.repeat(True, 1)[0], names)
+        chosen = (f"output {k}" if names is None else names[k] for k in np.ravel(self.outputs))
+        self.context = replace(self.context, outputs=tuple(chosen))
+        self.link = replace(self.link, clipped=False)  # a clip in another output is no concern
 
 
 def _join(parts: Sequence[Any]) -> Any:

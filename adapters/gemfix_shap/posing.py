@@ -1,7 +1,7 @@
 """Pose one game per example for a masker that has to be called."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,8 +15,7 @@ from gemfix_shap.masking import MaskerGame
 from gemfix_shap.options import Options
 from gemfix_shap.text import TextGame
 
-# Keyed by method, so that a subclass that masks in its own way is simply called.
-_KINDS = {maskers.Text.__call__: TextGame, maskers.Image.__call__: ImageGame}
+_KINDS = {maskers.Text: TextGame, maskers.Image: ImageGame, object: MaskerGame}
 
 
 def masker_games(masker: Any, model: Any, inputs: Any, options: Options) -> list[MaskerGame]:
@@ -43,23 +42,21 @@ def _pose(masker: Any, model: Any, args: tuple[Any, ...], options: Options) -> M
     # generate that target again for each coalition.
     if isinstance(masker, maskers.OutputComposite):
         target = masker.model(args[0]) if len(args) == 1 else np.array(args[1:])
-        masker, model, args = masker.masker, _WithTarget(model, target), args[:1]
+        masker, model, args = masker.masker, _WithTarget(model, target, args[0]), args[:1]
     elif isinstance(masker, maskers.FixedComposite) and len(args) == 1:
-        masker, model = masker.masker, _WithTarget(model, np.array(args))
-    return _KINDS.get(type(masker).__call__, MaskerGame)(masker, model, args, options)
+        masker, model = masker.masker, _WithTarget(model, np.array(args), args[0])
+    kind = next(game for known, game in _KINDS.items() if isinstance(masker, known))
+    return kind(masker, model, args, options)
 
 
-@dataclass
 class _WithTarget:
-    model: Any
-    target: Any
+    def __init__(self, model: Any, target: Any, example: Any) -> None:
+        self.model, self.target = model, target
+        self(np.array([example]))  # a language model names its outputs after its last target
+        self.output_names = getattr(model, "output_names", None)
 
     def __call__(self, inputs: Any) -> Any:
         return self.model(inputs, np.repeat(self.target, len(inputs), axis=0))
-
-    @property
-    def output_names(self) -> Any:
-        return getattr(self.model, "output_names", None)
 
 
 def _measure_noise(games: Sequence[MaskerGame], options: Options) -> None:

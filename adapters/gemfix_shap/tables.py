@@ -41,6 +41,7 @@ def table_games(masker: Any, model: Any, rows: Any, options: Options) -> Sequenc
                 _masker_data(masker, rows) if callable(masker) else masker,
                 groups=options.groups,
                 column_names=options.feature_names,
+                output_names=options.output_names,
                 link=options.link,
                 outputs=outputs,
                 sample=not callable(masker),

@@ -1,7 +1,7 @@
 """shap's Text masker as a game whose players are tokens."""
 
 import copy
-import string
+import unicodedata
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -31,8 +31,8 @@ class TextGame(MaskerGame):
         model = _with_every_label(model, options.batch_size or TEXTS_PER_CALL)
         super().__init__(masker, model, args, options)
 
-    def shown(self) -> Sequence[Any]:
-        return (np.array(self.tokens, str),)
+    def shown(self) -> list[np.ndarray]:
+        return [np.array(self.tokens, str)]
 
     def _mask(self, masks: Masks) -> tuple[Sequence[Any], Indices]:
         if not self.tokens:
@@ -43,9 +43,7 @@ class TextGame(MaskerGame):
         return [(len(self.tokens),)]
 
     def _assign_players(self, options: Options) -> tuple[Indices, Sequence[Any]]:
-        words = [token.strip(string.whitespace + string.punctuation) for token in self.tokens]
-        names = [word or token.strip() for word, token in zip(words, self.tokens, strict=True)]
-        return np.arange(len(names)), names
+        return np.arange(len(self.tokens)), [_word_in(token) for token in self.tokens]
 
     def _varying(self) -> Masks:
         return super()._varying() if self.tokens else np.zeros(0, bool)
@@ -65,6 +63,13 @@ class _WholeTextTokenizer(SimpleTokenizer):
         if offsets := tokens["offset_mapping"]:
             offsets[-1] = (offsets[-1][0], len(text))
         return tokens
+
+
+def _word_in(token: str) -> str:
+    """A token without the space and punctuation around it, unless it is nothing else."""
+    token = token.strip()
+    around = "".join(char for char in token if unicodedata.category(char)[0] in "PZC")
+    return token.strip(around) or token
 
 
 def _with_every_label(model: Any, batch_size: int) -> Any:

@@ -217,6 +217,8 @@ def test_bad_settings_are_named(masker):
         shap.Explainer(model, algorithm="gemfix")
     with pytest.raises(TypeError, match="link"):
         shap.Explainer(model, masker, link="logit", algorithm="gemfix")
+    with pytest.raises(TypeError, match="segments= for an image"):
+        shap.Explainer(model, masker, segments=4, algorithm="gemfix")
     with pytest.raises(ValueError, match="2 output names"):
         shap.Explainer(model, masker, algorithm="gemfix", output_names=NAMES[:2])(ROWS)
     with pytest.raises(ValueError, match="3 feature names"):

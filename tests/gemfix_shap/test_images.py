@@ -68,6 +68,16 @@ def test_patches_cover_both_axes_when_channels_come_first():
     assert_allclose(e.values, 1, atol=1e-6)
 
 
+def test_a_subclass_masks_in_its_own_way_by_region():
+    class Halving(shap.maskers.Image):
+        def __call__(self, mask, image):
+            return (np.where(mask.reshape(image.shape), image, image / 2)[None],)
+
+    masker = Halving(0, IMAGES.shape[1:])
+    e = shap.Explainer(model, masker, algorithm="gemfix", segments=4)(IMAGES[0], outputs=1)
+    assert_allclose(e.result.values, [0, model(IMAGES)[0, 1] / 2, 0, 0], atol=1e-9)
+
+
 def test_patches_are_never_empty():
     for height, width, count in np.random.default_rng(0).integers(1, 70, (50, 3)):
         sizes = np.bincount(patches((height, width), count).ravel())

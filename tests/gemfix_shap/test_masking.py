@@ -85,6 +85,20 @@ def test_a_model_with_two_inputs_gives_two_explanations():
     assert dict(first[0].result.interactions) == pytest.approx({(0, 1): 6, (0, 2): 10})
 
 
+def test_the_model_gets_no_more_rows_than_the_budget_and_the_reported_set_up():
+    sizes = []
+
+    def counted(x):
+        sizes.append(len(x))
+        return np.tanh(x.sum(1))
+
+    explainer = shap.Explainer(counted, zero_out, algorithm="gemfix")
+    result = explainer(np.ones(12), max_evals=40, batch_size=7).result
+    assert max(sizes) == 7
+    assert sum(sizes) == result.evaluations + result.context.setup_rows
+    assert result.evaluations <= 40
+
+
 def test_a_random_masker_is_never_called_exact():
     rng = np.random.default_rng(0)
     with pytest.warns(UserWarning, match="different outputs"):
