@@ -41,8 +41,8 @@ def assemble(
     # A table's rows all explain the same outputs.
     alike = [results[0]] if isinstance(games, TableGames) else results
 
-    explanations = []
-    for layout in lay_out(games, inputs):
+    explanations, layouts = [], lay_out(games, inputs)
+    for layout in layouts:
         arrays = {
             name: layout.arrange(_without_last_axis(given) if lone else given)
             for name, given in numbers.items()
@@ -53,7 +53,7 @@ def assemble(
             arrays["lower_bounds"] = arrays["values"] - margin
             arrays["upper_bounds"] = arrays["values"] + margin
         fields = _fields(layout, arrays, base_values, alike)
-        explanations.append(InteractionExplanation.build(results, fields))
+        explanations.append(InteractionExplanation.build(results, fields, whole=len(layouts) == 1))
     return explanations
 
 

@@ -1,21 +1,18 @@
 """The explainer that ``shap.Explainer(..., algorithm="gemfix")`` becomes."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO, Literal
 
-import numpy as np
-import pandas as pd
 import shap
-from scipy import sparse
 from shap._serializable import Deserializer, Serializer
 
 from gemfix_plugins import registry
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.games.groups import Groups
-from gemfix_plugins.games.rows import as_rows
 from gemfix_shap.assembly import assemble
+from gemfix_shap.inputs import as_batch
 from gemfix_shap.options import Options, as_link
 from gemfix_shap.tables import is_table
 
@@ -47,6 +44,7 @@ class Explainer(shap.Explainer):
 
     Examples
     --------
+    >>> import numpy as np
     >>> explainer = Explainer(lambda x: x[:, 0] * x[:, 1], np.zeros((1, 2)))
     >>> explainer(np.array([2.0, 3.0])).interactions
     {(0, 1): 6}
@@ -111,7 +109,7 @@ class Explainer(shap.Explainer):
         """
         started = time.perf_counter()
         backend = self.backend.using(budget=_unless_auto(max_evals), confirm=confirm)
-        batch, single = _as_batch(self.masker, inputs)
+        batch, single = as_batch(self.masker, inputs)
         options = replace(
             self._options,
             outputs=outputs,
@@ -134,7 +132,7 @@ class Explainer(shap.Explainer):
         """The values alone, as shap's older explainers give them. Sets ``expected_value``."""
         options.setdefault("max_evals", nsamples)
         explanation = self(X, **options)
-        single = _as_batch(self.masker, X)[1]
+        single = as_batch(self.masker, X)[1]
         self.expected_value = explanation.base_values if single else explanation.base_values[0]
         return explanation.values
 
@@ -171,31 +169,3 @@ class Explainer(shap.Explainer):
 
 def _unless_auto(setting: Any) -> Any:
     return None if setting == "auto" else setting
-
-
-def _as_batch(masker: Any, inputs: Any) -> tuple[Any, bool]:
-    """The inputs with an axis for examples, and whether it had to be added."""
-    if is_table(masker):
-        rows = as_rows(inputs)
-        row_shape = as_rows(masker.data if callable(masker) else masker).row_shape
-        if isinstance(inputs, list | tuple) and not inputs:
-            raise ValueError("There is nothing to explain: the input is empty.")
-        shape = inputs.shape if hasattr(inputs, "shape") else np.shape(np.array(inputs, object))
-        single = len(shape) == len(row_shape)
-        batch = rows.data[None] if single and len(shape) > 1 else rows.data
-    else:
-        inputs = inputs["text"] if isinstance(inputs, Mapping) else inputs
-        single = isinstance(inputs, str) or _is_one_array(masker, inputs)
-        batch = [inputs] if single else inputs
-        if single and isinstance(inputs, pd.Series):
-            batch = as_rows(inputs).data
-    if not (batch.shape[0] if sparse.issparse(batch) else len(batch)):
-        raise ValueError("There is nothing to explain: the input is empty.")
-    return batch, single
-
-
-def _is_one_array(masker: Any, inputs: Any) -> bool:
-    if isinstance(masker, shap.maskers.Image):
-        return np.shape(inputs) == tuple(masker.input_shape)
-    first = None if isinstance(inputs, pd.DataFrame) else next(iter(inputs), None)
-    return isinstance(first, int | float | np.number)

@@ -31,20 +31,24 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     """
 
     _results: Results | None = None
-    _all_cells: np.ndarray
+    _all_cells: np.ndarray | None = None
 
     @classmethod
-    def build(cls, results: Results, fields: Mapping[str, tuple[Any, list[int]]]) -> Self:
+    def build(
+        cls, results: Results, fields: Mapping[str, tuple[Any, list[int]]], *, whole: bool
+    ) -> Self:
         """An explanation from arrays with the axes that each follows.
 
         shap guesses axes from lengths, which fails when two are equal, and reads every cell.
+        `whole` says that the arrays cover every player, not one of several arguments.
         """
         explanation = cls(np.zeros(1))
         for name, (array, axes) in fields.items():
             tracked = Obj(None, [] if array is None else axes)
             tracked.o, tracked.max_dim = array, len(axes)
             setattr(explanation._s, name, tracked)
-        explanation._results, explanation._all_cells = results, fields["player_index"][0]
+        explanation._results = results
+        explanation._all_cells = fields["player_index"][0] if whole else None
         explanation._find_output_axis()
         return copy.copy(explanation)
 
@@ -166,9 +170,10 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         return self.result
 
     def _features(self) -> set[Name] | None:
-        """The features that are left, or ``None`` if none was sliced away."""
+        """The features that are left, or ``None`` if all are, which spares reading each result."""
+        every = self._all_cells
         left = zip(self._by_row("row_index"), self._by_row("player_index"), strict=True)
-        if all(np.size(cells) == self._all_cells[row].size for row, cells in left):
+        if every is not None and all(np.size(cells) == every[row].size for row, cells in left):
             return None
         rows = self._rows_with("player_index")
         return {result.names[player] for result, cells in rows for player in np.unique(cells)}

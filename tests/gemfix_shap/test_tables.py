@@ -88,6 +88,7 @@ def test_columns_match_by_name(wrap):
     e = explain(lambda x: 2 * x.a, pd.DataFrame({"b": [1], "a": [5]}), background)
     assert_allclose([e[0, "a"].values, e[0, "b"].values], [10, 0], atol=1e-9)
     assert e[0, "a"].data == 5
+    assert_allclose(explain(lambda x: 2 * x.a, {"b": 1, "a": 5}, background).values, e.values[0])
     with pytest.raises(ValueError, match=r"lack.*'b'"):
         explain(total, pd.DataFrame({"a": [5]}), background)
     with pytest.raises(ValueError, match=r"extra.*'c'"):

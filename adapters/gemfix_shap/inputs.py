@@ -1,0 +1,41 @@
+"""Tell one example from many."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from shap import maskers
+
+from gemfix_plugins.games.rows import as_rows
+from gemfix_shap.tables import is_table
+
+
+def as_batch(masker: Any, inputs: Any) -> tuple[Any, bool]:
+    """The inputs with an axis for examples, and whether it had to be added."""
+    if isinstance(inputs, str):
+        return [inputs], True
+    if not (inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)):
+        raise ValueError("There is nothing to explain: the input is empty.")
+    if is_table(masker):
+        return _table_batch(masker.data if callable(masker) else masker, inputs)
+    if isinstance(inputs, Mapping):  # a batch from a Hugging Face data set
+        return as_batch(masker, inputs["text"])
+    if not _is_one_array(masker, inputs):
+        return inputs, False
+    return as_rows(inputs).data if isinstance(inputs, pd.Series) else np.asarray(inputs)[None], True
+
+
+def _table_batch(background: Any, inputs: Any) -> tuple[Any, bool]:
+    if isinstance(inputs, Mapping):
+        inputs = pd.DataFrame(inputs) if any(map(np.ndim, inputs.values())) else pd.Series(inputs)
+    n_axes, rows = np.ndim(inputs), as_rows(inputs).data
+    single = n_axes == len(as_rows(background).row_shape)
+    return rows[None] if single and n_axes > 1 else rows, single
+
+
+def _is_one_array(masker: Any, inputs: Any) -> bool:
+    if isinstance(masker, maskers.Image):
+        return np.shape(inputs) == tuple(masker.input_shape)
+    first = None if isinstance(inputs, pd.DataFrame) else next(iter(inputs))
+    return isinstance(first, int | float | np.number)
