@@ -29,6 +29,8 @@ def unit_of(cells: pd.Series) -> Unit | None:
 
 def as_numbers(cells: pd.Series, unit: Unit) -> Floats:
     """Floats with NaN for missing cells. Dates and durations are in seconds."""
+    if unit == "number" and cells.dtype.kind in "iuf":
+        return cells.array.to_numpy(float, na_value=np.nan)
     if cells.isna().all():
         return np.full(len(cells), np.nan)
     try:

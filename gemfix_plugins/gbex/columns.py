@@ -101,7 +101,9 @@ class Levels:
 
     @property
     def slot_codes(self) -> Floats:
-        return np.r_[np.arange(len(self.common) + bool(self.rare)), [np.nan] * self.has_missing]
+        return np.r_[
+            np.arange(self.size - 1 - self.has_missing), [np.nan] * self.has_missing, self.size - 1
+        ]
 
     @cached_property
     def _slots(self) -> dict[str, int]:

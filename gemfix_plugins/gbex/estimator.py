@@ -10,6 +10,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -19,16 +20,17 @@ from gemfix_plugins.backend import Backend
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.rows import as_rows
 from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.gbex import summaries
 from gemfix_plugins.gbex.explanations import explain_rows
 from gemfix_plugins.gbex.fitted import Fitted
 from gemfix_plugins.gbex.holdout import r_squared, warn_if_low
 from gemfix_plugins.gbex.masks import Quadratic, fit_sparse, solve_masks
-from gemfix_plugins.gbex.odds import to_log_odds
+from gemfix_plugins.gbex.odds import on_scale
 from gemfix_plugins.gbex.settings import Settings
 from gemfix_plugins.gbex.tables import can_fit_on, solve_table
 from gemfix_plugins.gbex.tasks import Oracle, is_model, logged_outputs, pose
 from gemfix_plugins.gbex.training import train
-from gemfix_plugins.results import Result, Results, Term, archive
+from gemfix_plugins.results import Name, Result, Results, Term, archive
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -37,36 +39,37 @@ if TYPE_CHECKING:
 class GBEx(RegressorMixin, BaseEstimator, Backend):
     """A surrogate of a whole model: an effect for each feature, and for the pairs that matter.
 
-    Parameters
-    ----------
-    method
-        ``"smooth"`` chooses its own knots, pairs and penalties. ``"paper"`` is the published
-        method: k-means clusters, every pair, and plain least squares.
-    solution
-        For the paper's method: ``"joint"``, equation (7), or ``"two-stage"``, (3) and then (4).
-    n_clusters
-        How many ranges of a numeric feature are shown. Only the paper's method fits no finer.
-    link
-        The scale that `fit` works on: ``"logit"``, ``"identity"``, or ``"auto"`` for log-odds
-        when the model returns class probabilities. As a back end, GBEx uses the host's link.
-    max_rows
-        The most rows to fit on. Of a longer table, all still count as the background.
-    extra_rows
-        How many new rows near the data to ask a model about; ``None`` chooses.
-    budget
-        The most coalitions to evaluate on a game that has no table.
-    seed
-        The only source of randomness.
-    progress
-        Whether a slow `fit` shows a progress bar.
+        Parameters
+        ----------
+        method
+            ``"smooth"`` chooses its own knots, pairs and penalties. ``"paper"`` is the published
+            method: k-means clusters, every pair, and plain least squares.
+        solution
+            For the paper's method: ``"joint"``, equation (7), or ``"two-stage"``, (3) and then (4).
+        n_clusters
+            How many ranges of a numeric feature are shown. Only the paper's method fits no finer.
+        link
+            The scale that `fit` works on: ``"logit"``, ``"identity"``, or ``"auto"`` for log-odds
+            when the model returns class probabilities. As a back end, GBEx uses the host's link.
+        max_rows
+            The most rows to fit on. Of a longer table, all still count as the background.
+        extra_rows
+            How many new rows near the data to ask a model about; ``None`` chooses.
+        budget
+            The most coalitions to evaluate on a game that has no table.
+        seed
+            The only source of randomness.
+        progress
+            Whether a slow `fit` shows a progress bar.
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> X = np.random.default_rng(0).normal(size=(500, 4))
-    >>> g = GBEx().fit(X, lambda X: X[:, 0] + X[:, 1] * X[:, 3])
-    >>> list(g.graph.edges), round(g.fidelity, 2)
-    ([(1, 3)], 1.0)
+        Examples
+        --------
+        >>> import numpy as np
+    import pandas as pd
+        >>> X = np.random.default_rng(0).normal(size=(500, 4))
+        >>> g = GBEx().fit(X, lambda X: X[:, 0] + X[:, 1] * X[:, 3])
+        >>> list(g.graph.edges), round(g.fidelity, 2)
+        ([(1, 3)], 1.0)
     """
 
     def __init__(
@@ -136,9 +139,17 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             signed=False,
             algorithm="gbex",
             base_value=output.surrogate.base,
-            fidelity=output.fidelity,
+            fidelity=fitted.fidelity[0],
             rows=fitted.n_rows,
         )
+
+    def support(self, feature: Name) -> pd.DataFrame:
+        """For each range or category of a feature: its mean ``effect`` and ``share`` of the rows."""
+        return summaries.support(self._fitted.single(), feature)
+
+    def pair_table(self, first: Name, second: Name) -> pd.DataFrame:
+        """The mean effect of an edge for each pair of ranges; zero if the graph lacks that edge."""
+        return summaries.pair_table(self._fitted.single(), first, second)
 
     def output(self, which: int | str) -> Self:
         """The surrogate of one output, by position or name."""
@@ -166,12 +177,10 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             actual = self._like_outputs(logged_outputs(predictions, len(rows)))
         elif self._oracle is not None and len(rows):
             actual = self._like_outputs(self._oracle(rows))
-        if actual is not None and fitted.margin is not None:
-            actual = to_log_odds(actual, fitted.margin)
         return explain_rows(
             fitted,
             codes,
-            actual,
+            None if actual is None else on_scale(actual, fitted.margin),
             players=np.arange(len(codes)),
             names=fitted.schema.names,
             base=np.array([output.surrogate.base for output in fitted.outputs]),

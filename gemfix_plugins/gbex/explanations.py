@@ -18,14 +18,14 @@ _ROUNDING = 1e-10
 
 def graph_of(surrogate: Surrogate, positions: Floats, players: Indices) -> tuple[Floats, KnownFit]:
     """One row's node effects and game. An edge within a player joins that player's node."""
-    row = positions[:, None]
-    nodes = np.bincount(players, np.concatenate(list(surrogate.node_effects(row))))
+    by_column, by_pair = (effects.ravel() for effects in next(surrogate.effects(positions)))
+    nodes = np.bincount(players, by_column)
     edges: dict[tuple[int, ...], float] = defaultdict(float)
-    for pair, effect in zip(players[surrogate.pairs], surrogate.edge_effects(row), strict=True):
+    for pair, effect in zip(players[surrogate.pairs].tolist(), by_pair.tolist(), strict=True):
         if pair[0] == pair[1]:
-            nodes[pair[0]] += effect.item()
+            nodes[pair[0]] += effect
         else:
-            edges[tuple(sorted(pair.tolist()))] += effect.item()
+            edges[tuple(sorted(pair))] += effect
     return nodes, known_fit(nodes, edges.items())
 
 
@@ -66,7 +66,7 @@ class _LazyResults(Sequence[Result]):
 
     def __getitem__(self, row: Any) -> Any:
         schema, codes = self.fitted.schema, self.codes[:, [row]]
-        positions = schema.locate(codes)[:, 0]
+        positions = schema.locate(codes)
         graphs = [graph_of(out.surrogate, positions, self.players) for out in self.fitted.outputs]
         _, firsts, counts = np.unique(self.players, return_index=True, return_counts=True)
         labels = [

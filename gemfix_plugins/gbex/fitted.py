@@ -61,7 +61,6 @@ class Output:
     """One output's anchored surrogate, with the mean absolute effect of each node and edge."""
 
     surrogate: Surrogate
-    fidelity: float
     node_strengths: Floats
     edge_strengths: Floats
 
@@ -82,16 +81,13 @@ class Fitted:
 
     schema: Schema
     outputs: list[Output]
+    fidelity: Floats
     has_output_axis: bool
     n_rows: int
     masses: list[Floats]
     context: Context
     margin: float | None
     exclusive: bool
-
-    @property
-    def fidelity(self) -> Floats:
-        return np.array([output.fidelity for output in self.outputs])
 
     def shaped(self, numbers: Floats) -> Any:
         """`numbers`, less their last axis if the model returns one number per row."""
@@ -119,6 +115,7 @@ class Fitted:
         return replace(
             self,
             outputs=[self.outputs[position]],
+            fidelity=self.fidelity[[position]],
             has_output_axis=False,
             exclusive=False,
             context=replace(self.context, outputs=(self._output_names[position],)),

@@ -5,29 +5,35 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 
 HELD_OUT_SHARE = 0.2
 LOW_FIDELITY = 0.8
-_FEW_DISTINCT_ROWS = 64
 _ROUNDING = 1e-12
+_MIXER = np.uint64(1_000_003)
 
 
 class LowFidelityWarning(UserWarning):
     """The surrogate leaves much of the model unexplained."""
 
 
-def hold_out(positions: Floats, rng: np.random.Generator) -> Masks:
-    """Choose about a fifth of the rows. Copies of a row stay together, so that none leaks.
+def group_copies(codes: Floats) -> Indices:
+    """A number for each row, which its copies share.
 
-    A table that only repeats a few rows lists all the cases there are, and is split row by row.
+    A row that fills a twentieth of the table is sure to come again, so its copies stand alone.
     """
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(positions.T, copy=False), index=False)
-    groups, distinct = pd.factorize(hashes)
-    if len(distinct) <= min(_FEW_DISTINCT_ROWS, len(groups) // 2):
-        groups = np.arange(len(groups))
+    hashes = np.zeros(codes.shape[1], np.uint64)
+    for column in codes:
+        hashes = hashes * _MIXER + pd.util.hash_array(column, categorize=False)
+    groups = pd.factorize(hashes)[0]
+    is_common = np.bincount(groups)[groups] >= max(len(groups) / 20, 4)
+    return pd.factorize(np.where(is_common, -1 - np.arange(len(groups)), groups))[0]
+
+
+def hold_out(groups: Indices, rng: np.random.Generator) -> Masks:
+    """Choose about a fifth of the rows. A group stays together, so that no row leaks."""
     count = groups.max() + 1
-    return (rng.permutation(count) < round(HELD_OUT_SHARE * count))[groups]
+    return (rng.permutation(count) < HELD_OUT_SHARE * count)[groups]
 
 
 def r_squared(actual: Floats, predicted: Floats) -> Floats:

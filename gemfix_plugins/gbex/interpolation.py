@@ -1,5 +1,6 @@
 """Linear interpolation between slots, and its transpose."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -19,8 +20,13 @@ class Spots(NamedTuple):
         return cls(slots, positions - slots)
 
     def look_up(self, values: Floats) -> Floats:
-        before = values.take(self.slots)
-        return before + self.shares * (values.take(self.slots + 1, mode="clip") - before)
+        """Interpolate along the last axis of `values`."""
+        before = values.take(self.slots, -1, mode="clip")
+        found = values.take(self.slots + 1, -1, mode="clip")
+        found -= before
+        found *= self.shares
+        found += before
+        return found
 
     def spread(self, size: int, weights: Floats | float = 1.0) -> Floats:
         """The total of `weights` that falls on each slot."""
@@ -30,9 +36,19 @@ class Spots(NamedTuple):
         return totals
 
 
-def look_up_pair(table: Floats, rows: Spots, columns: Spots) -> Floats:
-    """Bilinear interpolation in a table."""
-    upper = rows.slots * table.shape[1] + columns.slots
-    lower = np.minimum(upper + table.shape[1], table.size - 1)
-    near, far = (Spots(start, columns.shares).look_up(table) for start in (upper, lower))
-    return near + rows.shares * (far - near)
+class Shelf:
+    """Vectors or tables laid end to end, to be read all at once with one row of spots for each."""
+
+    def __init__(self, arrays: Sequence[Floats]) -> None:
+        self._values = np.concatenate([*(array.ravel() for array in arrays), [0.0]])
+        self._starts = np.cumsum([0, *(array.size for array in arrays)])[:-1, None]
+        self._widths = np.array([array.shape[-1] for array in arrays], np.intp)[:, None]
+
+    def linear(self, spots: Spots) -> Floats:
+        return Spots(spots.slots + self._starts, spots.shares).look_up(self._values)
+
+    def bilinear(self, rows: Spots, columns: Spots) -> Floats:
+        upper = rows.slots * self._widths + self._starts + columns.slots
+        near = Spots(upper, columns.shares).look_up(self._values)
+        far = Spots(upper + self._widths, columns.shares).look_up(self._values)
+        return near + rows.shares * (far - near)

@@ -12,7 +12,7 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import all_coalitions, draw_pairs, pair_keys, row_keys
 from gemfix_plugins.gbex.explanations import known_fit, share_residual
-from gemfix_plugins.gbex.holdout import HELD_OUT_SHARE, r_squared
+from gemfix_plugins.gbex.holdout import hold_out, r_squared
 from gemfix_plugins.gbex.paper import fit_paper
 from gemfix_plugins.results import Result
 from gemfix_plugins.threads import one_blas_thread
@@ -93,6 +93,8 @@ def _design(game: Game, budget: int, rng: np.random.Generator) -> Masks:
         return np.zeros((1, 0), bool)
     if 2**count <= budget:
         inner = all_coalitions(count)
+    elif (proposed := game.propose(budget - 2, rng)) is not None:
+        inner = proposed[:, game.active]
     else:
         half = draw_pairs(count, budget // 2 - 1, rng)
         inner = np.vstack([half, ~half])
@@ -106,9 +108,8 @@ def _fidelity(
     """R² over the whole game if it is all known, else of a second fit on coalitions it lacks."""
     held = np.ones(len(coalitions), bool)
     if len(coalitions) < 2 ** coalitions.shape[1]:
-        keys, groups = np.unique(pair_keys(coalitions), return_inverse=True)
-        chosen = np.random.default_rng(seed).permutation(len(keys)) < HELD_OUT_SHARE * len(keys)
-        held = chosen[groups] & (groups != groups[0])
+        groups = np.unique(pair_keys(coalitions), return_inverse=True)[1]
+        held = hold_out(groups, np.random.default_rng(seed)) & (groups != groups[0])
         surrogate = fit(coalitions[~held], values[~held])
     return r_squared(values[held, None], surrogate(coalitions[held])[:, None]).item()
 

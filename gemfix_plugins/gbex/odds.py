@@ -24,9 +24,11 @@ def certainty_margin(probabilities: Floats) -> float:
     return float(min(doubts[doubts > 0].min(initial=1) / 2, _MAX_MARGIN))
 
 
-def to_log_odds(probabilities: Floats, margin: float) -> Floats:
-    softened = np.where(probabilities == 0, margin, probabilities)
-    return Link.logit()(np.where(probabilities == 1, 1 - margin, softened))
+def on_scale(outputs: Floats, margin: float | None) -> Floats:
+    """Log-odds if there is a `margin`, else the outputs as they are."""
+    if margin is None:
+        return outputs
+    return Link.logit()(np.select([outputs == 0, outputs == 1], [margin, 1 - margin], outputs))
 
 
 def to_probabilities(log_odds: Floats, *, exclusive: bool) -> Floats:

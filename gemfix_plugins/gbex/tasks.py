@@ -95,14 +95,14 @@ def pose(rows: Rows, target: Any, link: str) -> tuple[Task, Oracle | None]:
         context = Context(outputs=tuple(map(str, target.columns)) if named else None)
         outputs = logged_outputs(target, len(rows))
     else:
-        context, outputs = oracle.table.context, oracle(rows)
+        context, outputs = oracle.table.context, oracle.table.predict(rows)
     shares = context.scale == "probability" or are_class_probabilities(outputs)
     task = Task(
         rows,
         distinct_names(rows.column_names or range(rows.n_columns)),
         outputs,
         replace(context, background=f"the mean over {len(rows):,} rows"),
-        oracle,
+        oracle and oracle.table.predict,
         log_odds=link == "logit" or (link == "auto" and shares),
         players=np.arange(rows.n_columns),
         far_share=0.0,

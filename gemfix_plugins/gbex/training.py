@@ -1,6 +1,7 @@
-"""From a table and a model's outputs to a `Fitted`."""
+"""From a task to a `Fitted`: fit, measure on held-out rows, then take those rows in as well."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,47 +9,88 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gbex import odds
 from gemfix_plugins.gbex.columns import learn_column
 from gemfix_plugins.gbex.fitted import Fitted, Output, Schema
-from gemfix_plugins.gbex.holdout import hold_out, r_squared
-from gemfix_plugins.gbex.paper import fit_paper, require_room
+from gemfix_plugins.gbex.holdout import r_squared
+from gemfix_plugins.gbex.lessons import Lessons, gather
+from gemfix_plugins.gbex.neighbours import looks_additive
+from gemfix_plugins.gbex.paper import fit_paper
 from gemfix_plugins.gbex.settings import Settings
-from gemfix_plugins.gbex.surrogate import Surrogate, chunks, slot_masses
+from gemfix_plugins.gbex.smooth import MAX_SOLVES, SmoothFit
+from gemfix_plugins.gbex.surrogate import Surrogate, slot_masses
 from gemfix_plugins.gbex.tasks import Task
+from gemfix_plugins.progress import progress_bar
+from gemfix_plugins.threads import one_blas_thread
 
 
 def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
-    rng = np.random.default_rng(settings.seed)
-    columns = [
-        learn_column(cells, settings.n_clusters, clustered=True, seed=settings.seed)
-        for _, cells in task.rows.to_frame().items()
-    ]
-    schema = Schema(task.names, False, columns)
-    positions, sizes = schema.locate(schema.read(task.rows)), [c.size for c in columns]
     outputs = task.outputs.reshape(len(task.rows), -1)
     margin = odds.certainty_margin(outputs) if task.log_odds else None
-    targets = outputs if margin is None else odds.to_log_odds(outputs, margin)
-    require_room(min(len(outputs), settings.max_rows), sizes)
-    held = hold_out(positions, rng)
-    fits = []
-    for target in targets.T:
-        s = fit_paper(positions[:, ~held], target[~held], sizes, "two-stage").anchored(positions)
-        fidelity = r_squared(target[held, None], s.predict(positions[:, held])[:, None]).item()
-        fits.append(Output(s, fidelity, *_strengths(s, positions)))
-    context = replace(task.context, scale="log-odds") if task.log_odds else task.context
+    # Of two classes, the first is the mirror of the second.
+    is_mirror = outputs.shape[1] == 2 and np.allclose(outputs.sum(1), 1, rtol=0, atol=1e-6)
+    distinct = range(is_mirror, outputs.shape[1])
+    with progress_bar(None, 1 + MAX_SOLVES * len(distinct), "GBEx", show=progress) as bar:
+        schema = _learn_schema(task, settings)
+        codes = schema.read(task.rows)
+        positions = schema.locate(codes)
+        masses = slot_masses(positions, [column.size for column in schema.columns])
+        lessons = gather(task, schema, codes, masses, settings)
+        bar.update()
+        trainer, trials, fits = _Trainer(lessons, schema, masses, settings, margin), [], []
+        for done, output in enumerate(distinct, start=1):
+            trial, final = trainer.fit_twice(output, bar.update)
+            trials.append(trial.predict(lessons.positions[:, lessons.tested]))
+            base = float(odds.on_scale(outputs[:, output], margin).mean())
+            final = replace(final.anchored(positions), base=base)
+            fits.append(Output(final, *final.strengths(positions)))
+            bar.update(1 + MAX_SOLVES * done - bar.n)
+    if is_mirror:
+        total = 1.0 if margin is None else 0.0
+        trials.insert(0, total - trials[0])
+        fits.insert(0, replace(fits[0], surrogate=fits[0].surrogate.mirrored(total)))
+    predicted, exclusive = np.column_stack(trials), odds.are_class_probabilities(outputs)
+    if margin is not None:
+        predicted = odds.to_probabilities(predicted, exclusive=exclusive)
     return Fitted(
-        replace(schema, by_name=task.rows.column_names is not None),
+        schema,
         fits,
-        task.outputs.ndim == 2,
-        len(outputs),
-        slot_masses(positions, sizes),
-        context,
-        margin,
-        odds.are_class_probabilities(outputs),
+        fidelity=r_squared(lessons.outputs[lessons.tested], predicted),
+        has_output_axis=task.outputs.ndim == 2,
+        n_rows=len(outputs),
+        masses=masses,
+        context=replace(task.context, scale="log-odds") if task.log_odds else task.context,
+        margin=margin,
+        exclusive=exclusive,
     )
 
 
-def _strengths(surrogate: Surrogate, positions: Floats) -> list[Floats]:
-    return [
-        np.sum([[np.abs(e).sum() for e in effects(chunk)] for chunk in chunks(positions)], axis=0)
-        / positions.shape[1]
-        for effects in (surrogate.node_effects, surrogate.edge_effects)
+def _learn_schema(task: Task, settings: Settings) -> Schema:
+    columns = [
+        learn_column(cells, settings.n_clusters, clustered=settings.is_paper, seed=settings.seed)
+        for _, cells in task.rows.to_frame().items()
     ]
+    return Schema(task.names, task.rows.column_names is not None, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trainer:
+    lessons: Lessons
+    schema: Schema
+    masses: list[Floats]
+    settings: Settings
+    margin: float | None
+
+    @one_blas_thread()
+    def fit_twice(self, output: int, tick: Callable[[], object]) -> tuple[Surrogate, Surrogate]:
+        """The surrogate of the rows that are not held out, and that of all rows."""
+        lessons, columns = self.lessons, self.schema.columns
+        target = odds.on_scale(lessons.outputs[:, output], self.margin)
+        seen, every = (lessons.part(target, with_tested=given) for given in (False, True))
+        if self.settings.is_paper:
+            sizes = [column.size for column in columns]
+            final = fit_paper(*every[:2], sizes, self.settings.solution)
+            tick()
+            return fit_paper(*seen[:2], sizes, self.settings.solution), final
+        is_additive = lessons.crossed is not None and looks_additive(
+            odds.on_scale(lessons.crossed[:, output], self.margin)
+        )
+        fit = SmoothFit(columns, self.masses, tick)
+        return fit.fit(*seen, pairs=not is_additive), fit.extend(*every)

@@ -1,0 +1,165 @@
+"""The edges of the default fit: a weight for each product of two columns' shapes.
+
+With the shapes at each row as the columns of F, all edges together are ``diag(Fᵀ A F)``, and the
+gradient is ``F diag(residual) Fᵀ``. So a step over every pair at once is two matrix products.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.linalg.blas import strmm
+
+from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.gbex.bases import Basis
+from gemfix_plugins.gbex.solver import Noise
+
+_SWEEPS = 3
+
+
+class Products:
+    """Every product of two shapes that belong to different columns."""
+
+    def __init__(self, bases: Sequence[Basis]) -> None:
+        self.bases = bases
+        self.owners = np.repeat(np.arange(len(bases)), [len(basis.shares) for basis in bases])
+        self.firsts, self.seconds = np.nonzero(self.owners[:, None] < self.owners)
+        self._cells = self.firsts * len(self.owners) + self.seconds
+        self.pairs = self.owners[self.firsts] * len(bases) + self.owners[self.seconds]
+        shares = np.concatenate([basis.shares for basis in bases])
+        self.shares = shares[self.firsts] * shares[self.seconds]
+
+    def observe(self, positions: Floats) -> None:
+        self._shapes = np.vstack(list(map(Basis.at, self.bases, positions)))
+
+    def forward(self, coefficients: Floats) -> Floats:
+        weights = self.matrix(coefficients.astype(np.float32))
+        mixed = strmm(1, weights.T, self._shapes.T, side=1, lower=1).T
+        return np.einsum("ij,ij->j", mixed, self._shapes)
+
+    def backward(self, residual: Floats) -> Floats:
+        weighted = self._shapes * residual.astype(np.float32)
+        return (weighted @ self._shapes.T).take(self._cells).astype(float)
+
+    def squares(self, weights: Floats | float = 1.0) -> Floats:
+        """Each product's sum of squares over the rows, with the rows' squared `weights`."""
+        squared = self._shapes**2 * np.abs(weights, dtype=np.float32)
+        return (squared @ squared.T).take(self._cells).astype(float) + 1e-12
+
+    def matrix(self, by_product: Floats) -> Floats:
+        """Upper triangular, with a row and a column per shape."""
+        matrix = np.zeros((len(self.owners),) * 2, by_product.dtype)
+        matrix.ravel()[self._cells] = by_product
+        return matrix
+
+
+class Edges(Products):
+    """A `Block` of products.
+
+    A product's prior variance is its expected share times learned factors: one for all, one for
+    its fineness, and one for each of its columns, its pair and each of its shapes. Each factor
+    stays near one until the data speaks, so weak pairs borrow strength and idle pairs fade.
+    """
+
+    def __init__(self, bases: Sequence[Basis]) -> None:
+        super().__init__(bases)
+        self.coefficients = np.zeros(len(self.shares))
+        self.kept = np.ones(len(self.shares), bool)
+        self.freedom = 0.0
+        self._expected: Floats | None = None
+        # Each factor: the groups of a product, and how many observations it takes to move it.
+        groupings = [
+            ([np.zeros_like(self.pairs)], 1e-3),
+            ([(-np.log(self.shares) / 1.5).astype(np.intp)], 2.0),
+            ([self.owners[self.firsts], self.owners[self.seconds]], 2.0),
+            ([np.unique(self.pairs, return_inverse=True)[1]], 3.0),
+            ([self.firsts, self.seconds], 4.0),
+        ]
+        self._factors = [
+            (groups, inertia, np.ones(np.max(groups, initial=0) + 1))
+            for groups, inertia in groupings
+        ]
+
+    def observe(self, positions: Floats) -> None:
+        super().observe(positions)
+        self._information = self.squares()
+
+    def inherit(self, earlier: "Edges", masses: Sequence[Floats]) -> None:
+        """Start from the nearest thing to an earlier fit, which had other shapes."""
+        overlaps = block_diag(
+            *(
+                (new.by_slot * mass) @ old.by_slot.T
+                for new, old, mass in zip(self.bases, earlier.bases, masses, strict=True)
+            )
+        )
+        weights = overlaps @ earlier.matrix(earlier.coefficients) @ overlaps.T
+        self.coefficients = weights.take(self._cells)
+
+    def prepare(self, variance: float) -> None:
+        self._stiffness = variance / self._variances
+        self._step_sizes = self.kept / (self._information + self._stiffness)
+
+    def penalty(self, coefficients: Floats) -> Floats:
+        return self._stiffness * coefficients
+
+    def precondition(self, gradient: Floats) -> Floats:
+        return self._step_sizes * gradient
+
+    def learn(self, residual: Floats, noise: Noise) -> None:
+        """Judge each product by its unshrunk estimate, with the others held fixed."""
+        corrections = noise.inflation * self.backward(residual) / self._information
+        squared = (self.coefficients + corrections) ** 2
+        # A product that lives where the residual is large is measured less well.
+        local_noise = self.squares(residual / (residual.std() or 1)) / self._information
+        unevenness = np.maximum(local_noise, 1)
+        errors = noise.held_out * unevenness / self._information
+        if self._expected is None:
+            signal = max(self.coefficients @ self.coefficients, noise.held_out / 2)
+            self._expected = self.shares * signal / self.shares.sum()
+        self._expected = self._update_factors(self._expected, squared, errors)
+        # A product far beyond chance counts even if the factors do not expect it.
+        variances = np.maximum(self._expected, squared - 2.5 * np.log(len(errors) + 1) * errors)
+        self._variances = variances / unevenness
+        self.freedom = float(self.kept @ (variances / (variances + errors)))
+
+    def _update_factors(self, variances: Floats, squared: Floats, errors: Floats) -> Floats:
+        """MacKay's updates, one factor at a time. Returns the products' new variances."""
+        for groups, inertia, factors in self._factors * _SWEEPS:
+            totals = variances + errors
+            freedom = variances / totals
+            energy, used = (
+                sum(np.bincount(group, amounts, len(factors)) for group in groups)
+                for amounts in (freedom * squared / totals, freedom)
+            )
+            growth = ((energy + inertia / factors) / (used + inertia)) ** (1 / len(groups))
+            factors *= growth
+            for group in groups:
+                variances = variances * growth[group]
+        return variances
+
+    def prune(self, allowance: float, least: float) -> Floats:
+        """Drop pairs that explain under `least` each or `allowance` in all. Returns their sum."""
+        explained = np.bincount(self.pairs, self._information * self.coefficients**2)
+        order = np.argsort(explained, kind="stable")
+        explained[order[explained[order].cumsum() <= allowance]] = 0
+        self.kept &= explained[self.pairs] > least
+        dropped = self.forward(self.coefficients * ~self.kept)
+        self.coefficients *= self.kept
+        return dropped
+
+    def profiles(self) -> list[Floats]:
+        """For each column, curves over its slots that span what its edges do along it."""
+        weights = self.matrix(self.coefficients)
+        weights += weights.T
+        return [
+            np.linalg.qr(weights[:, self.owners == column], mode="r") @ basis.by_slot
+            for column, basis in enumerate(self.bases)
+        ]
+
+    def tables(self) -> tuple[Indices, list[Floats]]:
+        """The pairs of columns that are kept, and their effects on the grids."""
+        pairs = np.column_stack(np.divmod(np.unique(self.pairs[self.kept]), len(self.bases)))
+        weights, ends = self.matrix(self.coefficients), np.bincount(self.owners).cumsum()
+        spans = list(map(slice, np.r_[0, ends], ends))
+        shapes = [basis.shapes for basis in self.bases]
+        return pairs, [shapes[a].T @ weights[spans[a], spans[b]] @ shapes[b] for a, b in pairs]

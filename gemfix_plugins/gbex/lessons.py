@@ -1,0 +1,71 @@
+"""The labelled rows that a surrogate learns from: a sample of the table, and new rows near it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.gbex.fitted import Schema
+from gemfix_plugins.gbex.holdout import group_copies, hold_out
+from gemfix_plugins.gbex.neighbours import assemble, choose_sources, cross_pairs, embed
+from gemfix_plugins.gbex.settings import Settings
+from gemfix_plugins.gbex.tasks import Task
+
+MAX_CELLS = 8_000_000
+MIN_EXTRA_ROWS = 3000
+ENOUGH_ROWS = 16_000
+
+
+@dataclass(frozen=True, eq=False)
+class Lessons:
+    """Rows with the model's ``(rows, outputs)``.
+
+    Attributes
+    ----------
+    groups
+        A number for each row, which its copies share.
+    tested
+        The real rows that measure fidelity.
+    crossed
+        The outputs for `cross_pairs`, if the model could be asked.
+    """
+
+    positions: Floats
+    outputs: Floats
+    groups: Indices
+    tested: Masks
+    crossed: Floats | None = None
+
+    def part(self, target: Floats, *, with_tested: bool) -> tuple[Floats, Floats, float]:
+        """Positions, targets, and how often the average row occurs among them."""
+        rows = with_tested | ~np.isin(self.groups, self.groups[self.tested])
+        copies = rows.sum() / np.count_nonzero(np.bincount(self.groups[rows]))
+        return self.positions.compress(rows, axis=1), target[rows], copies
+
+
+def gather(
+    task: Task, schema: Schema, codes: Floats, masses: list[Floats], settings: Settings
+) -> Lessons:
+    rng, (width, n_rows) = np.random.default_rng(settings.seed), codes.shape
+    real = np.sort(rng.permutation(n_rows)[: min(settings.max_rows, MAX_CELLS // width)])
+    codes, outputs = codes[:, real], task.outputs.reshape(n_rows, -1)[real]
+    groups, positions = group_copies(codes), schema.locate(codes)
+    tested, count = hold_out(groups, rng), settings.extra_rows
+    if count is None:
+        wanted = min(2 * len(real), ENOUGH_ROWS - len(real))
+        count = max(wanted, MIN_EXTRA_ROWS, int(task.far_share * len(real)))
+    if task.ask is None or not count or settings.is_paper:
+        return Lessons(positions, outputs, groups, tested)
+
+    donors, n_players = np.flatnonzero(~tested), task.players.max() + 1
+    points = embed(positions[:, donors], schema.columns, masses, rng)
+    near = choose_sources(points, n_players, count, task.far_share, rng)
+    sources = donors[np.hstack([near, cross_pairs(len(donors), n_players, rng)])][task.players]
+    answers = task.ask(assemble(task.rows, real[sources]))
+    labels, crossed = np.split(answers.reshape(len(answers), -1), [count])
+
+    def with_new(cells: Floats) -> Floats:
+        return np.hstack([cells, np.take_along_axis(cells, sources[:, :count], axis=1)])
+
+    groups, tested = group_copies(with_new(codes)), np.r_[tested, np.zeros(count, bool)]
+    return Lessons(with_new(positions), np.vstack([outputs, labels]), groups, tested, crossed)

@@ -1,0 +1,89 @@
+"""New rows near the data, for a model to label. Their cells all come from real rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.games.rows import Rows
+from gemfix_plugins.gbex.columns import Column, Scale
+from gemfix_plugins.gbex.interpolation import Spots
+from gemfix_plugins.threads import one_blas_thread
+
+NEIGHBOURS = 50
+SWAP = 0.4
+STRAY = 0.04
+_MAX_CANDIDATES = 2000
+_BATCH = 1024
+_CROSSINGS = 128
+
+
+def embed(
+    positions: Floats, columns: Sequence[Column], masses: Sequence[Floats], rng: np.random.Generator
+) -> Floats:
+    """Points whose distances compare rows: ranks for scales, and random places for categories."""
+    axes = []
+    for row, column, mass in zip(positions, columns, masses, strict=True):
+        if isinstance(column, Scale):
+            places = np.cumsum(mass)[None] - mass / 2
+        else:
+            places = rng.normal(size=(3, column.size))
+        places = places - (places @ mass)[:, None]
+        axes.append(Spots.at(row).look_up(places / (np.sqrt((places**2 @ mass).sum()) or 1)))
+    return np.vstack(axes).T.astype(np.float32)
+
+
+def choose_sources(
+    points: Floats, n_players: int, count: int, far_share: float, rng: np.random.Generator
+) -> Indices:
+    """``(players, count)``: the row that each cell of each new row comes from.
+
+    A new row takes a share of its cells from its neighbours. A few cells come from anywhere,
+    which tells apart the effects of columns that move together. A `far_share` of the rows mix
+    two unrelated rows instead.
+    """
+    n_rows, shape = len(points), (n_players, count)
+    order = rng.permutation(n_rows)
+    turns = np.arange(count) % n_rows
+    near = _nearest(points, order[:count], rng.permutation(n_rows)[:_MAX_CANDIDATES])
+    donors = near[turns, rng.integers(near.shape[1], size=shape)]
+    donors = np.where(rng.random(count) < far_share, rng.integers(n_rows, size=count), donors)
+    sources = np.where(rng.random(shape) < SWAP, donors, order[turns])
+    return np.where(rng.random(shape) < STRAY, rng.integers(n_rows, size=shape), sources)
+
+
+def cross_pairs(n_rows: int, n_players: int, rng: np.random.Generator) -> Indices:
+    """Sources for four equal runs of rows: two parents, and the two children that split them."""
+    mothers, fathers = rng.integers(n_rows, size=(2, 1, _CROSSINGS)).repeat(n_players, axis=1)
+    splits = rng.random(mothers.shape) < 0.5
+    children = np.where(splits, mothers, fathers), np.where(splits, fathers, mothers)
+    return np.hstack([mothers, fathers, *children])
+
+
+def looks_additive(crossed: Floats) -> bool:
+    """Whether each pair of children from `cross_pairs` has the total of its parents."""
+    gaps = [1, 1, -1, -1] @ crossed.reshape(4, -1)
+    return bool(np.abs(gaps).max() <= 1e-4 * crossed.std())
+
+
+def assemble(rows: Rows, sources: Indices) -> Rows:
+    """The table whose cells come from the `sources` of each column, with the dtypes of `rows`."""
+    frame = rows.to_frame()
+    cells = {
+        at: pd.Series(column.array.take(sources[at]), dtype=column.dtype, copy=False)
+        for at, (_, column) in enumerate(frame.items())
+    }
+    return type(rows)(rows.from_frame(pd.DataFrame(cells).set_axis(frame.columns, axis=1)))
+
+
+@one_blas_thread()
+def _nearest(points: Floats, rows: Indices, candidates: Indices) -> Indices:
+    others, count = points[candidates], min(NEIGHBOURS, len(candidates))
+    lengths = (others**2).sum(1) / 2
+    batches = (points[rows[at : at + _BATCH]] for at in range(0, len(rows), _BATCH))
+    closest = [
+        np.argpartition(lengths - batch @ others.T, count - 1)[:, :count].copy()
+        for batch in batches
+    ]
+    return candidates[np.sort(np.vstack(closest))]

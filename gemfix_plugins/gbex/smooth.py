@@ -1,0 +1,134 @@
+"""The default fit: curves first, then the pairs that the residual calls for, then both together."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gbex.bases import Outline, find_basis, most_promising
+from gemfix_plugins.gbex.columns import Column
+from gemfix_plugins.gbex.curves import Curves
+from gemfix_plugins.gbex.edges import Edges
+from gemfix_plugins.gbex.screening import Screen
+from gemfix_plugins.gbex.solver import Block, Noise, descend
+from gemfix_plugins.gbex.surrogate import Surrogate
+
+MIN_NODE_ROUNDS = 3
+MAX_NODE_ROUNDS = 12
+MAX_EDGE_ROUNDS = 6
+MAX_SOLVES = MAX_NODE_ROUNDS + MAX_EDGE_ROUNDS + 3
+MIN_EVIDENCE = 5.0
+"""The log Bayes factor that it takes to fit any edge."""
+MIN_EDGE_SHARE = 2e-5
+"""The share of the model's variance that an edge must explain."""
+PRUNING_COST = 0.008
+"""The weakest edges go for as long as they add no more than this share to the error."""
+_SOME_PROGRESS = 0.95
+_GOOD_PROGRESS = 0.8
+_CAUTION = 1.3  # the evidence treats terms as independent, and so asks for too little shrinkage
+
+
+class SmoothFit:
+    """Learns a surrogate from some rows, and can then take in more. It calls `tick` per solve.
+
+    In both steps, `copies` says how often the average row occurs: copies bring no more evidence.
+    """
+
+    def __init__(
+        self, columns: Sequence[Column], masses: Sequence[Floats], tick: Callable[[], object]
+    ) -> None:
+        self._masses, self._tick = masses, tick
+        self._curves = Curves(columns, masses)
+        self._edges: Edges | None = None
+        self._noise = Noise(0.1, 1.0)
+
+    def fit(self, positions: Floats, target: Floats, copies: float, *, pairs: bool) -> Surrogate:
+        self._mean, self._scale = target.mean(), target.std() or 1.0
+        self._observe(positions, target, copies)
+        # With correlated columns, edges would take up whatever the curves have yet to learn.
+        for done in range(1, MAX_NODE_ROUNDS + 1):
+            error = self._noise.held_out
+            self._improve()
+            if done >= MIN_NODE_ROUNDS and self._noise.held_out > _SOME_PROGRESS * error:
+                break
+        for _ in range(MAX_EDGE_ROUNDS if pairs else 0):
+            error = self._noise.held_out
+            if not self._renew_edges(positions):
+                break
+            self._improve()
+            if self._noise.held_out > _GOOD_PROGRESS * error:
+                break
+        return self._finish()
+
+    def extend(self, positions: Floats, target: Floats, copies: float) -> Surrogate:
+        self._observe(positions, target, copies)
+        self._improve()
+        return self._finish()
+
+    @property
+    def _blocks(self) -> list[Block]:
+        return [self._curves] if self._edges is None else [self._curves, self._edges]
+
+    def _observe(self, positions: Floats, target: Floats, copies: float) -> None:
+        self._copies, self._residual = copies, (target - self._mean) / self._scale
+        for block in self._blocks:
+            block.observe(positions)
+            self._residual -= block.forward(block.coefficients)
+
+    def _solve(self) -> None:
+        self._residual = descend(self._blocks, self._residual, _CAUTION * self._noise.variance)
+        self._tick()
+
+    def _improve(self) -> None:
+        """Solve under the present priors, then learn the noise and the priors from the result."""
+        self._solve()
+        freedom = sum(block.freedom for block in self._blocks)
+        inflation = 1 / max(1 - freedom * self._copies / len(self._residual), 0.2)
+        variance = self._copies * inflation * float(np.mean(self._residual**2))
+        self._noise = Noise(max(variance, 1e-12), inflation)
+        for block in self._blocks:
+            block.learn(self._residual, self._noise)
+
+    def _renew_edges(self, positions: Floats) -> bool:
+        """Give the edges shapes that suit the fit so far. False if they have nothing to add."""
+        if np.mean(self._residual**2) < MIN_EDGE_SHARE:
+            return False
+        earlier, outlines = self._edges, self._outlines()
+        bases = [find_basis(outline) for outline in outlines]
+        screen = Screen(bases, positions, self._residual)
+        if earlier is None and screen.evidence() < MIN_EVIDENCE * self._copies:
+            return False
+        edges = Edges(most_promising(bases, outlines, screen.promise(), len(self._residual)))
+        if not len(edges.coefficients):
+            return False
+        edges.observe(positions)
+        if earlier is not None:
+            edges.inherit(earlier, self._masses)
+            self._residual += earlier.forward(earlier.coefficients)
+            self._residual -= edges.forward(edges.coefficients)
+        edges.learn(self._residual, self._noise)
+        self._edges = edges
+        return True
+
+    def _outlines(self) -> list[Outline]:
+        curves, masses = self._curves, self._masses
+        parts = curves.split(
+            np.array([curves.line, curves.lengths, curves.follows, curves.effects])
+        )
+        learned = self._edges.profiles() if self._edges else [0 * mass[None] for mass in masses]
+        return [
+            Outline(mass, profiles, *part)
+            for mass, profiles, part in zip(masses, learned, parts, strict=True)
+        ]
+
+    def _finish(self) -> Surrogate:
+        if (edges := self._edges) is not None:
+            allowance = PRUNING_COST * float(self._residual @ self._residual)
+            self._residual += edges.prune(allowance, MIN_EDGE_SHARE * len(self._residual))
+        self._solve()
+        nodes = self._curves.split(self._scale * self._curves.effects)
+        if edges is None:
+            grids = [np.zeros_like(node) for node in nodes]
+            return Surrogate(self._mean, nodes, grids, np.zeros((0, 2), np.intp), [])
+        grids, (pairs, tables) = [basis.grid for basis in edges.bases], edges.tables()
+        return Surrogate(self._mean, nodes, grids, pairs, [self._scale * t for t in tables])

@@ -1,0 +1,71 @@
+"""A fitted GBEx as plain state; ``docs/gbex.md`` gives the layout."""
+
+from dataclasses import fields
+from typing import Any, get_args
+
+import numpy as np
+
+from gemfix_plugins.gbex.cells import Unit
+from gemfix_plugins.gbex.columns import Column, Levels, Scale
+from gemfix_plugins.gbex.estimator import GBEx
+from gemfix_plugins.gbex.fitted import Fitted, Output, Schema
+from gemfix_plugins.gbex.surrogate import Surrogate
+from gemfix_plugins.results.storage import State, context_state, restore_context
+
+
+def state_of(settings: dict[str, Any], fitted: Fitted) -> State:
+    columns = [
+        _fields(column) | {"kind": "scale" if isinstance(column, Scale) else "levels"}
+        for column in fitted.schema.columns
+    ]
+    return _fields(fitted) | {
+        "settings": settings,
+        "schema": _fields(fitted.schema) | {"columns": columns},
+        "outputs": [_fields(o) | {"surrogate": _fields(o.surrogate)} for o in fitted.outputs],
+        "context": context_state(fitted.context),
+    }
+
+
+def restore(state: State) -> GBEx:
+    schema = state["schema"]
+    columns = [_restore_column(**column) for column in schema["columns"]]
+    parts = {
+        "schema": Schema(tuple(schema["names"]), schema["by_name"], columns),
+        "outputs": [
+            Output(**output | {"surrogate": Surrogate(**output["surrogate"])})
+            for output in state["outputs"]
+        ],
+        "context": restore_context(state["context"]),
+    }
+    fitted = Fitted(**{field.name: (state | parts)[field.name] for field in fields(Fitted)})
+    _require_agreement(fitted)
+    return GBEx(**state["settings"])._adopt(fitted, None)
+
+
+def _fields(record: Any) -> State:
+    return {field.name: getattr(record, field.name) for field in fields(record)}
+
+
+def _restore_column(kind: str, **state: Any) -> Column:
+    if kind == "levels":
+        return Levels(**state)
+    if kind != "scale" or state["unit"] not in get_args(Unit):
+        raise ValueError("a column is of an unknown kind")
+    return Scale(**state)
+
+
+def _require_agreement(fitted: Fitted) -> None:
+    """Look-ups do not check their bounds, so arrays of the wrong size would give wrong numbers."""
+    shapes = [(column.size,) for column in fitted.schema.columns]
+    agrees = len(fitted.schema.names) == len(shapes) and len(fitted.outputs) > 0
+    agrees &= fitted.fidelity.shape == (len(fitted.outputs),)
+    for output in fitted.outputs:
+        surrogate = output.surrogate
+        for arrays in (surrogate.nodes, surrogate.grids, fitted.masses):
+            agrees &= [array.shape for array in arrays] == shapes
+        sides = np.array([grid.max() + 1 for grid in surrogate.grids])[surrogate.pairs]
+        agrees &= [list(table.shape) for table in surrogate.tables] == sides.tolist()
+        strengths = output.node_strengths.shape + output.edge_strengths.shape
+        agrees &= strengths == (len(shapes), len(sides))
+    if not agrees:
+        raise ValueError("its arrays do not fit its columns")
