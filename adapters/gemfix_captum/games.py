@@ -20,7 +20,7 @@ from gemfix_captum.arguments import (
 from gemfix_captum.forward import Forward
 from gemfix_captum.masking import Example, MaskingGame
 from gemfix_captum.perturbation import draw_coalitions
-from gemfix_captum.probe import probe
+from gemfix_captum.probe import Probe
 from gemfix_captum.tables import BaselineTable
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND
@@ -48,14 +48,17 @@ def pose(baselines: Any, model: Any, inputs: Any, options: Mapping[str, Any]) ->
         per_call = 1
     given_names = options["feature_names"]
     names = distinct_names(first.players.ids.tolist() if given_names is None else given_names)
-    behaviour = probe(first, None if per_call is None else int(per_call))
+    perturb = options["perturb_func"]
+    probe = partial(Probe.of, may_mix=perturb is None)
+    most_telling = max(examples, key=lambda example: example.differing_players().sum())
+    noisy, per_call, copies = probe(most_telling).learn(per_call and int(per_call))
     count, n_examples = first.n_baselines, len(tensors[0])
     context = Context(
         background="the baseline" if count == 1 else f"the mean over {count:,} baselines",
-        setup_rows=behaviour.rows * len(first.inputs[0]) + (n_examples > 1) * n_examples,
+        setup_rows=copies * len(first.inputs[0]) + (n_examples > 1) * n_examples,
     )
-    tables = _tables(examples, names, behaviour.per_call, possible=count > 1 and not whole_batch)
-    perturb = options["perturb_func"]
+    tables = _tables(examples, names, per_call, possible=count > 1 and not whole_batch)
+    draw = partial(draw_coalitions, perturb, isinstance(inputs, tuple))
     games: list[Game] = []
     for example, table in zip(examples, tables, strict=True):
         if table and count > MAX_WHOLE_BACKGROUND and not perturb:
@@ -63,15 +66,15 @@ def pose(baselines: Any, model: Any, inputs: Any, options: Mapping[str, Any]) ->
             continue
         game = MaskingGame(
             example,
-            behaviour.per_call,
+            per_call,
             on_batch=options["on_batch"],
-            sampler=perturb
-            and partial(draw_coalitions, perturb, example, isinstance(inputs, tuple)),
+            sampler=partial(draw, example) if perturb else None,
             table=table,
             names=names,
             context=context,
         )
-        game.noise = behaviour.noise(example)
+        if noisy:
+            game.noise = probe(example).noise(per_call) / np.sqrt(count)
         games.append(game)
     return games
 

@@ -13,7 +13,7 @@ from gemfix_plugins.arrays import Masks
 
 
 def draw_coalitions(
-    perturb_func: Callable[..., Any], example: Example, as_tuple: bool, count: int, seed: int
+    perturb_func: Callable[..., Any], as_tuple: bool, example: Example, count: int, seed: int
 ) -> Masks:
     """Up to `count` draws. The function sees ids that start at 0, as it does under ``Lime``."""
     players = example.players

@@ -5,62 +5,59 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gemfix_captum.masking import Example
-from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games.noise import (
-    REPEATS_TO_DETECT,
-    is_noisy,
-    noise_level,
-)
+from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy, noise_level
 
 _BATCH_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
-class Behaviour:
-    """Whether outputs are random, how many copies a call may hold, and the rows spent to know."""
+class Probe:
+    """Two complementary masked copies of an example, against its first baseline.
 
-    noisy: bool
-    per_call: int
-    rows: int
+    Masked copies show more than the input does: a baseline that is redrawn on every call, or a
+    function that scales by its whole batch.
+    """
 
-    def noise(self, example: Example) -> Floats | None:
-        """The standard deviation of one of the example's values, if the model is random."""
-        if not self.noisy:
-            return None
-        level = noise_level(lambda count: _repeat(example, count, self.per_call))
-        return level / np.sqrt(example.n_baselines)
+    example: Example
+    pair: Masks
 
+    @classmethod
+    def of(cls, example: Example, *, may_mix: bool) -> "Probe":
+        first = replace(example, baselines=tuple(rows[:1] for rows in example.baselines))
+        half = np.ones(len(first.players.ids), bool)
+        half[np.flatnonzero(first.differing_players())[1::2]] = not may_mix
+        return cls(first, np.array([half, ~half]))
 
-def probe(example: Example, per_call: int | None) -> Behaviour:
-    """Choose `per_call` if it is not given: a large batch if that changes no output, else 1."""
-    if per_call is not None:
-        noisy = is_noisy(lambda count: _repeat(example, count, per_call))
-        return Behaviour(noisy, per_call, REPEATS_TO_DETECT)
-    alone = _repeat(example, REPEATS_TO_DETECT, 1)
-    noisy = is_noisy(lambda count: alone)
-    safe = _takes_batches(example, alone[0], noisy)
-    most = example.forward.most_copies(example.inputs)
-    return Behaviour(noisy, most if safe else 1, REPEATS_TO_DETECT + 2)
+    def learn(self, per_call: int | None) -> tuple[bool, int, int]:
+        """Whether outputs are random, how many copies a call may hold, and the copies spent.
 
+        Unless `per_call` is given it is a large batch if that changes no output, and else 1.
+        """
+        repeats = self._repeat(REPEATS_TO_DETECT, per_call or 1)
+        noisy = is_noisy(lambda count: repeats)
+        if per_call is not None:
+            return noisy, per_call, REPEATS_TO_DETECT
+        alone = np.concatenate([repeats[:1], self._outputs(self.pair[1:], 1)])
+        most = self.example.forward.most_copies(self.example.inputs)
+        return noisy, most if self._takes_batches(alone, noisy) else 1, REPEATS_TO_DETECT + 3
 
-def _repeat(example: Example, count: int, per_call: int) -> Floats:
-    return _outputs(example, [True] * count, per_call)
+    def noise(self, per_call: int) -> Floats:
+        """The standard deviation of each output."""
+        return noise_level(lambda count: self._repeat(count, per_call))
 
+    def _repeat(self, count: int, per_call: int) -> Floats:
+        return self._outputs(self.pair[[0] * count], per_call)
 
-def _outputs(example: Example, present: list[bool], per_call: int) -> Floats:
-    """The outputs for the input itself, or for its first baseline."""
-    first = replace(example, baselines=tuple(rows[:1] for rows in example.baselines))
-    coalitions = np.repeat(np.array(present)[:, None], len(example.players.ids), axis=1)
-    return first.outputs(coalitions, per_call)[:, 0]
+    def _outputs(self, coalitions: Masks, per_call: int) -> Floats:
+        return self.example.outputs(coalitions, per_call)[:, 0]
 
-
-def _takes_batches(example: Example, alone: Floats, noisy: bool) -> bool:
-    # KernelShap passes one row at a time, so a function written for it may fail in any way on
-    # two, as LLMAttribution's does, or may let one row change another's output.
-    try:
-        pair = _outputs(example, [False, True], 2)
-    except Exception:
-        return False
-    if pair[1].shape != alone.shape:
-        return False
-    return noisy or bool(np.abs(pair[1] - alone).max() <= _BATCH_ROUNDING * np.abs(pair).max())
+    def _takes_batches(self, alone: Floats, noisy: bool) -> bool:
+        # KernelShap passes one row at a time, so a function written for it may fail in any way on
+        # two, as LLMAttribution's does.
+        try:
+            together = self._outputs(self.pair, 2)
+        except Exception:
+            return False
+        tolerance = np.inf if noisy else _BATCH_ROUNDING * np.abs(alone).max()
+        return together.shape == alone.shape and bool(np.abs(together - alone).max() <= tolerance)

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
+from gemfix_plugins.games.noise import NoisyModelWarning
+
 torch = pytest.importorskip("torch")
 attr = pytest.importorskip("captum.attr")
 
@@ -122,3 +124,11 @@ def test_llm_attribution_gives_per_token_scores(prompt):
     assert ours.token_attr.shape == (3, prompt.n_itp_features)
     np.testing.assert_allclose(ours.token_attr, exact.token_attr, atol=1e-5)
     np.testing.assert_allclose(ours.seq_attr, exact.seq_attr, atol=1e-5)
+
+
+def test_redrawn_baselines_count_as_noise():
+    letters = iter("abcdefghijklmnopqrstuvwxyz" * 20)
+    prompt = attr.TextTemplateInput("a{}{}", ["b", "c"], lambda: [next(letters)] * 2)
+    method = attr.LLMAttribution(GemFix(seeded(LanguageModel)), Letters())
+    with pytest.warns(NoisyModelWarning):
+        method.attribute(prompt, target="yes", use_cached_outputs=False)

@@ -129,8 +129,9 @@ def test_one_output_per_batch(examples, finish):
         lambda x: x.view(1, 3).prod(1),
         lambda x: x[:1].prod(1),
         lambda x: x.mean(0).prod().expand(len(x)),
+        lambda x: 6 * (x.sum(1) / x.sum()).nan_to_num(),
     ],
-    ids=["fails on a batch", "reads the first row", "mixes rows"],
+    ids=["fails on a batch", "reads the first row", "mixes rows", "scales by the batch"],
 )
 def test_a_function_written_for_one_row_gets_one_row(model):
     assert_close(GemFix(model).attribute(torch.tensor([[1.0, 2, 3]])), [[2, 2, 2]])
