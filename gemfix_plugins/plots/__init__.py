@@ -6,6 +6,19 @@ from gemfix_plugins.plots.network import graph
 from gemfix_plugins.plots.page import View, interactive
 from gemfix_plugins.plots.regions import image
 from gemfix_plugins.plots.shares import pie
+from gemfix_plugins.plots.surrogate import pair_table, support
 from gemfix_plugins.plots.words import text
 
-__all__ = ["View", "bar", "graph", "heatmap", "image", "interactive", "pie", "text", "waterfall"]
+__all__ = [
+    "View",
+    "bar",
+    "graph",
+    "heatmap",
+    "image",
+    "interactive",
+    "pair_table",
+    "pie",
+    "support",
+    "text",
+    "waterfall",
+]
