@@ -1,4 +1,4 @@
-"""Checks on a fit that is not exact. None of them needs noise to be Gaussian or of one size."""
+"""Checks on a fit that is not exact: which terms to trust, and whether only noise is left."""
 
 import numpy as np
 
@@ -14,17 +14,12 @@ _UNEVENNESS = 14.0  # the 99.9% point of χ² with two degrees of freedom
 
 def trusted_terms(coalitions: Masks, fit: LeastSquares) -> list[Rule]:
     """The main effects, and the terms that rest on no few outlying rows and lack no member."""
-    n_players = coalitions.shape[1]
+    names = np.array([name_length(len(term), coalitions.shape[1]) for term in fit.rules])
+    firm = fit.weights**2 > fit.robust_std() ** 2 * (names + MARGIN / 2)
     return [
         term
-        for term, weight, std in zip(
-            fit.rules[1:], fit.weights[1:], fit.robust_std()[1:], strict=True
-        )
-        if len(term) == 1
-        or (
-            weight**2 > std**2 * (name_length(len(term), n_players) + MARGIN / 2)
-            and is_whole(coalitions, term)
-        )
+        for term, is_firm in zip(fit.rules[1:], firm[1:], strict=True)
+        if len(term) == 1 or (is_firm and is_whole(coalitions, term))
     ]
 
 

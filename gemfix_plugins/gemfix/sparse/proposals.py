@@ -12,6 +12,7 @@ WIDTH = 32
 KEPT_PER_ORDER = 12
 KEPT_NEIGHBOURS = 32
 SURE_DEPTH = 6
+EXTREME_ROWS = 12
 
 
 def beam(literals: Literals, residual: Floats) -> list[Rule]:
@@ -39,6 +40,16 @@ def neighbours(literals: Literals, rules: Sequence[Rule], residual: Floats) -> l
     shares = counts / np.maximum(parent_counts, 1)
     gains = (sums - shares * parent_sums) ** 2 / (counts * (1 - shares) + 1)
     return shorter + _best(parents, gains, KEPT_NEIGHBOURS + len(rules))
+
+
+def common_to_extremes(literals: Literals, residual: Floats) -> list[Rule]:
+    """What the three or more highest rows share, and the lowest: a short way to a long rule."""
+    order = np.argsort(residual)
+    return [
+        tuple(np.flatnonzero(shared).tolist())
+        for rows in (order[:EXTREME_ROWS], order[::-1][:EXTREME_ROWS])
+        for shared in np.minimum.accumulate(literals.table[:, rows].T)[2:]
+    ]
 
 
 def _extend(literals: Literals, parents: Sequence[Rule], residual: Floats) -> list[np.ndarray]:

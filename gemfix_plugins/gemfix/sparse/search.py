@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.gemfix.sparse.proposals import beam, neighbours
+from gemfix_plugins.gemfix.sparse.proposals import beam, common_to_extremes, neighbours
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule
 from gemfix_plugins.gemfix.sparse.selection import Choice, Pool, Regression
 
@@ -84,6 +84,7 @@ def _improve(regression: Regression, plan: Plan) -> Choice:
     stalls = 0
     while stalls < plan.patience and not best.perfect:
         offered = beam(literals, trial.pull) + neighbours(literals, trial.rules, trial.pull)
+        offered += common_to_extremes(literals, trial.pull)
         pool = Pool(regression, trial.rules, best.rules + offered)
         limit = min(plan.limit, regression.freedom // 3, len(best.rules) + RULES_PER_ROUND)
         trial = pool.choose(TRIAL_PRICE * plan.price, limit)

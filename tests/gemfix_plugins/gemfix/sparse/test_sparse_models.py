@@ -183,3 +183,12 @@ def test_a_large_design_is_searched_in_part_and_checked_in_full():
     design = truth.coalitions(14)
     values, terms = planted(design, [2, 5, 13], np.random.default_rng(0))
     assert as_dict(exact_model(design, values)) == pytest.approx(terms)
+
+
+def test_finds_a_long_term_that_few_rows_hold():
+    everything = truth.coalitions(14)
+    design = np.vstack(
+        [paired(14, 400, np.random.default_rng(0)), everything[everything.sum(1) == 12]]
+    )
+    model = find_terms(design, design[:, :12].all(1).astype(float))
+    assert as_dict(model, 2) == pytest.approx({tuple(range(12)): 1})
