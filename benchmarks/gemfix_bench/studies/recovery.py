@@ -1,7 +1,9 @@
 """How many planted Möbius terms are listed, how many false ones, and how fast."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from time import process_time
 
@@ -138,7 +140,8 @@ def _race(setting: Setting) -> dict[str, object]:
 
     peer = ProxySPEX(n=setting.n_players, index="FBII", max_order=2, random_state=0)
     start = process_time()
-    peer.approximate(setting.budget, recorded)
+    with redirect_stdout(StringIO()):  # its LightGBM prints thousands of lines
+        peer.approximate(setting.budget, recorded)
     halfway = process_time()
     coalitions = np.vstack(drawn)
     found = _score(game, gf.GemFix().explain_samples(coalitions, game(coalitions)))["found"]

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games.coalitions import row_keys
+from gemfix_plugins.games.coalitions import merge_repeats
 from gemfix_plugins.gemfix.paper.listing import significant_terms
 from gemfix_plugins.gemfix.paper.penalties import sparse_interactions, sparse_shapley
 from gemfix_plugins.gemfix.paper.theorems import alpha_scale, omega, shapley_weights
@@ -59,10 +59,15 @@ def fit_paper(
     This solves problem (10), or problem (14) with λ′ = `strength` if there is a `penalty`.
     """
     _check(penalty, ridge=ridge, strength=strength, threshold=threshold, time_limit=time_limit or 0)
-    coalitions, means, counts = _merge_repeats(coalitions, outputs)
+    coalitions, means, places = merge_repeats(coalitions, outputs)
+    if len(coalitions) > MAX_COALITIONS:
+        raise ValueError(
+            f'kernel="paper" solves a dense system and takes at most {MAX_COALITIONS:,} distinct '
+            f"coalitions, got {len(coalitions):,}. Lower the budget, or use the default kernel."
+        )
     filled = coalitions.any(1)
     anchors = coalitions[filled]
-    system, gamma = omega(anchors, ridge / counts[filled]), shapley_weights(anchors)
+    system, gamma = omega(anchors, ridge / np.bincount(places)[filled]), shapley_weights(anchors)
     base = _free_intercept(anchors, system, means) if filled.all() else means[~filled][0]
     targets = means[filled] - base
     if penalty is None or strength == 0 or not filled.any():
@@ -82,19 +87,6 @@ def _check(penalty: Penalty | None, **amounts: float) -> None:
     for name, amount in amounts.items():
         if not 0 <= amount < inf:
             raise ValueError(f"{name} must be a finite number, zero or more, got {amount!r}.")
-
-
-def _merge_repeats(coalitions: Masks, outputs: Floats) -> tuple[Masks, Floats, Floats]:
-    """The distinct coalitions, their mean outputs, and how often each occurs."""
-    _, first, group, counts = np.unique(row_keys(coalitions), True, True, True)
-    if len(first) > MAX_COALITIONS:
-        raise ValueError(
-            f'kernel="paper" solves a dense system and takes at most {MAX_COALITIONS:,} distinct '
-            f"coalitions, got {len(first):,}. Lower the budget, or use the default kernel."
-        )
-    totals = np.zeros((len(first), outputs.shape[1]))
-    np.add.at(totals, group, outputs)
-    return coalitions[first], totals / counts[:, None], counts.astype(float)
 
 
 def _free_intercept(coalitions: Masks, system: Floats, outputs: Floats) -> Floats:

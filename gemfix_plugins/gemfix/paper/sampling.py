@@ -3,7 +3,7 @@
 import numpy as np
 
 from gemfix_plugins.arrays import Masks
-from gemfix_plugins.games.coalitions import all_coalitions, draw_pairs
+from gemfix_plugins.games.coalitions import all_coalitions, draw_pairs, with_complements
 
 
 def draw_coalitions(n_players: int, budget: int, rng: np.random.Generator) -> Masks:
@@ -12,5 +12,4 @@ def draw_coalitions(n_players: int, budget: int, rng: np.random.Generator) -> Ma
         return all_coalitions(n_players)
     sizes = np.arange(1, n_players // 2 + 1)
     drawn = draw_pairs(n_players, budget // 2 - 1, rng, mass=1 / (sizes * (n_players - sizes)))
-    half = np.vstack([np.zeros(n_players, bool), drawn])
-    return np.vstack([half, ~half])
+    return with_complements(np.vstack([np.zeros(n_players, bool), drawn]))
