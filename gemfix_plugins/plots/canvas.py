@@ -22,6 +22,7 @@ _MARGIN, _BELOW = 14, 30
 LEAST_WIDTH = 440.0
 _MOST_NUMBERS = 10
 _MOST_AVOIDED = 40
+_SHORT_LINK = 70
 
 
 @dataclass(frozen=True)
@@ -149,11 +150,19 @@ class Canvas:
 
 
 def _spots_for_number(link: Link, half_width: float, unit: float) -> Floats:
-    """Where a term's value may go, best first: around its hub, or along its line."""
-    if not link.has_hub:
-        return along(link.curves[0], [0.5, 0.42, 0.58, 0.34, 0.66])
-    steps = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
-    return link.middle + unit * steps * (link.hub_radius + np.array([half_width + 3, 7]))
+    """Where a term's value may go, best first: around its hub, or by its line."""
+    clearance = np.array([half_width + 3, 7])
+    if link.has_hub:
+        steps = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
+        return link.middle + unit * steps * (link.hub_radius + clearance)
+    spots = along(link.curves[0], [0.5, 0.42, 0.58, 0.34, 0.66])
+    start, end = link.curves[0, [0, -1]]
+    bow = link.middle - (start + end) / 2
+    if np.hypot(*(end - start)) > _SHORT_LINK * unit or not bow.any():
+        return spots
+    # On a short line, the number would hide most of it.
+    beside = link.middle + unit * bow / np.hypot(*bow) * (link.width / 2 + clearance)
+    return np.vstack([beside, spots])
 
 
 def _marker(place: Floats, shape: str, colour: str, size: float) -> Line2D:

@@ -45,7 +45,7 @@ def image(
     full = largest(summary.features)
     values = np.array([feature.value for feature in summary.features])
     inks = np.array([to_rgb(style.colour(value)) for value in values])
-    cover = 0.72 * np.abs(values)[regions, None] / full
+    cover = 0.62 * np.abs(values)[regions, None] / full
     picture = (1 - cover) * (0.25 + 0.75 * grey[..., None]) + cover * inks[regions]
 
     height, width = _LONGER_SIDE_INCHES * np.array(grey.shape) / max(grey.shape)

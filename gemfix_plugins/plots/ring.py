@@ -154,7 +154,7 @@ def _links(summary: Summary, places: dict[int, Floats], radius: float, widest: f
             curves = np.array([[ends[0], *ends * (1 - inward), ends[1]]])
             middle = along(curves[0], 0.5)
         else:
-            middle = spots[np.argmin(squared_gaps(0.5 * ends.mean(0)) / 55**2 + crowding)]
+            middle = spots[np.argmin(squared_gaps(0.35 * ends.mean(0)) / 60**2 + crowding)]
             curves = np.array([[end, 0.75 * end + 0.1 * middle, middle, middle] for end in ends])
             crowding += 6 * np.exp(-squared_gaps(middle) / 34**2)
         crowding += np.exp(-squared_gaps(along(curves, np.linspace(0, 1, 24))) / 14**2)

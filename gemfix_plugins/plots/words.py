@@ -1,6 +1,7 @@
 """A text with its words coloured, and arcs between the words that interact."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,14 +11,15 @@ from matplotlib.patches import FancyBboxPatch
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
-from gemfix_plugins.plots.canvas import LEAST_WIDTH, Link, along, link_widths, new_canvas
-from gemfix_plugins.plots.summary import Summary, largest, summarise_row
+from gemfix_plugins.plots.canvas import LEAST_WIDTH, Canvas, Link, along, link_widths, new_canvas
+from gemfix_plugins.plots.summary import Item, Summary, summarise_row
 
 _FONT = 12.0
 _WIDTH = 620.0
 _BOX_HEIGHT = 20.0
 _PADDING, _SPACE, _LINE_GAP = 4.0, 3.0, 6.0
-_LOWEST_ARC, _ARC_STEP = 22.0, 19.0
+_ARC_STEP, _RAIL_STEP = 19.0, 16.0
+_NUMBER_WIDTH = 55.0
 
 
 class _Word(NamedTuple):
@@ -33,7 +35,9 @@ def text(
     max_display: int | None = 6,
     ax: Axes | None = None,
 ) -> Axes:
-    """One text, each word coloured by its value, with arcs for the `max_display` strongest terms.
+    """One text, each word coloured by its value, and the `max_display` strongest terms.
+
+    A pair is an arc above the words. A larger term is a rail below, with a diamond at each member.
 
     Parameters
     ----------
@@ -46,51 +50,37 @@ def text(
     summary = summarise_row(source, "text").with_top_terms(threshold, max_display)
     shown = _words(summary, words)
     widths = np.array([style.text_width(word.text, _FONT) + 2 * _PADDING for word in shown])
-    width = _WIDTH if ax is None else max(style.size_in_points(ax)[0], _WIDTH / 2)
-    x, lines = _wrap(widths, width - 2 * _PADDING)
+    room = _WIDTH if ax is None else max(style.size_in_points(ax)[0], _WIDTH / 2)
+    x, lines = _wrap(widths, room - _NUMBER_WIDTH)
     first_use = {word.player: place for place, word in reversed(list(enumerate(shown)))}
     spans = [sorted(first_use[member] for member in term.members) for term in summary.terms]
-    rises = _arc_rises(spans, x, lines)
-    headroom = np.full(lines.max(initial=0) + 1, _LINE_GAP)
-    for span, rise in zip(spans, rises, strict=True):
-        headroom[lines[span[-1]]] = max(headroom[lines[span[-1]]], rise + 20)
-    depths = np.cumsum(headroom + _BOX_HEIGHT)
-    width = min(width, max(LEAST_WIDTH, (x + widths / 2).max(initial=0) + 2 * _PADDING))
-    height = depths[-1] + _LINE_GAP
+    offsets = _offsets(spans, x, lines)
+    above, below = np.full((2, lines.max(initial=0) + 1), _LINE_GAP / 2)
+    for span, offset in zip(spans, offsets, strict=True):
+        side, needed = (above, offset + 16) if offset > 0 else (below, 10 - offset)
+        side[lines[span[-1]]] = max(side[lines[span[-1]]], needed)
+    bottoms = np.cumsum(above + _BOX_HEIGHT + below)
+    width = min(room, max(LEAST_WIDTH, (x + widths / 2).max(initial=0) + _NUMBER_WIDTH))
+    levels = (bottoms[-1] + _BOX_HEIGHT) / 2 - bottoms + below
+    centres = np.column_stack([x + 1 - width / 2, levels[lines]])
+
     strongest = max((feature.strength for feature in summary.features), default=0)
     note = f"Full colour is {style.number(strongest, False)}." if strongest else "No word matters."
     title = "Words and their interactions"
-    canvas = new_canvas(ax, width, height, title, summary, f"{note} {summary.note}")
-    centres = np.column_stack([x + 1 - width / 2, (height + _BOX_HEIGHT) / 2 - depths[lines]])
-
-    full = largest(summary.features)
-    for word, (middle, level), room in zip(shown, centres, widths, strict=True):
+    canvas = new_canvas(ax, width, bottoms[-1], title, summary, f"{note} {summary.note}")
+    for word, centre, word_width in zip(shown, centres, widths, strict=True):
         value = 0.0 if word.player is None else summary.features[word.player].value
-        depth = abs(value) / full
-        corner = (middle - room / 2 + 3, level - _BOX_HEIGHT / 2 + 3)
-        fill: dict[str, Any] = {
-            "fc": style.tint(value, depth),
-            "ec": "none",
-            "alpha": 0.92,
-            "zorder": 5,
-        }
-        canvas.ax.add_artist(
-            FancyBboxPatch(corner, room - 6, _BOX_HEIGHT - 6, "round,pad=3", **fill)
-        )
-        ink = "white" if depth > 0.7 else style.INK
-        canvas.text(middle, level - 4, word.text, _FONT, ha="center", va="baseline", color=ink)
-    arcs = zip(summary.terms, spans, rises, link_widths(summary, 5), strict=True)
-    links = [Link(term, *_arc(centres[span], rise), thick) for term, span, rise, thick in arcs]
-    canvas.links(links, signed=True)
-    # Dots tell the words that a link joins from those that it passes behind.
-    for link in links:
-        ends = link.curves[:, 0] if link.has_hub else link.curves[0, [0, -1]]
-        size = (canvas.scale * (3.5 + link.width / 2)) ** 2
-        canvas.ax.scatter(
-            ends[:, 0], ends[:, 1], size, style.colour(link.term.value), lw=0, zorder=6
-        )
-    edges = [centres + np.outer(widths, [side, 0]) for side in np.linspace(-0.5, 0.5, 15)]
-    canvas.numbers(links, True, list(np.vstack(edges)))
+        _draw_word(canvas, word.text, centre, word_width, value / (strongest or 1))
+    arcs, taken = [], [centres + np.outer(widths, [at, 0]) for at in np.linspace(-0.5, 0.5, 15)]
+    drawn = zip(summary.terms, spans, offsets, link_widths(summary, 5), strict=True)
+    for term, span, offset, thickness in drawn:
+        if offset > 0:
+            arcs.append(_arc(term, centres[span], offset, thickness))
+            _draw_dots(canvas, arcs[-1].curves[0, [0, -1]], term)
+        else:
+            taken.append(_draw_rail(canvas, term, centres[span], -offset, thickness))
+    canvas.links(arcs, signed=True)
+    canvas.numbers(arcs, True, list(np.vstack(taken)))
     canvas.legend(True, summary.terms)
     return canvas.ax
 
@@ -130,36 +120,55 @@ def _wrap(widths: Floats, room: float) -> tuple[Floats, Indices]:
     return middles, lines
 
 
-def _arc_rises(spans: list[list[int]], x: Floats, lines: Indices) -> list[float]:
-    """How far each term rises above the last of its lines. Wider arcs pass over narrower ones."""
-    rises = [_LOWEST_ARC] * len(spans)
-    done: list[int] = []
-    for term in sorted(range(len(spans)), key=lambda term: np.ptp(x[spans[term]])):
-        span = spans[term]
-        taken = {
-            rises[other]
-            for other in done
-            if lines[spans[other][-1]] == lines[span[-1]]
-            and x[spans[other]].min() < x[span].max() + 15
-            and x[span].min() < x[spans[other]].max() + 15
-        }
-        while rises[term] in taken:
-            rises[term] += _ARC_STEP
-        done.append(term)
-    return rises
+def _offsets(spans: list[list[int]], x: Floats, lines: Indices) -> list[float]:
+    """How far each arc lies above, or each rail below, its last line."""
+    offsets = [0.0] * len(spans)
+    lanes: dict[tuple[int, float], list[tuple[float, float]]] = defaultdict(list)
+    # Narrow arcs lie inside wide ones. Rails keep their order, strongest first.
+    reach = [np.ptp(x[span]) if len(span) == 2 else 0 for span in spans]
+    for term in np.argsort(reach, kind="stable"):
+        span, line = spans[term], int(lines[spans[term][-1]])
+        step, extra = (_ARC_STEP, 0.0) if len(span) == 2 else (-_RAIL_STEP, _NUMBER_WIDTH)
+        left, right, offset = x[span].min(), x[span].max() + extra, step
+        while any(start < right and left < end for start, end in lanes[line, offset]):
+            offset += step
+        lanes[line, offset].append((left, right))
+        offsets[term] = offset
+    return offsets
 
 
-def _arc(centres: Floats, rise: float) -> tuple[Floats, Floats]:
-    """Curves from the words' edges to a point above the last line, and that point."""
-    edge = np.array([0, _BOX_HEIGHT / 2])
-    top = np.array([centres[:, 0].mean(), centres[-1, 1] + edge[1] + rise])
-    below = centres[:, 1] < top[1]
-    ends = centres + np.where(below[:, None], edge, -edge)
-    if len(ends) == 2:
-        lift = np.outer(np.where(below, 1, -1), [0, rise * 4 / 3])
-        curves = np.array([[ends[0], *(ends + lift), ends[1]]])
-        return curves, along(curves[0], 0.5)
-    curves = np.array(
-        [[end, [end[0], top[1]], [(end[0] + top[0]) / 2, top[1]], top] for end in ends]
-    )
-    return curves, top
+def _arc(term: Item, centres: Floats, rise: float, thickness: float) -> Link:
+    """From top to top on one line, and from the upper word's foot across lines."""
+    up = np.array([[0, 1 if centres[0, 1] == centres[1, 1] else -1], [0, 1]])
+    ends = centres + up * _BOX_HEIGHT / 2
+    curves = np.array([[ends[0], *(ends + up * rise * 4 / 3), ends[1]]])
+    return Link(term, curves, along(curves[0], 0.5), thickness)
+
+
+def _draw_word(canvas: Canvas, word: str, centre: Floats, width: float, share: float) -> None:
+    (x, y), fill = centre, style.tint(share, abs(share))
+    corner, size = (x - width / 2 + 3, y - _BOX_HEIGHT / 2 + 3), (width - 6, _BOX_HEIGHT - 6)
+    canvas.ax.add_artist(FancyBboxPatch(corner, *size, "round,pad=3", fc=fill, lw=0, zorder=5))
+    ink = "white" if abs(share) > 0.7 else style.INK
+    canvas.text(x, y - 4, word, _FONT, ha="center", va="baseline", color=ink)
+
+
+def _draw_dots(canvas: Canvas, ends: Floats, term: Item) -> None:
+    """Tell the words that a term joins from those that it passes behind."""
+    size = (4.5 * canvas.scale) ** 2
+    canvas.ax.scatter(ends[:, 0], ends[:, 1], size, style.colour(term.value), lw=0, zorder=6)
+
+
+def _draw_rail(
+    canvas: Canvas, term: Item, centres: Floats, drop: float, thickness: float
+) -> Floats:
+    """Draw a term of three or more, and return points that its number covers."""
+    feet, colour = centres - [0, _BOX_HEIGHT / 2], style.colour(term.value)
+    x, level = feet[:, 0], feet[-1, 1] - drop
+    canvas.ax.vlines(x, level, feet[:, 1], color=style.NEUTRAL, lw=0.7 * canvas.scale, zorder=1)
+    _draw_dots(canvas, feet[feet[:, 1] > feet[-1, 1]], term)
+    shape = {"lw": thickness * canvas.scale, "ms": (5 + thickness) * canvas.scale, "mec": "white"}
+    (rail,) = canvas.ax.plot(np.sort(x), np.full(len(x), level), "D-", color=colour, zorder=3)
+    rail.update(shape)
+    canvas.text(x.max() + 10, level, style.number(term.value), 8, bbox=style.BACKING)
+    return np.column_stack([x.max() + np.linspace(10, _NUMBER_WIDTH, 4), np.full(4, level)])

@@ -190,6 +190,13 @@ def test_text_keeps_word_order_and_joins_the_words_that_interact():
     np.testing.assert_allclose(arc.get_path().vertices[[0, -1], 0], joined)
 
 
+def test_text_marks_each_member_of_a_larger_term():
+    ax = plots.text(planted_result([1, 1, 1, 1], {(0, 1, 3): -2.0}, names=tuple("abcd")))
+    places = {word.get_text(): word.get_position()[0] for word in ax.texts}
+    (rail,) = ax.lines
+    assert (list(rail.get_xdata()), rail.get_color()) == ([places[name] for name in "abd"], BLUE)
+
+
 def test_text_finds_a_bag_of_words_in_its_sentence():
     result = planted_result([-1, 1], names=("bad", "not"))
     ax = plots.text(result, "not badly, not bad")
