@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from gemfix_plugins.games import Game
     from gemfix_plugins.gbex import GBEx
     from gemfix_plugins.gemfix import GemFix
-    from gemfix_plugins.results import Result, Results
     from gemfix_plugins.loading import load
+    from gemfix_plugins.results import Result, Results
 
 __all__ = [
     "Backend",

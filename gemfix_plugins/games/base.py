@@ -59,15 +59,17 @@ class Game(ABC):
             raise ValueError(f"n_players must be a whole number, 0 or more, got {n_players!r}.")
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number, 1 or more, got {batch_size!r}.")
-        self.n_players = int(n_players)
+        self.n_players: int = int(n_players)
         self.names: tuple[Name, ...] = distinct_names(range(n_players) if names is None else names)
         if len(self.names) != n_players:
             raise ValueError(f"Got {len(self.names)} names for {n_players} players.")
         self.context: Context = context or Context()
         self.batch_size = int(batch_size)
-        self.link = link or Link()
-        self.active = np.ones(n_players, bool) if active is None else np.asarray(active, bool)
-        self._has_output_axis = False
+        self.link: Link = link or Link()
+        self.active: Masks = (
+            np.ones(n_players, bool) if active is None else np.asarray(active, bool)
+        )
+        self.has_output_axis = False
 
     @abstractmethod
     def evaluate(self, coalitions: Masks) -> ArrayLike:
@@ -81,15 +83,21 @@ class Game(ABC):
             batches.append(as_outputs(self.evaluate(batch), len(batch)))
         outputs = np.concatenate(batches)
         require_finite(outputs, lambda row: self.describe(coalitions[row]))
-        self._has_output_axis = outputs.ndim == 2
+        self.has_output_axis = outputs.ndim == 2
         return self.link(outputs).reshape(len(coalitions), -1)
 
-    def sampling_errors(self, coalitions: Masks) -> Floats | None:
-        """For a `sampled` game, ``(n, draws, outputs)`` typical errors of evaluated coalitions.
+    def widen(self, coalitions: Masks) -> Masks:
+        """Coalitions of the active players as coalitions of all, with the others present."""
+        wide = np.ones((len(coalitions), self.n_players), bool)
+        wide[:, self.active] = coalitions
+        return wide
+
+    def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
+        """The values, and for a `sampled` game ``(n, draws, outputs)`` typical errors in them.
 
         The mean square over the draws of any linear combination is its sampling variance.
         """
-        return None
+        return self(coalitions), None
 
     def split(self, count: int) -> list[tuple[float, Game]]:
         """Up to `count` cheaper games, with the weights that average them to this one.
@@ -116,7 +124,7 @@ class Game(ABC):
         That axis is dropped if the model returns one number per input.
         """
         for name in PER_OUTPUT_FIELDS:
-            if fields.get(name) is not None and not self._has_output_axis:
+            if fields.get(name) is not None and not self.has_output_axis:
                 fields[name] = np.asarray(fields[name])[..., 0]
         return Result(**{"names": self.names, "context": self.link.describe(self.context)} | fields)
 

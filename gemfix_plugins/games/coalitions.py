@@ -1,5 +1,6 @@
 """Draw coalitions."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -13,7 +14,14 @@ _PLENTY = 1e9
 def all_coalitions(n_players: int) -> Masks:
     """Every coalition; bit j of a row's position is player j."""
     positions = np.arange(2**n_players, dtype="<u4").view(np.uint8).reshape(-1, 4)
-    return np.unpackbits(positions, axis=1, count=n_players, bitorder="little").view(bool)
+    return np.unpackbits(positions, axis=1, bitorder="little")[:, :n_players].astype(bool)
+
+
+def subsets_of(players: Sequence[int], n_players: int) -> tuple[Masks, Floats]:
+    """Every subset of `players`, and the signs that sum their values to its Möbius coefficient."""
+    subsets = np.zeros((2 ** len(players), n_players), bool)
+    subsets[:, list(players)] = all_coalitions(len(players))
+    return subsets, (-1.0) ** (len(players) - subsets.sum(1))
 
 
 def row_keys(coalitions: Masks) -> np.ndarray:
@@ -25,6 +33,20 @@ def row_keys(coalitions: Masks) -> np.ndarray:
 def pair_keys(coalitions: Masks) -> np.ndarray:
     """Keys that a coalition shares with its complement."""
     return row_keys(coalitions ^ coalitions[:, :1])
+
+
+def with_complements(coalitions: Masks) -> Masks:
+    """Each coalition followed by its complement."""
+    return np.stack([coalitions, ~coalitions], axis=1).reshape(-1, coalitions.shape[1])
+
+
+def merge_repeats(coalitions: Masks, outputs: Floats) -> tuple[Masks, Floats, Indices]:
+    """The distinct coalitions, their mean outputs, and each given row's place among them."""
+    _, first, places, counts = np.unique(row_keys(coalitions), True, True, True)
+    # Summing differences leaves equal repeats exact.
+    shifts = np.zeros((len(first), outputs.shape[1]))
+    np.add.at(shifts, places, outputs - outputs[first][places])
+    return coalitions[first], outputs[first] + shifts / counts[:, None], places
 
 
 def draw_pairs(

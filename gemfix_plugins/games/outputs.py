@@ -90,6 +90,15 @@ class Link:
             outputs = inside
         return np.asarray(self.function(outputs), dtype=float)
 
+    def slope(self, outputs: Floats) -> Floats:
+        """The link's derivative."""
+        if self.function is None:
+            return np.ones_like(outputs)
+        if self.is_logit:
+            return 1 / np.maximum(outputs * (1 - outputs), LOGIT_CLIP)
+        step = 1e-6 * np.abs(outputs) + 1e-300
+        return (self(outputs + step) - self(outputs - step)) / (2 * step)
+
     def describe(self, context: Context) -> Context:
         """`context` with this link's scale, and a note if it has clipped anything."""
         clip = (f"Probabilities were clipped to within {LOGIT_CLIP:g} of 0 and 1.",) * self.clipped

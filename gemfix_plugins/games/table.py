@@ -9,9 +9,9 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.alignment import align
-from gemfix_plugins.games.background import Sample, summarise
+from gemfix_plugins.games.background import Sample, choose_sample
 from gemfix_plugins.games.groups import Groups, assign_players
-from gemfix_plugins.games.noise import is_noisy
+from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy
 from gemfix_plugins.games.outputs import Link, as_outputs, as_predictor, require_finite
 from gemfix_plugins.games.rows import Rows, as_rows
 from gemfix_plugins.results import Context
@@ -79,6 +79,7 @@ class Table:
         self.sampled = sample and len(self.background) > MAX_WHOLE_BACKGROUND
         self.shared: dict[Hashable, Any] = {}
         self.noisy: bool | None = None
+        self.n_outputs, self.has_output_axis = 1, False
         self.rows_spent = 0
         self._setup_rows = 0
 
@@ -147,19 +148,17 @@ class Table:
 
     @cached_property
     def sample(self) -> Sample:
-        """The background rows in use, with what it takes to stand for the rest."""
+        """For a `sampled` table: the rows in use, and what makes them stand for the rest."""
         before = self.rows_spent
-        sample = summarise(self)
+        sample = choose_sample(self)
         self._setup_rows += self.rows_spent - before
         return sample
 
     def prepare(self, row: Rows) -> None:
-        """Do the one-off work, before games are solved or sent to workers."""
+        """Find out, once, what the model's outputs are like."""
         if self.noisy is None:
-            before = self.rows_spent
             self.noisy = is_noisy(lambda count: self.predict(row.take([0] * count)))
-            self._setup_rows += self.rows_spent - before
-        _ = self.sample
+            self._setup_rows += REPEATS_TO_DETECT
 
     def _parts(self, rows: Rows, count: int | None = None) -> Iterator[slice]:
         size = min(MAX_ROWS_PER_CALL, max(MAX_CELLS_PER_CALL // max(rows.cells_per_row, 1), 1))
@@ -180,5 +179,6 @@ class Table:
             if not all(-columns.shape[1] <= k < columns.shape[1] for k in np.ravel(self.outputs)):
                 raise IndexError(f"No output {self.outputs}: the model has {columns.shape[1]}.")
             outputs = columns[:, self.outputs]
+        self.n_outputs, self.has_output_axis = outputs.size // len(outputs), outputs.ndim == 2
         require_finite(outputs, lambda at: like.show(type(like)(data).take([at]).data))
         return outputs

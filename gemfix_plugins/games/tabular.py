@@ -1,17 +1,21 @@
 """The game of one row against a background: the mean output with absent cells replaced."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.base import Game
 from gemfix_plugins.games.noise import noise_level
 from gemfix_plugins.games.rows import Rows
 from gemfix_plugins.games.table import Table
+
+FEWEST_PARTNERS_PER_PART = 8
+_ERROR_DRAWS = 12
+_CELLS_PER_BATCH = 2**23
 
 
 class TableGames(Sequence["TabularGame"]):
@@ -27,42 +31,102 @@ class TableGames(Sequence["TabularGame"]):
     def __getitem__(self, index: Any) -> Any:
         row = self.rows.take([range(len(self))[index]])
         self.table.prepare(row)
-        return TabularGame(self.table, self.background.take(self.table.sample.rows), row)
+        if self.table.sampled:
+            return SampledGame(self.table, self.background.take(self.table.sample.rows), row)
+        return TabularGame(self.table, self.background, row)
 
 
 class TabularGame(Game):
+    """`row` supplies the present cells, and each of `partners` in turn the absent ones."""
+
     def __init__(self, table: Table, partners: Rows, row: Rows) -> None:
         self.table, self.partners, self.row = table, partners, row
-        self.sampled = table.sampled
+        self._differs = np.zeros((len(partners), len(table.names)), bool)
+        differing, columns = np.nonzero(partners.differs(row))
+        self._differs[differing, table.players[columns]] = True
+        cells = max(partners.n_columns, 8 * len(partners) * table.n_outputs)
         super().__init__(
-            len(table.names), names=table.names, context=table.context, link=replace(table.link)
+            len(table.names),
+            names=table.names,
+            context=table.context,
+            batch_size=max(_CELLS_PER_BATCH // cells, 1),
+            link=replace(table.link),
+            active=self._differs.any(0),
         )
-        self.active = self._differs.any(0) | table.sampled
+        self.has_output_axis = table.has_output_axis
         if table.noisy:
             level = noise_level(lambda count: self.link(table.predict(row.take([0] * count))))
             self.noise = level / np.sqrt(len(partners))
 
-    @cached_property
-    def _differs(self) -> Masks:
-        differs = np.zeros((len(self.partners), self.n_players), bool)
-        partners, columns = np.nonzero(self.partners.differs(self.row))
-        differs[partners, self.table.players[columns]] = True
-        return differs
-
-    def by_partner(self, coalitions: Masks) -> Floats:
-        """``(coalitions, partners, outputs)``: the model's output on each mixed row."""
-        shape = len(coalitions), len(self.partners)
-        masks, partners = np.indices(shape).reshape(2, -1)
-        outputs = self.table.predict_mixed(self.partners, self.row, coalitions, masks, partners)
-        return outputs.reshape(*shape, -1)
-
     def evaluate(self, coalitions: Masks) -> Floats:
         means = self.by_partner(coalitions).mean(1)
-        return means.reshape(len(coalitions), *self.table.predictions.shape[1:])
+        return means if self.has_output_axis else means[:, 0]
+
+    def by_partner(self, coalitions: Masks) -> Floats:
+        """``(coalitions, partners, outputs)``. A mixed row that repeats reaches the model once."""
+        shape = len(coalitions), len(self.partners)
+        first = places = np.arange(shape[0] * shape[1])
+        differing = self._differs.sum(1)
+        if not self.table.noisy and differing.min() < 2 * np.log2(shape[0]):
+            # Number each partner's distinct mixes by the bits of the cells that differ.
+            few = differing < 32
+            bits = np.where(
+                self._differs & few[:, None], 2.0 ** self._differs.cumsum(1).clip(0, 32) / 2, 0
+            )
+            mixes = np.where(few, coalitions @ bits.T, np.arange(shape[0])[:, None])
+            _, first, places = np.unique((mixes + 2**32 * np.arange(shape[1])).ravel(), True, True)
+        masks, partners = np.divmod(first, shape[1])
+        outputs = self.table.predict_mixed(self.partners, self.row, coalitions, masks, partners)
+        return outputs[places].reshape(*shape, -1)
+
+    def split(self, count: int) -> list[tuple[float, Game]]:
+        count = min(count, len(self.partners) // FEWEST_PARTNERS_PER_PART)
+        if count < 2 or self.link.function is not None:  # a link of a mean is no mean of links
+            return [(1.0, self)]
+        groups = [np.arange(start, len(self.partners), count) for start in range(count)]
+        return [(len(group) / len(self.partners), self._among(group)) for group in groups]
+
+    def tabulate(self) -> TableGames | None:
+        return TableGames(self.table, self.row)
+
+    def _among(self, partners: Indices) -> Self:
+        part = copy.copy(self)
+        part.partners, part._differs = self.partners.take(partners), self._differs[partners]
+        if self.noise is not None:
+            part.noise = self.noise * np.sqrt(len(self.partners) / len(partners))
+        return part
+
+
+class SampledGame(TabularGame):
+    """The partners are `table.sample`, corrected to stand for the whole background."""
+
+    sampled = True
+
+    def __init__(self, table: Table, partners: Rows, row: Rows) -> None:
+        super().__init__(table, partners, row)
+        self._effects = table.sample.effects
+        self.active |= self._effects.any((0, 2))
 
     def __call__(self, coalitions: Masks) -> Floats:
-        offsets = self.table.sample.offsets
-        return super().__call__(coalitions) + (0 if offsets is None else ~coalitions @ offsets)
+        return self.with_errors(coalitions)[0]
 
-    def tabulate(self) -> TableGames:
-        return TableGames(self.table, self.row)
+    def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats]:
+        batches = np.split(coalitions, range(self.batch_size, len(coalitions), self.batch_size))
+        values, errors = zip(*map(self._corrected, batches), strict=True)
+        return np.concatenate(values), np.concatenate(errors)
+
+    def _corrected(self, coalitions: Masks) -> tuple[Floats, Floats]:
+        outputs = self.by_partner(coalitions)
+        effects = np.tensordot(~coalitions, self._effects, (1, 1))
+        means, offsets = outputs.mean(1, keepdims=True), effects.mean(1, keepdims=True)
+        deviations = (outputs - means) * self.link.slope(means) - (effects - offsets)
+        count = len(self.partners)
+        draws = np.eye(_ERROR_DRAWS)[:, np.arange(count) % _ERROR_DRAWS] @ deviations
+        unsampled = 1 - len(self.table.sample.rows) / len(self.table.background)
+        errors = draws * np.sqrt(unsampled * _ERROR_DRAWS) / count
+        return (self.link(means) - offsets)[:, 0], errors
+
+    def _among(self, partners: Indices) -> Self:
+        part = super()._among(partners)
+        part._effects = self._effects[partners]
+        return part

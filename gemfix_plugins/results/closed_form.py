@@ -59,6 +59,10 @@ class MobiusSum:
     terms: Masks
     weights: Floats
 
+    def inside(self, coalitions: Masks) -> Masks:
+        """Whether each term lies inside each coalition, ``(coalitions, terms)``."""
+        return (~coalitions).astype(np.float32) @ self.terms.T.astype(np.float32) == 0
+
     def index(self, players: list[int], index: Index) -> float:
         above = self.terms[:, players].all(1)
         extra = self.terms[above].sum(1) - len(players)

@@ -1,0 +1,57 @@
+"""Measure listed terms outright, from the values of all their subsets."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.coalitions import row_keys, subsets_of
+from gemfix_plugins.gemfix.evaluations import Evaluations
+from gemfix_plugins.gemfix.fits import significant
+from gemfix_plugins.results import Fit, KnownFit, Term
+from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
+from gemfix_plugins.threads import one_blas_thread
+
+HIGHEST_CONFIRMED_ORDER = 10
+
+
+def confirm(game: Game, fits: Sequence[Fit], known: Evaluations) -> tuple[list[Fit], int]:
+    """The fits with measured coefficients, and how many evaluations beyond `known` that took.
+
+    A term that measures zero is dropped. One past the highest order keeps its estimate.
+    """
+    with one_blas_thread():
+        listed = {term.players for fit in fits for term in fit.terms}
+    subsets = {
+        players: subsets_of(players, known.n_players)
+        for players in sorted(listed)
+        if len(players) <= HIGHEST_CONFIRMED_ORDER
+    }
+    if not subsets:
+        return list(fits), 0
+    needed = np.unique(np.vstack([coalitions for coalitions, _ in subsets.values()]), axis=0)
+    new = needed[~np.isin(row_keys(needed), row_keys(known.coalitions))]
+    if len(new):
+        known = known.joined(Evaluations.of(game, new))
+    known = known.take(np.argsort(row_keys(known.coalitions)))
+    keys = row_keys(known.coalitions)
+
+    def measure(players: tuple[int, ...], output: int) -> Term:
+        coalitions, contrast = subsets[players]
+        rows = known.take(np.searchsorted(keys, row_keys(coalitions))).output(output)
+        return Term(
+            players, float(contrast @ rows.values), float(rows.spread(contrast[:, None])[0])
+        )
+
+    confirmed: list[Fit] = []
+    for output, fit in enumerate(fits):
+        terms = [measure(t.players, output) if t.players in subsets else t for t in fit.terms]
+        members = np.zeros((len(terms), known.n_players), bool)
+        for row, term in zip(members, terms, strict=True):
+            row[list(term.players)] = True
+        changes = np.array(
+            [new.value - old.value for new, old in zip(terms, fit.terms, strict=True)]
+        )
+        form = ClosedForm(known.n_players, (*fit.game.parts, MobiusSum(members, changes)))
+        confirmed.append(KnownFit(form, significant(terms, known.outputs[:, output])))
+    return confirmed, len(new)

@@ -1,0 +1,78 @@
+"""Spend the budget: draw a first round, learn a prior from it, and choose the second."""
+
+import numpy as np
+
+from gemfix_plugins.arrays import Masks
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.coalitions import draw_pairs, pair_keys, with_complements
+from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs
+from gemfix_plugins.gemfix.process import Points, Prior, capacity, learn, most_informative
+from gemfix_plugins.threads import one_blas_thread
+
+CHOSEN_SHARE = 2 / 3
+MOST_CHOSEN = 384
+FEWEST_CANDIDATES = 384
+MOST_PARTS = 4
+GUIDING_OUTPUTS = 3
+FEWEST_TO_LEARN_FROM = 8
+
+
+def two_rounds(
+    game: Game, budget: int, rng: np.random.Generator
+) -> tuple[list[Evaluations], dict[int, Prior]]:
+    """Evaluations of each part of the game, and the priors that guided them, by output.
+
+    Parts get coalitions of their own, so that their errors are independent and average out.
+    """
+    n_players, n_pairs = int(game.active.sum()), budget // 2
+    n_chosen = min(int(CHOSEN_SHARE * n_pairs), n_pairs - FEWEST_TO_LEARN_FROM, MOST_CHOSEN)
+    if n_chosen < 0 or n_pairs > capacity(n_players):
+        n_chosen = 0
+    games = game.split(MOST_PARTS)
+    parts = []
+    for weight, part in games:
+        drawn = np.vstack([np.ones(n_players, bool), _draw(n_players, n_pairs - n_chosen - 1, rng)])
+        parts.append(Evaluations.of(part, with_complements(drawn), paired=True, weight=weight))
+    if not n_chosen:
+        return parts, {}
+
+    with one_blas_thread():
+        guides = {
+            output: learn([part.output(output).observed() for part in parts])
+            for output in _widest_outputs(parts)
+        }
+        chosen = [
+            _choose(part.coalitions[::2], list(guides.values()), n_chosen, rng) for part in parts
+        ]
+    return [
+        first.joined(Evaluations.of(part, with_complements(second)))
+        for first, (_, part), second in zip(parts, games, chosen, strict=True)
+    ], guides
+
+
+def _draw(n_players: int, count: int, rng: np.random.Generator) -> Masks:
+    """Pairs in random order, leaning a little towards the very small and the very large."""
+    sizes = np.arange(1, n_players // 2 + 1)
+    return rng.permutation(draw_pairs(n_players, count, rng, (sizes * (n_players - sizes)) ** -0.4))
+
+
+def _widest_outputs(parts: list[Evaluations]) -> list[int]:
+    leaders = np.unique(leading_outputs(parts)[0])
+    widths = np.ptp(parts[0].outputs[:, leaders], axis=0)
+    return leaders[np.argsort(-widths, kind="stable")[:GUIDING_OUTPUTS]].tolist()
+
+
+def _choose(seen: Masks, guides: list[Prior], count: int, rng: np.random.Generator) -> Masks:
+    """New pairs, of which each guide picks an equal share."""
+    first = len(seen)
+    for share, guide in zip(np.array_split(range(count), len(guides)), guides, strict=True):
+        wanted = max(3 * len(share), FEWEST_CANDIDATES)
+        # Where the draw could repeat much of what has been seen, it makes up for that.
+        crowded = 2 ** seen.shape[1] < 32 * (len(seen) + wanted)
+        pool = _draw(seen.shape[1], wanted + len(seen) * crowded, rng)
+        pool = pool[~np.isin(pair_keys(pool), pair_keys(seen))]
+        picked = most_informative(
+            guide, Points.of(seen), Points.of(pool), min(len(share), len(pool))
+        )
+        seen = np.vstack([seen, pool[picked]])
+    return seen[first:]

@@ -1,0 +1,132 @@
+"""Coalitions with their values, and how far those values can be trusted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Self, TypeVar, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.coalitions import merge_repeats, pair_keys
+from gemfix_plugins.gemfix.process import Observed
+
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluations:
+    """Distinct coalitions of the active players, with a value for each output.
+
+    Attributes
+    ----------
+    paired
+        Whether each coalition is followed by its complement, the full one first.
+    weight
+        This game's share, if it is one of several that average to the game explained.
+    noise
+        The standard deviation of each value, if the model answers at random.
+    errors
+        The draws of `Game.with_errors`, if the game was estimated from a sample.
+    """
+
+    coalitions: Masks
+    outputs: Floats
+    paired: bool = False
+    weight: float = 1.0
+    noise: Floats | None = None
+    errors: Floats | None = None
+
+    @classmethod
+    def of(
+        cls, game: Game, coalitions: Masks, *, paired: bool = False, weight: float = 1.0
+    ) -> Self:
+        outputs, errors = game.with_errors(game.widen(coalitions))
+        noise = None if game.noise is None else np.broadcast_to(game.noise, outputs.shape)
+        return cls(coalitions, outputs, paired, weight, noise, errors)
+
+    @classmethod
+    def from_design(cls, coalitions: Masks, outputs: Floats, rng: np.random.Generator) -> Self:
+        """From any design. Repeats are averaged, and their spread is taken for noise."""
+        distinct, means, places = merge_repeats(coalitions, outputs)
+        noise = None
+        if (scatter := outputs - means[places]).any():
+            level = np.hypot.reduce(scatter) / np.sqrt(len(outputs) - len(means))
+            noise = level / np.sqrt(np.bincount(places))[:, None]
+        # Pairs stay together in a random order, ends first, so that any head is a fair design.
+        pairs, pair = np.unique(pair_keys(distinct), return_inverse=True)
+        sizes = distinct.sum(1)
+        ranks = np.where(sizes % distinct.shape[1] == 0, -1, rng.permutation(len(pairs))[pair])
+        paired = 2 * len(pairs) == len(distinct) and ranks.min() < 0
+        return cls(distinct, means, bool(paired), noise=noise).take(np.lexsort((-sizes, ranks)))
+
+    @property
+    def n_players(self) -> int:
+        return self.coalitions.shape[1]
+
+    @property
+    def complete(self) -> bool:
+        return len(self.coalitions) == 2**self.n_players
+
+    @property
+    def values(self) -> Floats:
+        """The first output."""
+        return self.outputs[:, 0]
+
+    @property
+    def uncertain(self) -> bool:
+        return self.noise is not None or self.errors is not None
+
+    def observed(self, *, whole: bool = False) -> Observed:
+        """The first output for the Gaussian process: its odd part if possible, unless `whole`."""
+        return Observed(self.coalitions, self.values, self.paired and not whole)
+
+    def take(self, rows: Indices | slice) -> Self:
+        return replace(self, **{name: array[rows] for name, array in self._arrays.items()})
+
+    def output(self, which: int) -> Self:
+        return replace(
+            self,
+            **{name: a[..., [which]] for name, a in self._arrays.items() if name != "coalitions"},
+        )
+
+    def joined(self, other: Self) -> Self:
+        both = {name: np.concatenate([a, other._arrays[name]]) for name, a in self._arrays.items()}
+        return replace(self, **both)
+
+    def spread(self, weights: ArrayLike) -> Floats:
+        """The standard error that noise and sampling give to ``values[:n] @ weights``."""
+        weights = np.asarray(weights)
+        rows, total = slice(len(weights)), np.zeros(weights.shape[1])
+        if self.noise is not None:
+            total += self.noise[rows, 0] ** 2 @ weights**2
+        if self.errors is not None:
+            total += np.mean((self.errors[rows, :, 0].T @ weights) ** 2, axis=0)
+        return np.sqrt(total)
+
+    @property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        names = ("coalitions", "outputs", "noise", "errors")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def for_all(
+    attempt: Callable[[Evaluations], Found | None], parts: list[Evaluations]
+) -> list[Found]:
+    """What `attempt` finds for each part, or nothing as soon as it fails for one."""
+    found = list(takewhile(lambda result: result is not None, map(attempt, parts)))
+    return cast(list[Found], found) if len(found) == len(parts) else []
+
+
+def leading_outputs(parts: list[Evaluations]) -> tuple[Indices, Floats]:
+    """For each output, the first one that it only shifts and scales, and by what factor.
+
+    The two probabilities of a binary classifier then need one fit.
+    """
+    centred = np.vstack([part.outputs - part.outputs[0] for part in parts])
+    lengths = np.hypot.reduce(centred) + np.finfo(float).tiny
+    cosines = (centred / lengths).T @ (centred / lengths)
+    leaders = ((np.abs(cosines) > 1 - 1e-12) | np.eye(len(cosines), dtype=bool)).argmax(0)
+    return leaders, np.sign(cosines[leaders, np.arange(len(leaders))]) * lengths / lengths[leaders]

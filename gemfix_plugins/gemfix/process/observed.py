@@ -1,0 +1,70 @@
+"""Evaluations in the form that the kernels read."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.results.closed_form import log_binomials
+
+
+class Points(NamedTuple):
+    """Coalitions as signs, +1 for a present player and -1 for an absent one, and their sizes."""
+
+    signs: Floats
+    sizes: Indices
+
+    @classmethod
+    def of(cls, coalitions: Masks) -> Self:
+        return cls(2.0 * coalitions - 1, coalitions.sum(1))
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """One output's values at distinct coalitions.
+
+    Shapley values depend only on the odd part of a game, ``(v(S) - v(complement)) / 2``. If the
+    rows are `paired`, each followed by its complement, only that part is fitted: half the rows
+    and an eighth of the work.
+    """
+
+    coalitions: Masks
+    values: Floats
+    paired: bool
+
+    @cached_property
+    def points(self) -> Points:
+        return Points.of(self.coalitions[:: 1 + self.paired])
+
+    @cached_property
+    def centre(self) -> float:
+        return 0.0 if self.paired else float(self.values[0] + np.mean(self.values - self.values[0]))
+
+    @cached_property
+    def unit(self) -> float:
+        return float(np.ptp(self.values)) or 1.0
+
+    @cached_property
+    def targets(self) -> Floats:
+        """What is fitted, less `centre` and divided by `unit`."""
+        fitted = (self.values[::2] - self.values[1::2]) / 2 if self.paired else self.values
+        return (fitted - self.centre) / self.unit
+
+    def unseen_shares(self) -> Floats:
+        """For each size, the share of its coalitions that were not evaluated."""
+        n_players = self.coalitions.shape[1]
+        seen = np.bincount(self.coalitions.sum(1), minlength=n_players + 1)
+        return np.maximum(1 - seen * np.exp(-log_binomials(n_players)), 0)
+
+    def head(self, count: int) -> Self:
+        """The rows behind the first `count` targets."""
+        rows = slice(count * (1 + self.paired))
+        return replace(self, coalitions=self.coalitions[rows], values=self.values[rows])
+
+    def on_values(self, weights: Floats) -> Floats:
+        """Weights on the targets, one row each, as weights on the values."""
+        if not self.paired:
+            return weights
+        return np.stack([weights / 2, -weights / 2], axis=1).reshape(-1, weights.shape[1])

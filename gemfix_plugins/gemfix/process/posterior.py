@@ -1,0 +1,83 @@
+"""A prior, given the evaluations: the paper's dual solve, with error bars."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.coalitions import subsets_of
+from gemfix_plugins.gemfix.process.algebra import whitener
+from gemfix_plugins.gemfix.process.observed import Observed, Points
+from gemfix_plugins.gemfix.process.prior import Prior
+from gemfix_plugins.results.closed_form import Part
+
+
+def capacity(n_players: int) -> int:
+    """The most rows that go into one dense solve."""
+    return max(1536, 2 * n_players + 256)
+
+
+class Posterior:
+    """Everything here is in the game's own units, except `duals`."""
+
+    def __init__(self, prior: Prior, observed: Observed) -> None:
+        self.prior, self.observed, self.points = prior, observed, observed.points
+        self._white = whitener(prior.within(self.points))
+        whitened = self._white @ observed.targets
+        self.duals = whitened @ self._white
+        self._scale = np.mean(whitened**2)
+
+    @cached_property
+    def _with_shapley(self) -> Floats:
+        return self.prior.with_shapley(self.points)
+
+    @cached_property
+    def shapley(self) -> Floats:
+        return self.observed.unit * (self.duals @ self._with_shapley)
+
+    @cached_property
+    def shapley_weights(self) -> Floats:
+        """The linear map from targets to Shapley values, ``(targets, players)``."""
+        return self._white.T @ (self._white @ self._with_shapley)
+
+    @cached_property
+    def shapley_std(self) -> Floats:
+        """The posterior's own spread, with that of leave-one-out errors, which needs no prior."""
+        explained = np.einsum("nj,nj->j", self._with_shapley, self.shapley_weights)
+        believed = self._scale * np.maximum(self.prior.shapley_variance - explained, 0)
+        left_out = self.duals / np.einsum("mn,mn->n", self._white, self._white)
+        unseen = self.observed.unseen_shares()[self.points.sizes]
+        variance = 0.6 * believed + 0.15 * (left_out**2 * (unseen + 0.2)) @ self.shapley_weights**2
+        variance += 0.15 * variance.mean()
+        # The prior was fitted to these same values, and flatters them the more, the fewer they
+        # are. All the constants here were calibrated for 95% coverage.
+        count, n_players = self.points.signs.shape
+        flattery = 1 + 0.8 * min(n_players / count, 1) + 60 / count + self.prior.has_ridge
+        return self.observed.unit * np.sqrt(variance * flattery)
+
+    @property
+    def base_value(self) -> float:
+        return self.observed.centre + self.mobius(())[0]
+
+    def mean(self, points: Points) -> Floats:
+        """The fitted targets at points that have not been evaluated."""
+        fitted = self.prior.between(points, self.points) @ self.duals
+        return self.observed.centre + self.observed.unit * fitted
+
+    def mobius(self, players: Sequence[int]) -> tuple[float, float, Floats]:
+        """A Möbius coefficient, its standard error, and its weights on the values. Not if paired."""
+        coalitions, contrast = subsets_of(players, self.points.signs.shape[1])
+        subsets = Points.of(coalitions)
+        same = subsets.signs @ self.points.signs.T == coalitions.shape[1]
+        rough = same * self.prior.rough.variances[subsets.sizes, None]
+        covariance = contrast @ (self.prior.between(subsets, self.points) + rough)
+        known = self._white @ covariance
+        variance = max(contrast @ self.prior.within(subsets) @ contrast - known @ known, 0)
+        unit = self.observed.unit
+        std = unit * np.sqrt(self._scale * variance)
+        return float(unit * covariance @ self.duals), float(std), known @ self._white
+
+    def parts(self, weight: float) -> list[Part]:
+        """The fitted game times `weight`, in closed form. Not if paired."""
+        return self.prior.parts(self.points, weight * self.observed.unit * self.duals)

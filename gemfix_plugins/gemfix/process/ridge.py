@@ -1,0 +1,108 @@
+"""Find out whether a game bends along one weighted sum of its players, as probabilities do."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.process.algebra import solve_positive
+from gemfix_plugins.gemfix.process.observed import Observed, Points
+from gemfix_plugins.results.closed_form import wave_products
+
+# Scores lie in [-1, 1]; the period is longer, so that the two ends need not meet.
+FREQUENCIES = np.pi / 2.4 * np.arange(0.5, 18)
+SPECTRUM = (1 + (FREQUENCIES / 3) ** 2) ** -1.5
+SPECTRUM /= SPECTRUM.sum()
+_STEPS = 3
+
+
+def shrunken_slopes(observed: Observed) -> Floats:
+    """A linear fit that pulls small slopes to zero, so that it works with few rows per player."""
+    signs, targets = observed.points.signs, observed.targets
+    if not observed.paired:
+        signs, targets = signs - signs.mean(0), targets - targets.mean()
+    gram, moments = signs.T @ signs, signs.T @ targets
+    shares = np.full(len(gram), 1 / len(gram))  # of the variance; a twentieth is taken for noise
+    for _ in range(3):
+        slopes = solve_positive(gram + np.diag(0.05 / shares), moments)
+        shares = (slopes**2 + 0.05 * np.mean(slopes**2)) / (np.mean(targets**2) or 1) + 1e-12
+    return slopes
+
+
+def waves(scores: Floats) -> Floats:
+    """The cosine and then the sine of each frequency."""
+    turns = np.empty((len(FREQUENCIES), len(scores)), complex)
+    turns[0] = np.exp(1j * FREQUENCIES[0] * scores)
+    turns[1:] = turns[0] ** 2
+    turns = turns.cumprod(0)
+    return np.vstack([turns.real, turns.imag]).T
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge:
+    """A curve over the score ``signs @ direction``; `curve` weighs the `waves`."""
+
+    direction: Floats
+    curve: Floats
+
+    @property
+    def steepness(self) -> Floats:
+        """The curve's derivative, as weights on the waves."""
+        cosines, sines = self.curve.reshape(2, -1) * FREQUENCIES
+        return np.r_[sines, -cosines]
+
+    @cached_property
+    def shapley(self) -> tuple[Floats, Floats]:
+        """The Shapley values of each sine, and the curve's by each entry of the direction."""
+        products, levels, angles = wave_products(self.direction, FREQUENCIES, "shapley")
+        cosines, sines, inverse = np.cos(angles), np.sin(angles), 1 / levels
+        joining = 2j * sines * inverse
+        of_sines = np.einsum("uk,ukj->kj", products, joining).imag
+        # Only the sines have Shapley values; the derivative of a level by its angle is `turning`.
+        weighted = products * FREQUENCIES * self.curve[len(FREQUENCIES) :]
+        means = levels.imag / np.where(sines == 0, 1, sines)
+        turning = (1j * means * cosines - sines) * inverse * weighted[..., None]
+        flat = (-1, len(self.direction))
+        jacobian = (turning.reshape(flat).T @ joining.reshape(flat)).imag
+        own = np.einsum("uk,ukj->j", weighted, 2j * cosines * inverse).imag
+        np.fill_diagonal(jacobian, own)
+        return of_sines, jacobian
+
+
+def find_ridge(observed: Observed, slopes: Floats) -> Ridge | None:
+    """The ridge near `slopes`, by Gauss-Newton steps, if it explains what a line does not."""
+    direction = slopes / np.abs(slopes).sum()
+    if not _bends(observed, direction):
+        return None
+    signs = Points.of(observed.coalitions).signs
+    values = (observed.values - observed.values.mean()) / observed.values.std()
+    noise = 1e-3
+    for steps_left in range(_STEPS, -1, -1):
+        basis = waves(signs @ direction)
+        system = basis.T @ basis + np.diag(noise / np.tile(10 * SPECTRUM, 2))
+        ridge = Ridge(direction, solve_positive(system, basis.T @ values))
+        if steps_left:
+            residual = values - basis @ ridge.curve
+            noise = max(residual.var(), 1e-6)
+            tangent = signs * (basis @ ridge.steepness)[:, None]
+            tangent -= basis @ solve_positive(system, basis.T @ tangent)
+            pull = noise / (direction**2 + 0.2 * np.mean(direction**2))
+            direction = direction + solve_positive(
+                tangent.T @ tangent + np.diag(pull), tangent.T @ residual - pull * direction
+            )
+            direction /= np.abs(direction).sum()
+    return ridge
+
+
+def _bends(observed: Observed, direction: Floats) -> bool:
+    """Whether a few simple curves of the score explain a tenth of what a line leaves."""
+    scores = observed.points.signs @ direction
+    scores /= np.abs(scores).max() + 1e-300
+    columns = [scores, np.sin(3 * scores), np.tanh(8 * scores)]
+    if not observed.paired:
+        columns = [np.ones_like(scores), *columns, scores**2, np.cos(4 * scores)]
+    explained = (np.linalg.qr(np.array(columns).T)[0].T @ observed.targets) ** 2
+    straight = 1 if observed.paired else 2
+    left = observed.targets @ observed.targets - explained[:straight].sum()
+    return len(scores) > 16 and explained[straight:].sum() > 0.1 * left > 1e-20

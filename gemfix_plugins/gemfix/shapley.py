@@ -1,0 +1,141 @@
+"""Shapley values of one output, by the most exact route that its evaluations allow."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.evaluations import Evaluations, for_all, leading_outputs
+from gemfix_plugins.gemfix.process import Posterior, Prior, capacity, learn
+from gemfix_plugins.gemfix.remainder import regress_remainder
+from gemfix_plugins.gemfix.sparse import exact_model, rounding_error
+from gemfix_plugins.results.closed_form import MobiusSum, PointSum, coalition_weights
+
+SEARCHED_ROWS = 16_384
+_SPARE_ROWS = 8
+
+
+class Estimate(NamedTuple):
+    values: Floats
+    std: Floats
+    base: float
+
+
+def estimate_outputs(
+    parts: list[Evaluations], guides: dict[int, Prior]
+) -> tuple[Floats, Floats, Floats]:
+    """Values and standard errors ``(players, outputs)``, and the base values."""
+    leaders, factors = leading_outputs(parts)
+    found = {
+        k: _estimate([p.output(k) for p in parts], guides.get(k)) for k in set(leaders.tolist())
+    }
+    values, std, base = (
+        np.array(column).T for column in zip(*map(found.get, leaders), strict=True)
+    )
+    anchors = sum(part.weight * part.outputs[0] for part in parts)
+    values, base = values * factors, anchors + (base - anchors[leaders]) * factors
+
+    # Evaluated ends hold exactly, whatever rounding the solve has left.
+    empty, full = (_value_at(parts, size) for size in (0, parts[0].n_players))
+    base = base if empty is None else empty
+    if full is not None:
+        shares = np.abs(values) + np.finfo(float).tiny
+        values += shares / shares.sum(0) * (full - base - values.sum(0))
+    return values, std * np.abs(factors), base
+
+
+def _value_at(parts: list[Evaluations], size: int) -> Floats | None:
+    """The outputs at the empty or the full coalition, if it was evaluated."""
+    rows = np.flatnonzero(parts[0].coalitions.sum(1) == size)
+    return np.sum([p.weight * p.outputs[rows[0]] for p in parts], axis=0) if len(rows) else None
+
+
+def _estimate(parts: list[Evaluations], guide: Prior | None) -> Estimate:
+    """The weighted mean over the parts of a game. `guide` is a prior from earlier evaluations."""
+    found = (
+        for_all(_enumerated, parts)
+        or for_all(_linear, parts)
+        or for_all(_sparse, parts)
+        or _learned(parts, guide)
+    )
+    weights = np.array([part.weight for part in parts])
+    values, stds, bases = map(np.array, zip(*found, strict=True))
+    return Estimate(weights @ values, np.hypot.reduce(weights[:, None] * stds), weights @ bases)
+
+
+def _enumerated(part: Evaluations) -> Estimate | None:
+    if not part.complete:
+        return None
+    sizes = part.coalitions.sum(1)
+    base, std = part.values[sizes.argmin()], np.zeros(part.n_players)
+    if not part.n_players:
+        return Estimate(std, std, base)
+    if part.uncertain:
+        weights = np.r_[coalition_weights("shapley", part.n_players - 1), 0]
+        std = part.spread(
+            np.where(part.coalitions, weights[sizes - 1, None], -weights[sizes, None])
+        )
+    return Estimate(PointSum(part.coalitions, part.values - base).shapley(), std, base)
+
+
+def _linear(part: Evaluations) -> Estimate | None:
+    """Least squares, if it leaves nothing over. Pairs cancel from the odd part, so they may stay."""
+    observed = part.observed()
+    design, targets = observed.points.signs, observed.targets
+    if not part.paired:
+        design = np.c_[design, np.ones(len(design))]
+    rounding = 4 * rounding_error(part.values) / observed.unit
+    spare = len(design) - design.shape[1]
+    # With no rows to spare, an even part that never moves is the evidence of additivity.
+    level = part.paired and np.ptp(part.values[::2] + part.values[1::2]) / observed.unit <= rounding
+    if spare < (0 if level and np.ptp(np.abs(targets)) else min(_SPARE_ROWS, part.n_players - 1)):
+        return None
+    gram = design.T @ design
+    try:
+        pivots = np.linalg.cholesky(gram).diagonal()
+    except np.linalg.LinAlgError:
+        return None
+    slopes = np.linalg.solve(gram, design.T @ targets) if pivots.min() > 1e-4 else None
+    if slopes is None or np.std(targets - design @ slopes) > rounding:
+        return None
+    values = 2 * observed.unit * slopes[: part.n_players]
+    base = (
+        part.values[1]
+        if part.paired
+        else observed.centre + observed.unit * slopes[-1] - values.sum() / 2
+    )
+    return Estimate(values, _linear_spread(part), base)
+
+
+def _sparse(part: Evaluations) -> Estimate | None:
+    model = exact_model(part.coalitions[:SEARCHED_ROWS], part.values[:SEARCHED_ROWS])
+    if model is None:
+        return None
+    game = MobiusSum(model.terms, model.weights)
+    missed = part.values - model.intercept - game.inside(part.coalitions) @ game.weights
+    if np.abs(missed).max() > 64 * rounding_error(part.values):
+        return None
+    return Estimate(game.shapley(), _linear_spread(part), model.intercept)
+
+
+def _linear_spread(part: Evaluations) -> Floats:
+    if not part.uncertain:
+        return np.zeros(part.n_players)
+    signs = part.observed(whole=True).points.signs
+    return part.spread(2 * np.linalg.pinv(signs - signs.mean(0)).T)
+
+
+def _learned(parts: list[Evaluations], guide: Prior | None) -> list[Estimate]:
+    blocks = [part.observed().head(capacity(part.n_players)) for part in parts]
+    guide = guide or learn(blocks)
+    prior = learn(blocks, steps=4, slopes=[Posterior(guide, block).shapley for block in blocks])
+    found = []
+    for part, block in zip(parts, blocks, strict=True):
+        posterior = Posterior(prior, block)
+        values, std = posterior.shapley, posterior.shapley_std
+        if len(block.values) < len(part.values):
+            values, std = regress_remainder(posterior, part.observed())
+        std = np.hypot(std, part.spread(block.on_values(posterior.shapley_weights)))
+        base = part.values[1] if part.paired else posterior.base_value
+        found.append(Estimate(values, std, base))
+    return found
