@@ -10,7 +10,9 @@ from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.gbex.interpolation import Spots
 
 MAX_GRID = 48
+MAX_LEVEL_GRID = 512
 MIN_SHAPES = 60
+_STRAIGHT_UP_TO = 6.0  # standard deviations; a product of two wilder outliers would explode
 _WARP = 0.4
 
 Priors = list[tuple[float, Floats]]
@@ -108,12 +110,13 @@ def _along_scale(outline: Outline) -> tuple[Indices, Floats, Priors]:
     grid = np.interp(np.arange(len(outline.mass)), kept, np.arange(len(kept)))
     walk = 0.3 * np.eye(len(kept))
     walk[: len(knots), : len(knots)] = np.minimum.outer(warped[knots], warped[knots])
-    return kept, grid, [(1.0, np.outer(outline.line[kept], outline.line[kept])), (1.5, walk)]
+    line = np.clip(outline.line[kept], -_STRAIGHT_UP_TO, _STRAIGHT_UP_TO)
+    return kept, grid, [(1.0, np.outer(line, line)), (1.5, walk)]
 
 
 def _among_levels(outline: Outline) -> tuple[Indices, Floats, Priors]:
     """The commonest categories have a point each, and the rest share the last."""
-    kept = np.argsort(-outline.mass[:-1], kind="stable")[:MAX_GRID]
+    kept = np.argsort(-outline.mass[:-1], kind="stable")[:MAX_LEVEL_GRID]
     grid = np.full(len(outline.mass), len(kept) - 1.0)
     grid[kept] = np.arange(len(kept))
     return kept, grid, [(2.0, np.eye(len(kept)))]

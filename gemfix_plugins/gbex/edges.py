@@ -14,6 +14,7 @@ from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.gbex.bases import Basis
 from gemfix_plugins.gbex.solver import Noise
 
+MAX_EDGES = 1000
 _SWEEPS = 3
 
 
@@ -66,6 +67,7 @@ class Edges(Products):
         self.coefficients = np.zeros(len(self.shares))
         self.kept = np.ones(len(self.shares), bool)
         self.freedom = 0.0
+        self._variances = self.shares
         self._expected: Floats | None = None
         # Each factor: the groups of a product, and how many observations it takes to move it.
         groupings = [
@@ -83,6 +85,8 @@ class Edges(Products):
     def observe(self, positions: Floats) -> None:
         super().observe(positions)
         self._information = self.squares()
+        gram = (self._shapes @ self._shapes.T).astype(float)
+        self._likeness = gram**2 / (np.outer(gram.diagonal(), gram.diagonal()) + 1e-12)
 
     def inherit(self, earlier: "Edges", masses: Sequence[Floats]) -> None:
         """Start from the nearest thing to an earlier fit, which had other shapes."""
@@ -106,25 +110,38 @@ class Edges(Products):
         return self._step_sizes * gradient
 
     def learn(self, residual: Floats, noise: Noise) -> None:
-        """Judge each product by its unshrunk estimate, with the others held fixed."""
+        """Judge each product by its unshrunk estimate, and that estimate's squared error."""
         corrections = noise.inflation * self.backward(residual) / self._information
-        squared = (self.coefficients + corrections) ** 2
         # A product that lives where the residual is large is measured less well.
         local_noise = self.squares(residual / (residual.std() or 1)) / self._information
         unevenness = np.maximum(local_noise, 1)
-        errors = noise.held_out * unevenness / self._information
+        alone = noise.held_out * unevenness / self._information
         if self._expected is None:
             signal = max(self.coefficients @ self.coefficients, noise.held_out / 2)
             self._expected = self.shares * signal / self.shares.sum()
-        self._expected = self._update_factors(self._expected, squared, errors)
+        else:
+            corrections *= self._among_rivals(self._variances * unevenness, alone) / alone
+        squared = (self.coefficients + corrections) ** 2
+        for _ in range(_SWEEPS):
+            errors = self._among_rivals(self._expected, alone)
+            self._expected = self._update_factors(self._expected, squared, errors)
         # A product far beyond chance counts even if the factors do not expect it.
         variances = np.maximum(self._expected, squared - 2.5 * np.log(len(errors) + 1) * errors)
         self._variances = variances / unevenness
-        self.freedom = float(self.kept @ (variances / (variances + errors)))
+        self.freedom = float(
+            self.kept @ (variances / (variances + self._among_rivals(variances, alone)))
+        )
+
+    def _among_rivals(self, variances: Floats, errors: Floats) -> Floats:
+        """`errors`, widened for products that others resemble. Exact for a set of equal ones."""
+        freedom = self.kept * variances / (variances + errors)
+        by_shapes = self.matrix(freedom)
+        alike = (self._likeness @ (by_shapes + by_shapes.T) @ self._likeness).take(self._cells)
+        return errors + (variances + errors) * np.maximum(alike - freedom, 0)
 
     def _update_factors(self, variances: Floats, squared: Floats, errors: Floats) -> Floats:
         """MacKay's updates, one factor at a time. Returns the products' new variances."""
-        for groups, inertia, factors in self._factors * _SWEEPS:
+        for groups, inertia, factors in self._factors:
             totals = variances + errors
             freedom = variances / totals
             energy, used = (
@@ -139,8 +156,12 @@ class Edges(Products):
 
     def prune(self, allowance: float, least: float) -> Floats:
         """Drop pairs that explain under `least` each or `allowance` in all. Returns their sum."""
-        explained = np.bincount(self.pairs, self._information * self.coefficients**2)
+        parts = np.bincount(self.pairs, self._information * self.coefficients**2)
+        # Pairs that resemble each other explain more together than the sum of their parts.
+        together = float(np.sum(self.forward(self.coefficients) ** 2))
+        explained = parts * max(together / (parts.sum() or 1), 1.0)
         order = np.argsort(explained, kind="stable")
+        explained[order[:-MAX_EDGES]] = 0
         explained[order[explained[order].cumsum() <= allowance]] = 0
         self.kept &= explained[self.pairs] > least
         dropped = self.forward(self.coefficients * ~self.kept)

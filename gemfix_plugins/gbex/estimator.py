@@ -24,8 +24,9 @@ from gemfix_plugins.gbex import summaries
 from gemfix_plugins.gbex.explanations import explain_rows
 from gemfix_plugins.gbex.fitted import Fitted
 from gemfix_plugins.gbex.holdout import r_squared, warn_if_low
-from gemfix_plugins.gbex.masks import Quadratic, fit_sparse, solve_masks
+from gemfix_plugins.gbex.masks import solve_masks
 from gemfix_plugins.gbex.odds import on_scale
+from gemfix_plugins.gbex.quadratic import Quadratic, fit_sparse
 from gemfix_plugins.gbex.settings import Settings
 from gemfix_plugins.gbex.tables import can_fit_on, solve_table
 from gemfix_plugins.gbex.tasks import Oracle, is_model, logged_outputs, pose
@@ -98,7 +99,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
     def fit(self, X: Any, y: Any) -> Self:
         """Imitate `y` on `X`: a function, a fitted estimator, or its logged predictions."""
         settings = self._settings()
-        task, oracle = pose(as_rows(X), y, self.link)
+        task, oracle = pose(as_rows(X), y, self.link, progress=self.progress)
         self._adopt(train(task, settings, progress=self.progress), oracle)
         warn_if_low(self.fitted_.fidelity)
         return self
@@ -144,7 +145,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         )
 
     def support(self, feature: Name) -> pd.DataFrame:
-        """For each range or category of a feature: its mean ``effect`` and ``share`` of the rows."""
+        """The mean ``effect`` and the ``share`` of rows of each range or category of a feature."""
         return summaries.support(self._fitted.single(), feature)
 
     def pair_table(self, first: Name, second: Name) -> pd.DataFrame:

@@ -19,7 +19,7 @@ _ROUNDING = 1e-10
 def graph_of(surrogate: Surrogate, positions: Floats, players: Indices) -> tuple[Floats, KnownFit]:
     """One row's node effects and game. An edge within a player joins that player's node."""
     by_column, by_pair = (effects.ravel() for effects in next(surrogate.effects(positions)))
-    nodes = np.bincount(players, by_column)
+    nodes = _by_player(by_column, players)
     edges: dict[tuple[int, ...], float] = defaultdict(float)
     for pair, effect in zip(players[surrogate.pairs].tolist(), by_pair.tolist(), strict=True):
         if pair[0] == pair[1]:
@@ -74,8 +74,9 @@ class _LazyResults(Sequence[Result]):
             for name, column, count in zip(self.names, firsts, counts, strict=True)
         ]
         fields = {name: all_[row] for name, all_ in self.stacked.items() if all_ is not None}
+        fields["evaluations"] = int(fields["evaluations"])
         return Result(
-            **fields | {"evaluations": int(fields["evaluations"])},
+            **fields,
             algorithm="gbex",
             names=self.names,
             labels=tuple(labels),
@@ -103,9 +104,7 @@ def explain_rows(
         values[at] = _by_player(output.surrogate.shapley(positions), players)
         if actual is not None:
             residuals[:, at] = actual[:, at] - base[at] - values[at].sum(0)
-            share_residual(
-                values[at], residuals[:, at], np.bincount(players, output.node_strengths)
-            )
+            share_residual(values[at], residuals[:, at], _by_player(output.node_strengths, players))
     stacked = {
         "values": fitted.shaped(values.T),
         "base_value": fitted.shaped(np.tile(base, (n_rows, 1))),
@@ -121,7 +120,7 @@ def explain_rows(
 
 
 def _by_player(values: Floats, players: Indices) -> Floats:
-    totals = np.zeros((players.max() + 1, values.shape[1]))
+    totals = np.zeros((players.max() + 1, *values.shape[1:]))
     for player, row in zip(players, values, strict=True):
         totals[player] += row
     return totals

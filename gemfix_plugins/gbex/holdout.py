@@ -47,11 +47,12 @@ def r_squared(actual: Floats, predicted: Floats) -> Floats:
 
 
 def warn_if_low(fidelity: Floats) -> None:
+    # No figure in the text, so that Python shows one warning for many rows.
     if np.isnan(fidelity).any():
-        problem = "GBEx had too few evaluations to measure its fidelity. Raise the budget."
+        problem = "GBEx had too little to measure its fidelity on. Give it more rows or budget."
     elif fidelity.min() < LOW_FIDELITY:
         problem = (
-            f"GBEx's fidelity (held-out R²) is only {fidelity.min():.2f}, so its graph leaves out "
+            f"GBEx's fidelity (held-out R²) is below {LOW_FIDELITY}, so its graph leaves out "
             "much of what the model does. Give it more data, or use GEM-FIX, which also finds "
             "interactions of three features and more."
         )

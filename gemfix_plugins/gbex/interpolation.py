@@ -31,7 +31,7 @@ class Spots(NamedTuple):
     def spread(self, size: int, weights: Floats | float = 1.0) -> Floats:
         """The total of `weights` that falls on each slot."""
         onward = self.shares * weights
-        totals = np.bincount(self.slots, weights - onward, size)
+        totals = np.bincount(self.slots, weights - onward, size).astype(float)
         totals[1:] += np.bincount(self.slots, onward, size)[:-1]
         return totals
 

@@ -1,18 +1,19 @@
 """The labelled rows that a surrogate learns from: a sample of the table, and new rows near it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.gbex.fitted import Schema
 from gemfix_plugins.gbex.holdout import group_copies, hold_out
-from gemfix_plugins.gbex.neighbours import assemble, choose_sources, cross_pairs, embed
+from gemfix_plugins.gbex.neighbours import assemble, choose_sources, cross, embed
 from gemfix_plugins.gbex.settings import Settings
 from gemfix_plugins.gbex.tasks import Task
 
 MAX_CELLS = 8_000_000
 MIN_EXTRA_ROWS = 3000
+MIN_CROSSINGS = 256
 ENOUGH_ROWS = 16_000
 
 
@@ -27,7 +28,9 @@ class Lessons:
     tested
         The real rows that measure fidelity.
     crossed
-        The outputs for `cross_pairs`, if the model could be asked.
+        The outputs of parents and of the children from `cross`, if the model could be asked.
+    reuse
+        Where columns are grouped, new rows repeat a group's cells; how often, on average.
     """
 
     positions: Floats
@@ -35,12 +38,16 @@ class Lessons:
     groups: Indices
     tested: Masks
     crossed: Floats | None = None
+    reuse: float = 1.0
 
-    def part(self, target: Floats, *, with_tested: bool) -> tuple[Floats, Floats, float]:
-        """Positions, targets, and how often the average row occurs among them."""
-        rows = with_tested | ~np.isin(self.groups, self.groups[self.tested])
-        copies = rows.sum() / np.count_nonzero(np.bincount(self.groups[rows]))
-        return self.positions.compress(rows, axis=1), target[rows], copies
+    @property
+    def untested(self) -> Indices:
+        """The rows that are neither tested nor a copy of one that is."""
+        return np.flatnonzero(~np.isin(self.groups, self.groups[self.tested]))
+
+    def copies(self, rows: Indices | slice) -> float:
+        """How often the average row occurs among these."""
+        return max(len(self.groups[rows]) / len(np.unique(self.groups[rows])), self.reuse)
 
 
 def gather(
@@ -52,20 +59,23 @@ def gather(
     groups, positions = group_copies(codes), schema.locate(codes)
     tested, count = hold_out(groups, rng), settings.extra_rows
     if count is None:
-        wanted = min(2 * len(real), ENOUGH_ROWS - len(real))
-        count = max(wanted, MIN_EXTRA_ROWS, int(task.far_share * len(real)))
+        count = max(min(2 * len(real), ENOUGH_ROWS - len(real)), MIN_EXTRA_ROWS)
     if task.ask is None or not count or settings.is_paper:
         return Lessons(positions, outputs, groups, tested)
 
     donors, n_players = np.flatnonzero(~tested), task.players.max() + 1
     points = embed(positions[:, donors], schema.columns, masses, rng)
-    near = choose_sources(points, n_players, count, task.far_share, rng)
-    sources = donors[np.hstack([near, cross_pairs(len(donors), n_players, rng)])][task.players]
+    near = choose_sources(points, n_players, count, rng)
+    parents = rng.integers(len(donors), size=(2, max(MIN_CROSSINGS, len(real) // 8)))
+    sources = donors[np.hstack([near, cross(parents, n_players, rng)])][task.players]
     answers = task.ask(assemble(task.rows, real[sources]))
-    labels, crossed = np.split(answers.reshape(len(answers), -1), [count])
+    labels, children = np.split(answers.reshape(len(answers), -1), [count])
 
     def with_new(cells: Floats) -> Floats:
         return np.hstack([cells, np.take_along_axis(cells, sources[:, :count], axis=1)])
 
     groups, tested = group_copies(with_new(codes)), np.r_[tested, np.zeros(count, bool)]
-    return Lessons(with_new(positions), np.vstack([outputs, labels]), groups, tested, crossed)
+    lessons = Lessons(with_new(positions), np.vstack([outputs, labels]), groups, tested)
+    if n_players < width:  # crossing players would miss the edges within one
+        return replace(lessons, reuse=len(groups) / len(real))
+    return replace(lessons, crossed=np.vstack([outputs[donors[parents.ravel()]], children]))

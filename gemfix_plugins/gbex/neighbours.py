@@ -16,7 +16,6 @@ SWAP = 0.4
 STRAY = 0.04
 _MAX_CANDIDATES = 2000
 _BATCH = 1024
-_CROSSINGS = 128
 
 
 def embed(
@@ -34,37 +33,36 @@ def embed(
     return np.vstack(axes).T.astype(np.float32)
 
 
-def choose_sources(
-    points: Floats, n_players: int, count: int, far_share: float, rng: np.random.Generator
-) -> Indices:
+def choose_sources(points: Floats, n_players: int, count: int, rng: np.random.Generator) -> Indices:
     """``(players, count)``: the row that each cell of each new row comes from.
 
     A new row takes a share of its cells from its neighbours. A few cells come from anywhere,
-    which tells apart the effects of columns that move together. A `far_share` of the rows mix
-    two unrelated rows instead.
+    which tells apart the effects of columns that move together.
     """
     n_rows, shape = len(points), (n_players, count)
     order = rng.permutation(n_rows)
     turns = np.arange(count) % n_rows
     near = _nearest(points, order[:count], rng.permutation(n_rows)[:_MAX_CANDIDATES])
     donors = near[turns, rng.integers(near.shape[1], size=shape)]
-    donors = np.where(rng.random(count) < far_share, rng.integers(n_rows, size=count), donors)
     sources = np.where(rng.random(shape) < SWAP, donors, order[turns])
     return np.where(rng.random(shape) < STRAY, rng.integers(n_rows, size=shape), sources)
 
 
-def cross_pairs(n_rows: int, n_players: int, rng: np.random.Generator) -> Indices:
-    """Sources for four equal runs of rows: two parents, and the two children that split them."""
-    mothers, fathers = rng.integers(n_rows, size=(2, 1, _CROSSINGS)).repeat(n_players, axis=1)
-    splits = rng.random(mothers.shape) < 0.5
-    children = np.where(splits, mothers, fathers), np.where(splits, fathers, mothers)
-    return np.hstack([mothers, fathers, *children])
+def cross(parents: Indices, n_players: int, rng: np.random.Generator) -> Indices:
+    """Sources for two children of each of the ``(2, count)`` `parents`, who split their cells."""
+    splits = rng.random((n_players, parents.shape[1])) < 0.5
+    return np.hstack([np.where(splits, *parents), np.where(~splits, *parents)])
 
 
-def looks_additive(crossed: Floats) -> bool:
-    """Whether each pair of children from `cross_pairs` has the total of its parents."""
-    gaps = [1, 1, -1, -1] @ crossed.reshape(4, -1)
-    return bool(np.abs(gaps).max() <= 1e-4 * crossed.std())
+def interacts(crossed: Floats) -> bool | None:
+    """From the outputs of the parents and then of their children: whether any features interact.
+
+    In an additive model, two children add up to their parents. ``None`` if the gaps are slight.
+    """
+    gaps, spread = [1, 1, -1, -1] @ crossed.reshape(4, -1), crossed.std()
+    if np.abs(gaps).max() <= 1e-4 * spread:
+        return False
+    return True if np.abs(gaps).max() > 0.1 * spread else None
 
 
 def assemble(rows: Rows, sources: Indices) -> Rows:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lsqr
 
-from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gbex.surrogate import Surrogate
 
 MAX_ENTRIES = 40_000_000
@@ -48,7 +49,7 @@ def fit_paper(positions: Floats, target: Floats, sizes: Sequence[int], solution:
     return Surrogate(beta, nodes, [np.arange(size, dtype=float) for size in sizes], pairs, tables)
 
 
-def _presence(slots: Indices, sizes: Sequence[int]) -> sparse.csr_array:
+def _presence(slots: NDArray[np.int32], sizes: Sequence[int]) -> sparse.csr_array:
     """W¹ or W²: each row shares a weight of one among the arguments or connections present."""
     count, n_rows = slots.shape
     starts = np.cumsum([0, *sizes], dtype=np.int32)

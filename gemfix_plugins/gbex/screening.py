@@ -17,7 +17,8 @@ _STRENGTHS = (1, 8, 64, 1000)
 class Screen:
     """The squared z-score of each product of leading shapes, against a residual.
 
-    Each z-score has its own standard error, so that a few badly fitted rows cannot raise it.
+    Residuals are clipped and each z-score has its own standard error, so that a few badly fitted
+    rows can neither raise a score nor hide one.
     """
 
     def __init__(self, bases: Sequence[Basis], positions: Floats, residual: Floats) -> None:
@@ -27,7 +28,8 @@ class Screen:
         stride = -(-len(residual) // MAX_ROWS)
         positions, residual = positions[:, ::stride], residual[::stride]
         self._products.observe(positions)
-        scaled = residual / (residual.std() or 1)
+        scaled = np.clip(residual / (residual.std() or 1), -1, 1)
+        scaled -= scaled.mean()
         self._scores = self._products.backward(scaled) ** 2 / self._products.squares(scaled)
         self._variance_per_score = residual.var() / len(residual)
 

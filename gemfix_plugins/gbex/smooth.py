@@ -25,6 +25,7 @@ PRUNING_COST = 0.008
 """The weakest edges go for as long as they add no more than this share to the error."""
 _SOME_PROGRESS = 0.95
 _GOOD_PROGRESS = 0.8
+_MOST_FREEDOM = 0.6
 _CAUTION = 1.3  # the evidence treats terms as independent, and so asks for too little shrinkage
 
 
@@ -42,7 +43,10 @@ class SmoothFit:
         self._edges: Edges | None = None
         self._noise = Noise(0.1, 1.0)
 
-    def fit(self, positions: Floats, target: Floats, copies: float, *, pairs: bool) -> Surrogate:
+    def fit(
+        self, positions: Floats, target: Floats, copies: float, *, pairs: bool | None
+    ) -> Surrogate:
+        """`pairs` says whether the model has any; with ``None`` the residual decides."""
         self._mean, self._scale = target.mean(), target.std() or 1.0
         self._observe(positions, target, copies)
         # With correlated columns, edges would take up whatever the curves have yet to learn.
@@ -51,9 +55,9 @@ class SmoothFit:
             self._improve()
             if done >= MIN_NODE_ROUNDS and self._noise.held_out > _SOME_PROGRESS * error:
                 break
-        for _ in range(MAX_EDGE_ROUNDS if pairs else 0):
+        for _ in range(0 if pairs is False else MAX_EDGE_ROUNDS):
             error = self._noise.held_out
-            if not self._renew_edges(positions):
+            if not self._renew_edges(positions, in_doubt=pairs is None and self._edges is None):
                 break
             self._improve()
             if self._noise.held_out > _GOOD_PROGRESS * error:
@@ -82,21 +86,24 @@ class SmoothFit:
     def _improve(self) -> None:
         """Solve under the present priors, then learn the noise and the priors from the result."""
         self._solve()
-        freedom = sum(block.freedom for block in self._blocks)
-        inflation = 1 / max(1 - freedom * self._copies / len(self._residual), 0.2)
+        used = sum(block.freedom for block in self._blocks) * self._copies / len(self._residual)
+        inflation = 1 / (1 - min(used, _MOST_FREEDOM))
         variance = self._copies * inflation * float(np.mean(self._residual**2))
-        self._noise = Noise(max(variance, 1e-12), inflation)
+        # A walk's freedom goes as one over the root of the noise. This floor keeps it within
+        # bounds, or a model without noise would be followed until the rows were memorised.
+        floor = self._noise.held_out / inflation * (used / _MOST_FREEDOM) ** 2
+        self._noise = Noise(max(variance, floor, 1e-12), inflation)
         for block in self._blocks:
             block.learn(self._residual, self._noise)
 
-    def _renew_edges(self, positions: Floats) -> bool:
+    def _renew_edges(self, positions: Floats, *, in_doubt: bool) -> bool:
         """Give the edges shapes that suit the fit so far. False if they have nothing to add."""
         if np.mean(self._residual**2) < MIN_EDGE_SHARE:
             return False
         earlier, outlines = self._edges, self._outlines()
         bases = [find_basis(outline) for outline in outlines]
         screen = Screen(bases, positions, self._residual)
-        if earlier is None and screen.evidence() < MIN_EVIDENCE * self._copies:
+        if in_doubt and screen.evidence() < MIN_EVIDENCE * self._copies:
             return False
         edges = Edges(most_promising(bases, outlines, screen.promise(), len(self._residual)))
         if not len(edges.coefficients):

@@ -29,7 +29,7 @@ def state_of(settings: dict[str, Any], fitted: Fitted) -> State:
 def restore(state: State) -> GBEx:
     schema = state["schema"]
     columns = [_restore_column(**column) for column in schema["columns"]]
-    parts = {
+    parts: State = {
         "schema": Schema(tuple(schema["names"]), schema["by_name"], columns),
         "outputs": [
             Output(**output | {"surrogate": Surrogate(**output["surrogate"])})

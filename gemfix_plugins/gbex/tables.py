@@ -13,7 +13,6 @@ from gemfix_plugins.gbex.training import train
 from gemfix_plugins.results import Results
 
 MIN_BACKGROUND = 50
-FAR_SHARE = 0.5
 
 
 def can_fit_on(games: TableGames) -> bool:
@@ -54,7 +53,6 @@ def _fit(games: TableGames, settings: Settings, progress: bool) -> Fitted:
         lambda rows: linked(table.predict(rows)),
         log_odds=table.link.is_logit,
         players=table.players,
-        far_share=FAR_SHARE,
     )
     fitted = train(task, settings, progress=progress)
     context = replace(

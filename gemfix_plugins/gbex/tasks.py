@@ -12,9 +12,10 @@ from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import as_outputs
 from gemfix_plugins.games.alignment import align
 from gemfix_plugins.games.rows import Rows, as_rows
-from gemfix_plugins.games.table import Table
+from gemfix_plugins.games.table import MAX_ROWS_PER_CALL, Table
 from gemfix_plugins.gbex.odds import are_class_probabilities
 from gemfix_plugins.gbex.settings import MIN_ROWS, require_choice
+from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
 
@@ -33,8 +34,6 @@ class Task:
         Whether the outputs are probabilities that are to be fitted as log-odds.
     players
         Each column's player. New rows take a player's cells from one row.
-    far_share
-        The share of new rows that mix unrelated rows, as the coalitions of a game do.
     """
 
     rows: Rows
@@ -44,7 +43,6 @@ class Task:
     ask: Callable[[Rows], Floats] | None
     log_odds: bool
     players: Indices
-    far_share: float
 
 
 class Oracle:
@@ -81,7 +79,7 @@ def logged_outputs(predictions: Any, n_rows: int) -> Floats:
     return outputs
 
 
-def pose(rows: Rows, target: Any, link: str) -> tuple[Task, Oracle | None]:
+def pose(rows: Rows, target: Any, link: str, *, progress: bool) -> tuple[Task, Oracle | None]:
     """The task behind ``GBEx(link=link).fit(rows, target)``."""
     require_choice("link", link, ("auto", "logit", "identity"))
     if len(rows) < MIN_ROWS or not 0 < rows.n_columns <= MAX_COLUMNS:
@@ -95,7 +93,12 @@ def pose(rows: Rows, target: Any, link: str) -> tuple[Task, Oracle | None]:
         context = Context(outputs=tuple(map(str, target.columns)) if named else None)
         outputs = logged_outputs(target, len(rows))
     else:
-        context, outputs = oracle.table.context, oracle.table.predict(rows)
+        starts = range(0, len(rows), MAX_ROWS_PER_CALL)
+        parts = (rows.take(slice(start, start + starts.step)) for start in starts)
+        answers = progress_bar(
+            map(oracle.table.predict, parts), len(starts), "Model", show=progress
+        )
+        context, outputs = oracle.table.context, np.concatenate(list(answers))
     shares = context.scale == "probability" or are_class_probabilities(outputs)
     task = Task(
         rows,
@@ -105,6 +108,5 @@ def pose(rows: Rows, target: Any, link: str) -> tuple[Task, Oracle | None]:
         oracle and oracle.table.predict,
         log_odds=link == "logit" or (link == "auto" and shares),
         players=np.arange(rows.n_columns),
-        far_share=0.0,
     )
     return task, oracle

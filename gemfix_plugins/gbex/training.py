@@ -11,7 +11,7 @@ from gemfix_plugins.gbex.columns import learn_column
 from gemfix_plugins.gbex.fitted import Fitted, Output, Schema
 from gemfix_plugins.gbex.holdout import r_squared
 from gemfix_plugins.gbex.lessons import Lessons, gather
-from gemfix_plugins.gbex.neighbours import looks_additive
+from gemfix_plugins.gbex.neighbours import interacts
 from gemfix_plugins.gbex.paper import fit_paper
 from gemfix_plugins.gbex.settings import Settings
 from gemfix_plugins.gbex.smooth import MAX_SOLVES, SmoothFit
@@ -19,6 +19,9 @@ from gemfix_plugins.gbex.surrogate import Surrogate, slot_masses
 from gemfix_plugins.gbex.tasks import Task
 from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.threads import one_blas_thread
+
+STRUCTURE_ROWS = 25_000
+"""The most rows in the first fit, which chooses knots, shapes and pairs."""
 
 
 def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
@@ -67,6 +70,8 @@ def _learn_schema(task: Task, settings: Settings) -> Schema:
         learn_column(cells, settings.n_clusters, clustered=settings.is_paper, seed=settings.seed)
         for _, cells in task.rows.to_frame().items()
     ]
+    if sum(column.size for column in columns) < 2:
+        raise ValueError("The table's only column holds ids. GBEx needs values that repeat.")
     return Schema(task.names, task.rows.column_names is not None, columns)
 
 
@@ -83,14 +88,16 @@ class _Trainer:
         """The surrogate of the rows that are not held out, and that of all rows."""
         lessons, columns = self.lessons, self.schema.columns
         target = odds.on_scale(lessons.outputs[:, output], self.margin)
-        seen, every = (lessons.part(target, with_tested=given) for given in (False, True))
+        positions, seen = lessons.positions, lessons.untested
         if self.settings.is_paper:
-            sizes = [column.size for column in columns]
-            final = fit_paper(*every[:2], sizes, self.settings.solution)
+            sizes, solution = [column.size for column in columns], self.settings.solution
+            final = fit_paper(positions, target, sizes, solution)
             tick()
-            return fit_paper(*seen[:2], sizes, self.settings.solution), final
-        is_additive = lessons.crossed is not None and looks_additive(
-            odds.on_scale(lessons.crossed[:, output], self.margin)
-        )
+            return fit_paper(positions.take(seen, 1), target[seen], sizes, solution), final
+        pairs = None
+        if lessons.crossed is not None:
+            pairs = interacts(odds.on_scale(lessons.crossed[:, output], self.margin))
         fit = SmoothFit(columns, self.masses, tick)
-        return fit.fit(*seen, pairs=not is_additive), fit.extend(*every)
+        seen = np.random.default_rng(self.settings.seed).permutation(seen)[:STRUCTURE_ROWS]
+        trial = fit.fit(positions.take(seen, 1), target[seen], lessons.copies(seen), pairs=pairs)
+        return trial, fit.extend(positions, target, lessons.copies(slice(None)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -58,7 +58,7 @@ def pair_table(g: GBEx, first: Name, second: Name, *, ax: Axes | None = None) ->
         ink = "white" if abs(effect) > 0.7 * largest else style.INK
         text = style.number(effect, unit=largest)
         ax.text(column, row, text, ha="center", va="center", size=style.SMALL_FONT, color=ink)
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(columns)), map(style.short, columns.index), **slant, **style.PLAIN)
     ax.set_yticks(range(len(rows)), map(style.short, rows.index), **style.PLAIN)
     ax.tick_params(length=0)
