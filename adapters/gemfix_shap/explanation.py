@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
 _STALE_ON_CHANGE = ("error_std", "lower_bounds", "upper_bounds", "main_effects", "display_data")
+_FEW_ROWS = 100
 
 
 class InteractionExplanation(shap.Explanation):  # shap's plots look for this ending in the name
@@ -89,6 +90,17 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
                 fields[name] = Alias([str(label) for label in fields[name].o], axes)
         copied._s = Slicer(**fields)
         return copied
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A few rows travel without the rest of their batch."""
+        if self._results is None or not self.op_history or np.size(self._s.row_index) > _FEW_ROWS:
+            return self.__dict__
+        rows = np.ravel(self._s.row_index).tolist()
+        wholes = {"_results": self._results, "_all_cells": self._all_cells}
+        return self.__dict__ | {
+            name: None if whole is None else {row: whole[row] for row in rows}
+            for name, whole in wholes.items()
+        }
 
     def __getitem__(self, item: Any) -> Self:
         sliced = super().__getitem__(item)

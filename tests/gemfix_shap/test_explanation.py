@@ -59,6 +59,13 @@ def test_extras_follow_the_values(e, route):
     assert row.error_std.shape == (4,)
 
 
+def test_a_pickled_row_leaves_its_batch_behind():
+    table = pd.concat([ROWS] * 20)
+    batch = shap.Explainer(model, 0 * ROWS[:1], algorithm="gemfix")(table, outputs=0)
+    assert len(pickle.dumps(batch[2])) < len(pickle.dumps(batch)) / 10
+    assert dict(pickle.loads(pickle.dumps(batch[2])).interactions) == pytest.approx(terms(2))
+
+
 def test_a_list_of_features_keeps_the_terms_among_them(e):
     first = e[..., 0]
     part = first[1][["b", "a"]]
