@@ -120,7 +120,9 @@ class Edges(Products):
             signal = max(self.coefficients @ self.coefficients, noise.held_out / 2)
             self._expected = self.shares * signal / self.shares.sum()
         else:
-            corrections *= self._among_rivals(self._variances * unevenness, alone) / alone
+            # Rivals took a part of each coefficient, as they would of any signal they resemble.
+            prior = self._variances * unevenness
+            corrections += self.coefficients * (self._among_rivals(prior, alone) - alone) / prior
         squared = (self.coefficients + corrections) ** 2
         for _ in range(_SWEEPS):
             errors = self._among_rivals(self._expected, alone)

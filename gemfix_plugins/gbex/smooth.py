@@ -16,7 +16,8 @@ from gemfix_plugins.gbex.surrogate import Surrogate
 MIN_NODE_ROUNDS = 3
 MAX_NODE_ROUNDS = 12
 MAX_EDGE_ROUNDS = 6
-MAX_SOLVES = MAX_NODE_ROUNDS + MAX_EDGE_ROUNDS + 3
+SETTLING_ROUNDS = 3
+MAX_SOLVES = MAX_NODE_ROUNDS + MAX_EDGE_ROUNDS + SETTLING_ROUNDS + 3
 MIN_EVIDENCE = 5.0
 """The log Bayes factor that it takes to fit any edge."""
 MIN_EDGE_SHARE = 2e-5
@@ -62,6 +63,10 @@ class SmoothFit:
             self._improve()
             if self._noise.held_out > _GOOD_PROGRESS * error:
                 break
+        # Signal spread over many alike pairs is slow to show. Where the model was asked, its new
+        # rows have shown it already, and longer tuning would only fit their repeated cells.
+        for _ in range(SETTLING_ROUNDS if pairs is None and self._edges else 0):
+            self._improve()
         return self._finish()
 
     def extend(self, positions: Floats, target: Floats, copies: float) -> Surrogate:
