@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,74 +16,93 @@ from sklearn.svm import SVR
 
 from gemfix_bench import truth
 from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games import FunctionGame, Game
+from gemfix_plugins.games.table import Table
+from gemfix_plugins.games.tabular import TableGames
 
-BACKGROUND_SIZES = (1, 4)
+
+@dataclass
+class Counted:
+    """A model that counts the rows it is given. Every method's calls go through one."""
+
+    model: Callable[[Any], Any]
+    rows: int = 0
+
+    def __call__(self, inputs: Any) -> Any:
+        self.rows += inputs.shape[0]
+        return self.model(inputs)
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A game of `n_players`, its Shapley values, and the family whose errors it is pooled with."""
+    """A game with one output, its Shapley values, and the family whose errors it is pooled with."""
 
+    group: str
     family: str
-    game: Callable[[Masks], Floats]
-    n_players: int
+    game: Game
     truth: Floats
+    counter: Counted
+    rows_per_evaluation: int = 1
 
 
-def table_problems(data: Path | None) -> Iterator[Problem]:
-    """One family per file ``games/*.npy``, which holds all 2^d values of a game."""
-    for path in sorted(data.glob("games/*.npy")) if data else ():
-        table = np.load(path)
-        exact = truth.of_table(table)
-        yield Problem(path.stem, partial(_look_up, table), len(exact), exact)
+class Fitted(NamedTuple):
+    """A trained model, its table, and ``exact(row, background)`` for its Shapley values."""
+
+    name: str
+    model: Any
+    features: Floats
+    exact: Callable[[Floats, Floats], Floats]
 
 
-def model_problems(data: Path | None, *, seed: int = 0, rows: int = 2) -> Iterator[Problem]:
-    """Trees, networks and kernel machines on 30 to 101 features, against 1 and 4 baselines."""
-    rng = np.random.default_rng(seed)
-    for name, features, target in _data_sets(data):
-        # TreeSHAP compares in float32, so every method gets inputs that are exact in it.
-        features = scale(features).astype(np.float32).astype(float)
-        n_players = features.shape[1]
-        for kind, model, exact in _models(n_players, seed):
-            model.fit(features, scale(target))
-            for size in np.resize(BACKGROUND_SIZES, rows):
-                row, *others = rng.choice(features, size + 1, replace=False)
-                background = np.array(others)
-                game = partial(_mean_prediction, model.predict, row, background)
-                yield Problem(f"{kind}, {name}", game, n_players, exact(model, row, background))
+def game_tables(data: Path | None) -> dict[str, Floats]:
+    """The files ``games/*.npy``. Each holds all 2^d values; bit j of a position is player j."""
+    return {path.stem: np.load(path) for path in sorted(data.glob("games/*.npy"))} if data else {}
 
 
-def _data_sets(data: Path | None) -> Iterator[tuple[str, Floats, Floats]]:
-    yield "breast cancer", *datasets.load_breast_cancer(return_X_y=True)
-    yield "digits", *datasets.load_digits(return_X_y=True)
+def table_problem(name: str, table: Floats) -> Problem:
+    exact, counter = truth.of_table(table), Counted(partial(_look_up, table))
+    return Problem("game tables", name, FunctionGame(counter, len(exact)), exact, counter)
+
+
+def model_problems(
+    fitted: Fitted, size: int, rows: int, rng: np.random.Generator
+) -> Iterator[Problem]:
+    """Random rows of a model's table, each against `size` other rows."""
+    group = "models, one baseline" if size == 1 else f"models, {size} background rows"
+    for _ in range(rows):
+        row, background = np.split(rng.choice(fitted.features, size + 1, replace=False), [1])
+        counter = Counted(fitted.model.predict)
+        game = TableGames(Table(counter, background), row)[0]
+        yield Problem(group, fitted.name, game, fitted.exact(row[0], background), counter, size)
+
+
+def fitted_models(data: Path | None, seed: int = 0) -> Iterator[Fitted]:
+    """Trees, networks and kernel machines, on tables of 30, 64 and 100 features."""
+    tables = {
+        "breast cancer": datasets.load_breast_cancer(return_X_y=True),
+        "digits": datasets.load_digits(return_X_y=True),
+    }
     if data:
         crime = pd.read_csv(data / "communities_crime.csv.gz").to_numpy(float)
-        yield "crime", crime[:, :-1], crime[:, -1]
+        tables["crime"] = crime[:, :100], crime[:, -1]
+    for name, (features, target) in tables.items():
+        # TreeSHAP compares in float32, so every method gets inputs that are exact in it.
+        features = scale(features).astype(np.float32).astype(float)
+        for kind, model, exact in _models(features.shape[1], seed):
+            model.fit(features, scale(target))
+            yield Fitted(f"{kind}, {name}", model, features, partial(exact, model))
 
 
 def _models(n_features: int, seed: int) -> list[tuple[str, Any, Callable[..., Floats]]]:
     trees = {"max_features": 0.3, "random_state": seed}
+    network = {"hidden_layer_sizes": 32, "early_stopping": True, "max_iter": 1000}
     return [
         ("forest", RandomForestRegressor(50, max_depth=8, **trees), truth.of_trees),
         ("boosting", GradientBoostingRegressor(max_depth=4, **trees), truth.of_trees),
-        (
-            "network",
-            MLPRegressor(
-                hidden_layer_sizes=32, early_stopping=True, max_iter=1000, random_state=seed
-            ),
-            truth.of_network,
-        ),
+        ("network", MLPRegressor(**network, random_state=seed), truth.of_network),
         ("kernel machine", SVR(gamma=1 / n_features, C=3), truth.of_kernel_machine),
     ]
 
 
 def _look_up(table: Floats, coalitions: Masks) -> Floats:
     return table[coalitions @ 2 ** np.arange(coalitions.shape[1])]
-
-
-def _mean_prediction(
-    predict: Callable[[Floats], Floats], row: Floats, background: Floats, coalitions: Masks
-) -> Floats:
-    mixed = np.where(coalitions[:, None], row, background).reshape(-1, len(row))
-    return predict(mixed).reshape(len(coalitions), -1).mean(1)

@@ -64,12 +64,12 @@ class Game(ABC):
         if len(self.names) != n_players:
             raise ValueError(f"Got {len(self.names)} names for {n_players} players.")
         self.context: Context = context or Context()
-        self.batch_size = int(batch_size)
+        self.batch_size: int = int(batch_size)
         self.link: Link = link or Link()
         self.active: Masks = (
             np.ones(n_players, bool) if active is None else np.asarray(active, bool)
         )
-        self.has_output_axis = False
+        self.has_output_axis: bool = False
 
     @abstractmethod
     def evaluate(self, coalitions: Masks) -> ArrayLike:
@@ -79,7 +79,7 @@ class Game(ABC):
         """Checked float64 values, always ``(n, outputs)``, for any number of coalitions."""
         batches = []
         for start in range(0, len(coalitions), self.batch_size):
-            batch = np.array(coalitions[start : start + self.batch_size], dtype=bool)
+            batch = coalitions[start : start + self.batch_size].astype(np.bool_)  # a copy
             batches.append(as_outputs(self.evaluate(batch), len(batch)))
         outputs = np.concatenate(batches)
         require_finite(outputs, lambda row: self.describe(coalitions[row]))
@@ -126,7 +126,8 @@ class Game(ABC):
         for name in PER_OUTPUT_FIELDS:
             if fields.get(name) is not None and not self.has_output_axis:
                 fields[name] = np.asarray(fields[name])[..., 0]
-        return Result(**{"names": self.names, "context": self.link.describe(self.context)} | fields)
+        fields.setdefault("context", self.link.describe(self.context))
+        return Result(names=self.names, **fields)
 
 
 class FunctionGame(Game):

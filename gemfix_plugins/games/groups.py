@@ -22,7 +22,7 @@ def assign_players(columns: Sequence[Any], groups: Groups | None) -> tuple[Indic
     leaders, names = np.arange(len(columns)), list(columns)
     owners: dict[int, Any] = {}
     for group, listed in groups.items():
-        members = []
+        members: list[Any] = []
         for column in [listed] if isinstance(listed, str | int) else listed:
             in_range = isinstance(column, Integral) and 0 <= int(column) < len(columns)
             if column not in positions and not in_range:

@@ -28,8 +28,8 @@ def as_predictor(model: Any) -> tuple[Callable[..., Any], Context]:
     if (scale := scales.get(getattr(model, "__name__", ""))) is None:
         return model, Context()
     classes = getattr(getattr(model, "__self__", None), "classes_", None)
-    named = isinstance(classes, np.ndarray)
-    return model, Context(outputs=tuple(map(str, classes)) if named else None, scale=scale)
+    names = tuple(map(str, classes)) if isinstance(classes, np.ndarray) else None
+    return model, Context(outputs=names, scale=scale)
 
 
 def as_outputs(returned: Any, n_rows: int) -> Floats:

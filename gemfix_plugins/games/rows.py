@@ -42,7 +42,7 @@ class Rows(ABC):
     def constant_columns(self) -> Masks: ...
 
     @abstractmethod
-    def column(self, position: int) -> pd.Series: ...
+    def column(self, position: int | np.intp) -> pd.Series: ...
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
@@ -80,7 +80,7 @@ class ArrayRows(Rows):
     def constant_columns(self) -> Masks:
         return ~self.differs(self.take([0])).any(0)
 
-    def column(self, position: int) -> pd.Series:
+    def column(self, position: int | np.intp) -> pd.Series:
         return pd.Series(self._flat[:, position])
 
     def to_frame(self) -> pd.DataFrame:
@@ -115,7 +115,7 @@ class FrameRows(Rows):
     def constant_columns(self) -> Masks:
         return self.data.nunique(dropna=False).to_numpy() == 1
 
-    def column(self, position: int) -> pd.Series:
+    def column(self, position: int | np.intp) -> pd.Series:
         return self.data.iloc[:, position]
 
     def to_frame(self) -> pd.DataFrame:
@@ -143,7 +143,7 @@ class SparseRows(Rows):
         highest: Floats = self.data.max(axis=0).toarray().ravel()
         return highest == self.data.min(axis=0).toarray().ravel()
 
-    def column(self, position: int) -> pd.Series:
+    def column(self, position: int | np.intp) -> pd.Series:
         return pd.Series(self.data[:, [position]].toarray().ravel())
 
     def to_frame(self) -> pd.DataFrame:

@@ -51,7 +51,7 @@ class TabularGame(Game):
             context=table.context,
             batch_size=max(_CELLS_PER_BATCH // cells, 1),
             link=replace(table.link),
-            active=self._differs.any(0),
+            active=np.any(self._differs, axis=0),
         )
         self.has_output_axis = table.has_output_axis
         if table.noisy:

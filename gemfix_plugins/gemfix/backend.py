@@ -65,7 +65,8 @@ class GemFix(Backend):
         n_players = int(game.active.sum())
         budget = min(self.budget_or(1024 if n_players <= 10 else 512 + 4 * n_players), 2**n_players)
         self._check(n_players, budget)
-        rng, guides = np.random.default_rng(self.seed), {}
+        rng = np.random.default_rng(self.seed)
+        guides: dict[int, Prior] = {}
         if budget == 2**n_players:
             parts = [Evaluations.of(game, all_coalitions(n_players))]
         elif (proposed := game.propose(budget - 2, rng)) is not None:

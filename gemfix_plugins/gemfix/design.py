@@ -13,6 +13,7 @@ CHOSEN_SHARE = 2 / 3
 MOST_CHOSEN = 384
 FEWEST_CANDIDATES = 384
 MOST_PARTS = 4
+LEAN = 0.4
 GUIDING_OUTPUTS = 3
 FEWEST_TO_LEARN_FROM = 8
 
@@ -36,24 +37,33 @@ def two_rounds(
     if not n_chosen:
         return parts, {}
 
-    with one_blas_thread():
-        guides = {
-            output: learn([part.output(output).observed() for part in parts])
-            for output in _widest_outputs(parts)
-        }
-        chosen = [
-            _choose(part.coalitions[::2], list(guides.values()), n_chosen, rng) for part in parts
-        ]
+    guides: dict[int, Prior] = {}
+    seen = [part.coalitions[::2] for part in parts]
+    if n_players <= n_pairs < 2 * n_players and all(part.looks_additive for part in parts):
+        # Just enough rows to be exact, if they have full rank, as those of middling size do.
+        chosen = [_unseen(rows, n_chosen, rng, lean=-2)[:n_chosen] for rows in seen]
+    else:
+        with one_blas_thread():
+            for output in _widest_outputs(parts):
+                guides[output] = learn([part.output(output).observed() for part in parts])
+            chosen = [_choose(rows, list(guides.values()), n_chosen, rng) for rows in seen]
     return [
         first.joined(Evaluations.of(part, with_complements(second)))
         for first, (_, part), second in zip(parts, games, chosen, strict=True)
     ], guides
 
 
-def _draw(n_players: int, count: int, rng: np.random.Generator) -> Masks:
-    """Pairs in random order, leaning a little towards the very small and the very large."""
-    sizes = np.arange(1, n_players // 2 + 1)
-    return rng.permutation(draw_pairs(n_players, count, rng, (sizes * (n_players - sizes)) ** -0.4))
+def _draw(n_players: int, count: int, rng: np.random.Generator, lean: float = LEAN) -> Masks:
+    """Pairs in random order. A `lean` of 1 favours extreme sizes as KernelSHAP does, and 0 none."""
+    sizes = np.arange(1.0, n_players // 2 + 1)
+    mass = (sizes * (n_players - sizes)) ** -lean
+    return rng.permutation(draw_pairs(n_players, count, rng, mass))
+
+
+def _unseen(seen: Masks, count: int, rng: np.random.Generator, lean: float = LEAN) -> Masks:
+    """At least `count` new pairs, if so many are left."""
+    pool = _draw(seen.shape[1], count + len(seen), rng, lean)
+    return pool[~np.isin(pair_keys(pool), pair_keys(seen))]
 
 
 def _widest_outputs(parts: list[Evaluations]) -> list[int]:
@@ -67,10 +77,7 @@ def _choose(seen: Masks, guides: list[Prior], count: int, rng: np.random.Generat
     first = len(seen)
     for share, guide in zip(np.array_split(range(count), len(guides)), guides, strict=True):
         wanted = max(3 * len(share), FEWEST_CANDIDATES)
-        # Where the draw could repeat much of what has been seen, it makes up for that.
-        crowded = 2 ** seen.shape[1] < 32 * (len(seen) + wanted)
-        pool = _draw(seen.shape[1], wanted + len(seen) * crowded, rng)
-        pool = pool[~np.isin(pair_keys(pool), pair_keys(seen))]
+        pool = _unseen(seen, wanted, rng)[:wanted]
         picked = most_informative(
             guide, Points.of(seen), Points.of(pool), min(len(share), len(pool))
         )

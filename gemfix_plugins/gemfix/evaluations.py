@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Self, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import merge_repeats, pair_keys
 from gemfix_plugins.gemfix.process import Observed
+from gemfix_plugins.gemfix.sparse import rounding_error
 
 Found = TypeVar("Found")
 
@@ -79,6 +80,14 @@ class Evaluations:
     def uncertain(self) -> bool:
         return self.noise is not None or self.errors is not None
 
+    @property
+    def looks_additive(self) -> bool:
+        """Whether each pair's values have the same sum, as they do in an additive game."""
+        if not self.paired:
+            return False
+        swings = np.ptp(self.outputs[::2] + self.outputs[1::2], axis=0)
+        return all(swings <= [4 * rounding_error(values) for values in self.outputs.T])
+
     def observed(self, *, whole: bool = False) -> Observed:
         """The first output for the Gaussian process: its odd part if possible, unless `whole`."""
         return Observed(self.coalitions, self.values, self.paired and not whole)
@@ -107,7 +116,7 @@ class Evaluations:
         return np.sqrt(total)
 
     @property
-    def _arrays(self) -> dict[str, np.ndarray]:
+    def _arrays(self) -> dict[str, Any]:
         names = ("coalitions", "outputs", "noise", "errors")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 

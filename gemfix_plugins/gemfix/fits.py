@@ -102,7 +102,8 @@ def _pooled(parts: list[Evaluations]) -> tuple[Masks, Floats]:
 
 def _sparse_fit(parts: list[Evaluations], models: list[SparseModel]) -> KnownFit:
     """The models leave nothing, or only noise, so their weights are the Möbius coefficients."""
-    sums, found = [], {}
+    sums = []
+    found: dict[tuple[int, ...], Term] = {}
     for part, model in zip(parts, models, strict=True):
         game = MobiusSum(model.terms, part.weight * model.weights)
         std = model.std

@@ -32,7 +32,7 @@ def estimate_outputs(
     values, std, base = (
         np.array(column).T for column in zip(*map(found.get, leaders), strict=True)
     )
-    anchors = sum(part.weight * part.outputs[0] for part in parts)
+    anchors = np.sum([part.weight * part.outputs[0] for part in parts], axis=0)
     values, base = values * factors, anchors + (base - anchors[leaders]) * factors
 
     # Evaluated ends hold exactly, whatever rounding the solve has left.
@@ -79,16 +79,16 @@ def _enumerated(part: Evaluations) -> Estimate | None:
 
 
 def _linear(part: Evaluations) -> Estimate | None:
-    """Least squares, if it leaves nothing over. Pairs cancel from the odd part, so they may stay."""
+    """Least squares, if it leaves nothing over. Pair terms cancel from the odd part."""
     observed = part.observed()
     design, targets = observed.points.signs, observed.targets
     if not part.paired:
         design = np.c_[design, np.ones(len(design))]
     rounding = 4 * rounding_error(part.values) / observed.unit
     spare = len(design) - design.shape[1]
-    # With no rows to spare, an even part that never moves is the evidence of additivity.
-    level = part.paired and np.ptp(part.values[::2] + part.values[1::2]) / observed.unit <= rounding
-    if spare < (0 if level and np.ptp(np.abs(targets)) else min(_SPARE_ROWS, part.n_players - 1)):
+    # With no rows to spare, the even part is the only evidence. A vote has a level one too.
+    evident = part.looks_additive and np.ptp(np.abs(targets)) > 0
+    if spare < (0 if evident else min(_SPARE_ROWS, part.n_players - 1)):
         return None
     gram = design.T @ design
     try:

@@ -58,7 +58,7 @@ def _slopes_by_size(curves: Floats, loadings: Floats) -> SizeSum:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """``Π_j (1 + θ_j s_j t_j) / (1 + θ_j)``, where ``θ = tanh(strengths)`` is how much j interacts."""
+    """``Π_j (1 + θ_j s_j t_j) / (1 + θ_j)``; ``θ = tanh(strengths)`` is how much j interacts."""
 
     strengths: Floats
     paired: bool
@@ -319,7 +319,7 @@ class Rough:
         inside, outside = (variances * self._weights[points.sizes - k] for k in (1, 0))
         return np.where(points.signs > 0, inside[:, None], -outside[:, None])
 
-    def shapley_variance(self) -> float:
+    def shapley_variance(self) -> Floats:
         count = len(self.variances) - 1
         squares = np.exp(-log_binomials(count - 1)) / count**2
         return (1 + self.paired) * squares @ (self.variances[1:] + self.variances[:-1])

@@ -66,7 +66,7 @@ class Posterior:
         return self.observed.centre + self.observed.unit * fitted
 
     def mobius(self, players: Sequence[int]) -> tuple[float, float, Floats]:
-        """A Möbius coefficient, its standard error, and its weights on the values. Not if paired."""
+        """A Möbius coefficient, its standard error, and its weights on unpaired values."""
         coalitions, contrast = subsets_of(players, self.points.signs.shape[1])
         subsets = Points.of(coalitions)
         same = subsets.signs @ self.points.signs.T == coalitions.shape[1]

@@ -76,7 +76,8 @@ def find_ridge(observed: Observed, slopes: Floats) -> Ridge | None:
     if not _bends(observed, direction):
         return None
     signs = Points.of(observed.coalitions).signs
-    values = (observed.values - observed.values.mean()) / observed.values.std()
+    values = observed.values / observed.unit
+    values = (values - values.mean()) / values.std()
     noise = 1e-3
     for steps_left in range(_STEPS, -1, -1):
         basis = waves(signs @ direction)

@@ -1,7 +1,9 @@
 """Sparse models of a game: exact where the evaluations prove one, and the best found otherwise."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import TypeVar
 
 import numpy as np
 
@@ -44,7 +46,26 @@ class SparseModel:
     dense: bool = False
 
 
-@one_blas_thread()
+Found = TypeVar("Found", SparseModel, SparseModel | None)
+
+
+def _at_unit_scale(find: Callable[[Masks, Floats], Found]) -> Callable[[Masks, Floats], Found]:
+    """Search values scaled by a power of two, which is exact and keeps their squares in range."""
+
+    @wraps(find)
+    def scaled(coalitions: Masks, values: Floats) -> Found:
+        unit = 2.0 ** int(np.frexp(np.ptp(values))[1])
+        with one_blas_thread():
+            model = find(coalitions, values / unit)
+        if model is None:
+            return model
+        sized = ("intercept", "weights", "std", "residual_std")
+        return replace(model, **{name: getattr(model, name) * unit for name in sized})
+
+    return scaled
+
+
+@_at_unit_scale
 def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
     """The few terms that a sparse description of the evaluations needs."""
     if model := exact_model(coalitions, values):
@@ -71,7 +92,7 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
     )
 
 
-@one_blas_thread()
+@_at_unit_scale
 def exact_model(coalitions: Masks, values: Floats) -> SparseModel | None:
     """An exact model if one is found. Most dense or noisy games are refused without a search."""
     distinct = without_repeats(coalitions, values)

@@ -1,0 +1,59 @@
+"""Explain a real model through shap, beside KernelExplainer, and save the plots."""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import shap
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import GradientBoostingRegressor
+
+import gemfix_plugins as gf
+from gemfix_bench import truth
+from gemfix_bench.measure import geometric_mean, relative_error
+from gemfix_bench.methods import global_seed
+
+BUDGET = 512
+
+
+def run(folder: Path, n_rows: int) -> None:
+    features, benign = load_breast_cancer(return_X_y=True, as_frame=True)
+    # TreeSHAP, the truth here, compares in float32.
+    features = features.astype(np.float32).astype(float).sample(frac=1, random_state=0)
+    rows, training = features[:n_rows], features[n_rows:]
+    model = GradientBoostingRegressor(max_depth=4, max_features=0.3, random_state=0)
+    model.fit(training, benign[training.index])
+    background = training[:50]
+    print(f"Explaining {n_rows} rows of the breast cancer data, {BUDGET} evaluations each.")
+
+    explainer = shap.Explainer(model, background, algorithm="gemfix", seed=0)
+    explanation = explainer(rows, max_evals=BUDGET)
+    with global_seed(0):
+        kernel = shap.KernelExplainer(
+            lambda cells: model.predict(pd.DataFrame(cells, columns=rows.columns)), background
+        )
+        theirs = kernel.shap_values(rows, nsamples=BUDGET - 2, l1_reg=False, silent=True)
+
+    exact = [truth.of_trees(model, row, background.to_numpy()) for row in rows.to_numpy()]
+    errors = [geometric_mean(map(relative_error, v, exact)) for v in (explanation.values, theirs)]
+    print("Relative error against exact TreeSHAP values:")
+    print(f"  GEM-FIX          {errors[0]:.4f}")
+    print(f"  KernelExplainer  {errors[1]:.4f}  ({errors[1] / errors[0]:.1f} times as much)")
+    print("Strongest interactions in the first row:")
+    for names, value in list(explanation[0].interactions.items())[:3]:
+        print(f"  {value:+.3f}  {' × '.join(names)}")
+
+    folder.mkdir(parents=True, exist_ok=True)
+    plots = {
+        "bar": lambda: shap.plots.bar(explanation, show=False),
+        "beeswarm": lambda: shap.plots.beeswarm(explanation, show=False),
+        "waterfall": lambda: shap.plots.waterfall(explanation[0], show=False),
+        "graph": lambda: gf.plots.graph(explanation[0]),
+    }
+    for name, draw in plots.items():
+        draw()
+        plt.savefig(folder / f"{name}.png", dpi=120, bbox_inches="tight")
+        plt.close("all")
+    gf.plots.interactive(explanation[0]).save(folder / "graph.html")
+    print(f"Saved the plots in {folder}")

@@ -1,0 +1,18 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib
+import pytest
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(scope="session")
+def stranger(tmp_path_factory):
+    """A folder into which pip has installed the example plugin, a separate distribution."""
+    target = tmp_path_factory.mktemp("site")
+    source = Path(__file__).parents[1] / "examples" / "solo_plugin"
+    options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", target]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
+    return target

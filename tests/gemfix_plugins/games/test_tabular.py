@@ -1,0 +1,123 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import gemfix_plugins as gf
+import truth
+from gemfix_plugins.games import Link
+from gemfix_plugins.games.table import Table
+from gemfix_plugins.games.tabular import TableGames
+
+
+def model(x):
+    return np.tanh(x[:, 0] * x[:, 1] + x[:, 2]) + x[:, 3] * x[:, 4] * x[:, 5]
+
+
+def game_of(model, background, row, **options):
+    return TableGames(Table(model, background, **options), row)[0]
+
+
+@pytest.mark.parametrize("container", [np.array, pd.DataFrame, sparse.csr_array, sparse.csc_matrix])
+def test_values_are_the_mean_over_the_background(container):
+    cells = np.random.default_rng(0).integers(3, size=(41, 6)) / 2
+    rows = []
+
+    def dense(x):
+        rows.append(x.shape[0])
+        return model(x.toarray() if sparse.issparse(x) else np.asarray(x))
+
+    game, masks = game_of(dense, container(cells[1:]), container(cells[:1])), truth.coalitions(6)
+    expected = truth.tabular_game(model, cells[0], cells[1:])(masks)
+    np.testing.assert_allclose(game(masks)[:, 0], expected, atol=1e-12)
+    assert sum(rows) < 64 * 40 / 2  # mixed rows that repeat are skipped
+    parts = game.split(3)
+    assert len(parts) == 3
+    np.testing.assert_allclose(
+        sum(w * part(masks) for w, part in parts)[:, 0], expected, atol=1e-12
+    )
+
+
+def test_frames_keep_their_dtypes_and_match_by_name():
+    background = pd.DataFrame(
+        {
+            "kind": pd.Categorical(["b", "a"], categories=["b", "a"]),
+            "count": pd.array([1, None], "Int64"),
+            "flag": [True, False],
+            "text": ["x", None],
+            "when": pd.to_datetime(["2020-01-01", "2021-01-01"], utc=True),
+            "size": np.float32([1, 2]),
+        }
+    )
+
+    def score(frame):
+        pd.testing.assert_series_equal(frame.dtypes, background.dtypes)
+        return frame["kind"].cat.codes + 2 * frame["count"].isna() + 4 * frame["flag"]
+
+    row = background.iloc[[1], ::-1].assign(kind="a")
+    result = gf.GemFix().solve(game_of(score, background, row))
+    np.testing.assert_allclose(result.values, [0.5, 1, -2, 0, 0, 0], atol=1e-12)
+
+
+def test_a_column_of_text_against_numbers_is_refused():
+    with pytest.raises(ValueError, match=r"'a'.*'1,5'"):
+        game_of(np.sum, pd.DataFrame({"a": [1.0]}), pd.DataFrame({"a": ["1,5"]}))
+
+
+@pytest.mark.parametrize("budget", [64, 256])
+def test_a_large_background_is_exact_for_an_additive_model(budget):
+    rng = np.random.default_rng(0)
+    background = rng.lognormal(size=(3000, 8))
+    background[rng.random(3000) < 0.1, 0] = np.nan
+
+    def terms(x):
+        return np.nan_to_num(np.sin(3 * x), nan=5) * np.arange(8, 0, -1)
+
+    game = game_of(lambda x: terms(x).sum(1), background, np.ones(8))
+    result = gf.GemFix(budget=budget).solve(game)
+    np.testing.assert_allclose(
+        result.values, terms(np.ones(8)) - terms(background).mean(0), atol=1e-8
+    )
+    assert result.base_value == pytest.approx(terms(background).sum(1).mean())
+    assert not result.exact
+    assert not result.interactions
+
+
+def test_one_off_work_is_bounded_and_a_linear_model_stays_exact():
+    background = np.random.default_rng(0).standard_t(2, size=(100_000, 6))
+    result = gf.GemFix().solve(game_of(lambda x: x.sum(1), background, np.zeros(6)))
+    np.testing.assert_allclose(result.values, -background.mean(0), atol=1e-9)
+    assert len(background) < result.context.setup_rows < len(background) + 300_000
+
+
+@pytest.mark.parametrize("link", [None, Link.logit()])
+def test_error_bars_count_the_sampling(link):
+    rng = np.random.default_rng(1)
+    background, rows = rng.normal(size=(1500, 6)), rng.normal(size=(12, 6))
+
+    def probability(x):
+        return 1 / (1 + np.exp(-model(x)))
+
+    results = gf.GemFix().solve_all(TableGames(Table(probability, background, link=link), rows))
+    games = [truth.tabular_game(probability, row, background) for row in rows]
+    exact = np.array([truth.shapley(lambda z, g=g: (link or Link())(g(z)), 6) for g in games])
+    assert truth.relative_error(results.values, exact) < 0.05
+    assert np.mean(np.abs(results.values - exact) < 1.96 * results.stacked("std")) > 0.85
+    assert np.linalg.norm(results.stacked("std")) < 0.2 * np.linalg.norm(exact)
+
+
+def test_parts_stay_within_the_budget_and_keep_sparse_terms_exact():
+    background, rows = np.random.default_rng(0).normal(size=(40, 20)), []
+
+    def counted(x):
+        rows.append(len(x))
+        return x.sum(1) + x[:, 0] * x[:, 1] * x[:, 2]
+
+    result = gf.GemFix(budget=256).solve(game_of(counted, background, np.full(20, 2.0)))
+    assert sum(rows) - result.context.setup_rows <= 256 * 40
+    small = truth.tabular_game(counted, np.full(3, 2.0), background[:, :3])(truth.coalitions(3))
+    terms = [(0, 1), (0, 2), (1, 2), (0, 1, 2)]
+    assert dict(result.interactions) == pytest.approx(
+        {t: truth.interaction(small, t, "mobius") for t in terms}
+    )
+    np.testing.assert_allclose(result.values[:3], truth.shapley(lambda _: small, 3))
