@@ -12,7 +12,7 @@ import gemfix_lime
 import gemfix_plugins as gf
 
 MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-TEXT = "The plot is not bad and the acting is fine."
+TEXT = "The film is not bad at all."
 
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 model = AutoModelForSequenceClassification.from_pretrained(MODEL).eval()
@@ -27,7 +27,7 @@ lime_explainer = LimeTextExplainer(
     class_names=["negative", "positive"], bow=False, mask_string=tokenizer.mask_token
 )
 explainer = gemfix_lime.Explainer(lime_explainer, algorithm="gemfix")
-exp = explainer.explain_instance(TEXT, predict_proba, num_samples=512)
+exp = explainer.explain_instance(TEXT, predict_proba)
 
 print(exp.as_list()[:5])
 print(exp.interactions[1].to_frame().head())

@@ -12,6 +12,8 @@ from gemfix_plugins.games import Game, as_outputs, as_predictor
 from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy, noise_level
 from gemfix_plugins.results import Context
 
+PROBE_ROWS = 1 + REPEATS_TO_DETECT  # the prediction, and the check for a random model
+
 
 class Instance(ABC):
     """One input and its model, read as one kind of lime explainer reads them.
@@ -93,7 +95,7 @@ class RenderedGame(Game):
     def __init__(
         self, instance: RenderedInstance, labels: list[int], background: str, **options: Any
     ) -> None:
-        context = instance.context_for(labels, background, 1 + REPEATS_TO_DETECT)
+        context = instance.context_for(labels, background, PROBE_ROWS)
         super().__init__(len(instance.ids), context=context, **options)
         self.instance, self.labels = instance, labels
         if is_noisy(self._repeat):

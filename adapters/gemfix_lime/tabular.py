@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,16 @@ from scipy import sparse
 from gemfix_lime.background import stratified_rows
 from gemfix_lime.containers import FrameCodec, as_numbers, as_sequences, as_sparse
 from gemfix_lime.explanation import ShapleyExplanation
-from gemfix_lime.instance import Instance
+from gemfix_lime.instance import PROBE_ROWS, Instance
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game, as_outputs
 from gemfix_plugins.games.alignment import match_columns
-from gemfix_plugins.games.noise import REPEATS_TO_DETECT
 from gemfix_plugins.games.rows import as_rows
 from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND, Table
 from gemfix_plugins.games.tabular import TableGames, TabularGame
 from gemfix_plugins.results import Context
 
 DEFAULT_ROWS = 5000
-EVALUATIONS_PER_FEATURE = 8
 SURROGATE_ROWS = 2048
 _ROWS_TO_RECOGNISE_A_MODEL = 8
 
@@ -112,7 +111,7 @@ class TabularInstance(Instance):
         rows = stratified_rows(self.explainer, self.cells[self.ids], np.array(self.ids), count)
         names = [self.names[column] for column in self.ids]
         background = f"the mean over {len(rows):,} stratified rows from lime's sampler"
-        context = self.context_for(labels, background, 1 + REPEATS_TO_DETECT + len(rows))
+        context = self.context_for(labels, background, PROBE_ROWS + len(rows))
         model = _Shaped(self.model, self.shape)
         return StratifiedTable(model, rows, context, column_names=names, outputs=labels)
 
@@ -159,7 +158,7 @@ class StratifiedGame(TabularGame):
         super().__init__(table, background, row)
         self._large = large
 
-    def tabulate(self) -> TableGames | None:  # type: ignore[override]
+    def tabulate(self) -> TableGames | None:
         return self._large() if self._large else None
 
 
@@ -173,11 +172,14 @@ class _Shaped:
 
 
 def _background_size(rows: int, n_players: int) -> int:
-    """Share `rows` between coalitions and the rows that each is averaged over."""
-    evaluations = min(2**n_players, EVALUATIONS_PER_FEATURE * max(n_players, 1))
-    return int(
-        np.clip((rows - 1 - REPEATS_TO_DETECT) // (evaluations + 1), 1, MAX_WHOLE_BACKGROUND)
-    )
+    """Share `rows` between coalitions and the rows that each is averaged over.
+
+    The background gets as many rows as there are coalitions per player, or more if every
+    coalition still fits. It is also predicted once, and must leave room for two coalitions.
+    """
+    spare = max(rows - PROBE_ROWS, 0)
+    count = max(isqrt(spare // max(n_players, 1)), spare // (2**n_players + 1))
+    return max(min(count, spare // 3, MAX_WHOLE_BACKGROUND), 1)
 
 
 def _interchangeable(kept: Table, fresh: Table) -> bool:

@@ -32,6 +32,7 @@ class Network:
     forward: Callable[[Tensor], Tensor]
     examples: Tensor
     mask: Tensor
+    reference_effort: int = 1
     rows: int = 0
 
     @property
@@ -75,6 +76,7 @@ def networks() -> Iterator[Network]:
         lambda x: net(x).softmax(1)[:, 1],
         table[::70],
         torch.arange(30),
+        reference_effort=8,
     )
     X, y = load_digits(return_X_y=True)
     images = torch.tensor(X / 8 - 0.6).float().reshape(-1, 1, 8, 8)
@@ -115,7 +117,7 @@ def reference(network: Network, example: Tensor, pairs: int) -> Floats:
 
 def measure(network: Network, example: Tensor, seed: int, pairs: int) -> dict[str, float]:
     """Each method's error and seconds. The peers get every row that GemFix used, or a few more."""
-    halves = [reference(network, example, pairs // 2) for _ in range(2)]
+    halves = [reference(network, example, network.reference_effort * pairs // 2) for _ in range(2)]
     truth = np.mean(halves, axis=0)
     size = np.linalg.norm(truth)
     row = {"reference": float(np.linalg.norm(halves[0] - truth) / size)}

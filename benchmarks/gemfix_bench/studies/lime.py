@@ -111,7 +111,7 @@ def measure(problem: Problem, instance: Any, rows: int, seeds: int) -> dict[str,
         found[f"{name} same five"] = float(np.mean([a == b for a, b in combinations(tops, 2)]))
         found[f"{name} shared"] = float(np.mean([len(a & b) for a, b in combinations(tops, 2)]))
     if isinstance(problem.explainer(), LimeTabularExplainer):
-        truth = sampler_values(problem, instance, 10 * rows)
+        truth = sampler_values(problem, instance, min(10 * rows, 10_000))
         exp = Explainer(problem.explainer()).explain_instance(
             instance, problem.model, num_samples=rows
         )
