@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 import shap
 from sklearn.datasets import load_breast_cancer
@@ -19,8 +18,7 @@ BUDGET = 512
 
 def run(folder: Path, n_rows: int) -> None:
     features, benign = load_breast_cancer(return_X_y=True, as_frame=True)
-    # TreeSHAP, the truth here, compares in float32.
-    features = features.astype(np.float32).astype(float).sample(frac=1, random_state=0)
+    features = truth.for_tree_shap(features).sample(frac=1, random_state=0)
     rows, training = features[:n_rows], features[n_rows:]
     model = GradientBoostingRegressor(max_depth=4, max_features=0.3, random_state=0)
     model.fit(training, benign[training.index])

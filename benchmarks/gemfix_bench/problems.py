@@ -86,8 +86,7 @@ def fitted_models(data: Path | None, seed: int = 0) -> Iterator[Fitted]:
         crime = pd.read_csv(data / "communities_crime.csv.gz").to_numpy(float)
         tables["crime"] = crime[:, :100], crime[:, -1]
     for name, (features, target) in tables.items():
-        # TreeSHAP compares in float32, so every method gets inputs that are exact in it.
-        features = scale(features).astype(np.float32).astype(float)
+        features = truth.for_tree_shap(scale(features))
         for kind, model, exact in _models(features.shape[1], seed):
             model.fit(features, scale(target))
             yield Fitted(f"{kind}, {name}", model, features, partial(exact, model))

@@ -12,8 +12,8 @@ _PAGE = """<!doctype html>
 <title>{{ report.title }}</title>
 <style>
   .gemfix-report { font: 15px/1.5 system-ui, sans-serif; margin: 2em; }
-  .gemfix-report table { border-collapse: collapse; }
-  .gemfix-report :is(td, th) { border-bottom: 1px solid #ddd; padding: .2em .8em; text-align: right; }
+  .gemfix-report table { border-collapse: collapse; text-align: right; }
+  .gemfix-report :is(td, th) { border-bottom: 1px solid #ddd; padding: .2em .8em; }
 </style>
 <div class="gemfix-report">
 <h1>{{ report.title }}</h1>

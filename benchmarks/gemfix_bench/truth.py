@@ -66,10 +66,19 @@ def of_network(model: Any, row: Floats, background: Floats) -> Floats:
     return total / len(background)
 
 
+def for_tree_shap(features: Any) -> Any:
+    """Rounded so far that the cells and the splits between them are exact in TreeSHAP's float32."""
+    return features.astype(np.float16).astype(float)
+
+
 def of_trees(model: Any, row: Floats, background: Floats) -> Floats:
-    """Of a tree regressor, by interventional TreeSHAP, which checks that its values add up."""
+    """Of a tree regressor trained on `for_tree_shap` features, by interventional TreeSHAP."""
     import shap
 
     masker = shap.maskers.Independent(background, max_samples=len(background))
     explainer = shap.TreeExplainer(model, masker, feature_perturbation="interventional")
-    return explainer.shap_values(row[None], check_additivity=True)[0]
+    values = explainer.shap_values(row[None])[0]
+    gap = explainer.model.predict(row[None])[0] - explainer.model.predict(background).mean()
+    if not np.isclose(values.sum(), gap, atol=1e-5):
+        raise ArithmeticError(f"TreeSHAP's values add up to {values.sum()}, not {gap}.")
+    return values

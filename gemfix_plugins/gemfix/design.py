@@ -39,9 +39,10 @@ def two_rounds(
 
     guides: dict[int, Prior] = {}
     seen = [part.coalitions[::2] for part in parts]
-    if n_players <= n_pairs < 2 * n_players and all(part.looks_additive for part in parts):
-        # Just enough rows to be exact, if they have full rank, as those of middling size do.
-        chosen = [_unseen(rows, n_chosen, rng, lean=-2)[:n_chosen] for rows in seen]
+    if n_players <= n_pairs and all(part.looks_additive for part in parts):
+        # Any design of full rank will do. Where rows are scarce, middling sizes make sure of it.
+        lean = -2 if n_pairs < 2 * n_players else LEAN
+        chosen = [_unseen(rows, n_chosen, rng, lean)[:n_chosen] for rows in seen]
     else:
         with one_blas_thread():
             for output in _widest_outputs(parts):

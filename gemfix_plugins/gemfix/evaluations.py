@@ -82,8 +82,8 @@ class Evaluations:
 
     @property
     def looks_additive(self) -> bool:
-        """Whether each pair's values have the same sum, as they do in an additive game."""
-        if not self.paired:
+        """Whether each pair's values have the same sum, and not merely because this is a vote."""
+        if not self.paired or not np.ptp(np.abs(self.outputs[::2] - self.outputs[1::2]), 0).any():
             return False
         swings = np.ptp(self.outputs[::2] + self.outputs[1::2], axis=0)
         return all(swings <= [4 * rounding_error(values) for values in self.outputs.T])

@@ -18,6 +18,7 @@ from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum
 SIGNIFICANCE = 3.0
 HIGHEST_DENSE_ORDER = 8
 FEW_TERMS = 16
+STRONGEST_PAIRS = 10
 
 
 def fit_of(parts: list[Evaluations]) -> Fit:
@@ -79,12 +80,15 @@ class SampleFit:
         ):
             return _sparse_fit(parts, models)
         model = find_terms(*_pooled(parts))
-        # A rough game can pass for main effects and noise, but it still has pairwise values.
-        if len(parts) == 1 and (
-            model.exact or (not model.dense and model.terms.sum(1).max(initial=0) > 1)
-        ):
+        alone = len(parts) == 1
+        if alone and model.exact:
             return _sparse_fit(parts, [model])
-        return _dense_fit(parts, model)
+        posteriors = _posteriors(parts, model)
+        # Many terms can make a smooth game look sparse and noisy; the process then predicts better.
+        smooth = posteriors[0].held_out_error < 0.85 * model.residual_std
+        if alone and not (smooth or model.dense) and (model.terms.sum(1) > 1).any():
+            return _sparse_fit(parts, [model])
+        return _dense_fit(parts, posteriors, model, STRONGEST_PAIRS * smooth)
 
 
 def _pooled(parts: list[Evaluations]) -> tuple[Masks, Floats]:
@@ -122,30 +126,45 @@ def _sparse_fit(parts: list[Evaluations], models: list[SparseModel]) -> KnownFit
     return KnownFit(game_form, significant(found.values(), parts[0].values))
 
 
-def _dense_fit(parts: list[Evaluations], model: SparseModel) -> KnownFit:
-    """The model's terms are only candidates. A Gaussian process gives their coefficients."""
-    n_players, orders = parts[0].n_players, model.terms.sum(1)
-    blocks = [part.observed(whole=True).head(capacity(n_players)) for part in parts]
-    wanted = (orders > 1) & (orders <= HIGHEST_DENSE_ORDER)
-    extra = (
-        [Terms(model.terms[wanted], (model.weights[wanted] / blocks[0].unit) ** 2)]
-        if wanted.any()
-        else []
-    )
-    prior = learn(blocks, steps=4, extra=extra)
-    posteriors = [Posterior(prior, block) for block in blocks]
+def _candidates(model: SparseModel) -> Masks:
+    orders = model.terms.sum(1)
+    return (orders > 1) & (orders <= HIGHEST_DENSE_ORDER)
+
+
+def _posteriors(parts: list[Evaluations], model: SparseModel) -> list[Posterior]:
+    """The whole game of each part, under a prior in which the model's terms may stand out."""
+    blocks = [part.observed(whole=True).head(capacity(part.n_players)) for part in parts]
+    wanted = _candidates(model)
+    terms = Terms(model.terms[wanted], (model.weights[wanted] / blocks[0].unit) ** 2)
+    prior = learn(blocks, steps=4, extra=[terms])
+    return [Posterior(prior, block) for block in blocks]
+
+
+def _dense_fit(
+    parts: list[Evaluations], posteriors: list[Posterior], model: SparseModel, n_pairs: int
+) -> KnownFit:
+    """The model's terms and the strongest pairs, with the process's coefficients.
+
+    A sparse fit's own weights also stand in for the terms that it left out.
+    """
+    forms = [
+        f for part, post in zip(parts, posteriors, strict=True) for f in post.parts(part.weight)
+    ]
+    game = ClosedForm(parts[0].n_players, tuple(forms))
+    candidates = set(map(_players, model.terms[_candidates(model)]))
+    if n_pairs:
+        pairs = np.triu_indices(game.n_players, 1)
+        strongest = np.argsort(-np.abs(game.pairs()[pairs]))[:n_pairs]
+        candidates |= set(map(tuple, np.transpose(pairs)[strongest].tolist()))
     terms = []
-    for players in map(_players, model.terms[wanted]):
+    for players in sorted(candidates):
         value = std = 0.0
         for part, posterior in zip(parts, posteriors, strict=True):
             mean, doubt, weights = posterior.mobius(players)
             value += part.weight * mean
             std = np.hypot(std, part.weight * np.hypot(doubt, part.spread(weights[:, None])[0]))
         terms.append(Term(players, value, float(std)))
-    forms = [
-        f for part, post in zip(parts, posteriors, strict=True) for f in post.parts(part.weight)
-    ]
-    return KnownFit(ClosedForm(n_players, tuple(forms)), significant(terms, parts[0].values))
+    return KnownFit(game, significant(terms, parts[0].values))
 
 
 def _players(term: Masks) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.evaluations import Evaluations, for_all, leading_outputs
 from gemfix_plugins.gemfix.process import Posterior, Prior, capacity, learn
+from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored, whitener
 from gemfix_plugins.gemfix.remainder import regress_remainder
 from gemfix_plugins.gemfix.sparse import exact_model, rounding_error
 from gemfix_plugins.results.closed_form import MobiusSum, PointSum, coalition_weights
@@ -84,19 +85,17 @@ def _linear(part: Evaluations) -> Estimate | None:
     design, targets = observed.points.signs, observed.targets
     if not part.paired:
         design = np.c_[design, np.ones(len(design))]
-    rounding = 4 * rounding_error(part.values) / observed.unit
-    spare = len(design) - design.shape[1]
-    # With no rows to spare, the even part is the only evidence. A vote has a level one too.
-    evident = part.looks_additive and np.ptp(np.abs(targets)) > 0
-    if spare < (0 if evident else min(_SPARE_ROWS, part.n_players - 1)):
+    # With no rows to spare, the even part is the only evidence.
+    spare = 0 if part.looks_additive else min(_SPARE_ROWS, part.n_players - 1)
+    if len(design) < design.shape[1] + spare:
         return None
-    gram = design.T @ design
-    try:
-        pivots = np.linalg.cholesky(gram).diagonal()
-    except np.linalg.LinAlgError:
-        return None
-    slopes = np.linalg.solve(gram, design.T @ targets) if pivots.min() > 1e-4 else None
-    if slopes is None or np.std(targets - design @ slopes) > rounding:
+    # A trace of ridge, refined away, gives the shortest slopes if some players never part.
+    ridge = 1e-10 * len(design)
+    factor = cholesky(design.T @ design + ridge * np.eye(design.shape[1]))
+    slopes = np.zeros(len(factor))
+    for _ in range(3):
+        slopes += solve_factored(factor, (targets - design @ slopes) @ design)
+    if np.abs(targets - design @ slopes).max() > 8 * rounding_error(part.values) / observed.unit:
         return None
     values = 2 * observed.unit * slopes[: part.n_players]
     base = (
@@ -104,10 +103,14 @@ def _linear(part: Evaluations) -> Estimate | None:
         if part.paired
         else observed.centre + observed.unit * slopes[-1] - values.sum() / 2
     )
-    return Estimate(values, _linear_spread(part), base)
+    unknown = ridge * np.sum(whitener(factor) ** 2, axis=0)[: part.n_players]
+    doubt = np.sqrt(unknown * (unknown > 1e-3)) * np.abs(values).max()
+    return Estimate(values, np.hypot(doubt, _linear_spread(part)), base)
 
 
 def _sparse(part: Evaluations) -> Estimate | None:
+    if part.errors is not None:
+        return None  # the background's sampling error would dwarf what the search can gain
     model = exact_model(part.coalitions[:SEARCHED_ROWS], part.values[:SEARCHED_ROWS])
     if model is None:
         return None
@@ -128,7 +131,8 @@ def _linear_spread(part: Evaluations) -> Floats:
 def _learned(parts: list[Evaluations], guide: Prior | None) -> list[Estimate]:
     blocks = [part.observed().head(capacity(part.n_players)) for part in parts]
     guide = guide or learn(blocks)
-    prior = learn(blocks, steps=4, slopes=[Posterior(guide, block).shapley for block in blocks])
+    rough = [Posterior(guide, block.head(512 + parts[0].n_players)).shapley for block in blocks]
+    prior = learn(blocks, steps=4, slopes=rough)
     found = []
     for part, block in zip(parts, blocks, strict=True):
         posterior = Posterior(prior, block)

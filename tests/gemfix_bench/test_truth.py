@@ -3,13 +3,13 @@ import pytest
 
 import truth
 from gemfix_bench import problems
-from gemfix_bench.truth import of_table
+from gemfix_bench.truth import for_tree_shap, of_table
 
 
 @pytest.mark.parametrize("position", range(4))
 def test_exact_values_of_each_model_equal_enumeration(position):
     rng = np.random.default_rng(0)
-    features = rng.normal(size=(200, 7)).astype(np.float32).astype(float)
+    features = for_tree_shap(rng.normal(size=(200, 7)))
     _, model, exact = problems._models(7, 0)[position]
     model.fit(features, features[:, :3].prod(1) + features.sum(1))
     game = truth.tabular_game(model.predict, features[0], features[1:4])

@@ -21,7 +21,8 @@ def test_an_installed_back_end_works_through_shap(stranger):
     script = """
         import solo_plugin, numpy as np, shap
 
-        explainer = shap.Explainer(lambda x: x[:, 0] + x.prod(1), np.zeros((1, 2)), algorithm="solo")
+        model = lambda x: x[:, 0] + x.prod(1)
+        explainer = shap.Explainer(model, np.zeros((1, 2)), algorithm="solo")
         print(explainer(np.array([[3.0, 4.0]])).values)
     """
     assert run(script, stranger).stdout.strip() == "[[3. 0.]]"

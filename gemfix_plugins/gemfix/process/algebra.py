@@ -12,11 +12,20 @@ def solve_positive(matrix: Floats, right: Floats) -> Floats:
     return solution
 
 
-def whitener(gram: Floats) -> Floats:
-    """The inverse W of the Cholesky factor, so that ``W.T @ W`` inverts `gram`, which is lost."""
+def cholesky(gram: Floats) -> Floats:
+    """The lower factor, written over `gram`."""
     factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
     _check(failed)
-    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return factor
+
+
+def solve_factored(factor: Floats, right: Floats) -> Floats:
+    return lapack.dpotrs(factor, right, lower=True)[0]
+
+
+def whitener(factor: Floats) -> Floats:
+    """The inverse W of a Cholesky factor, so that ``W.T @ W`` inverts the matrix."""
+    return lapack.dtrtri(factor, lower=True)[0]
 
 
 def _check(failed: int) -> None:

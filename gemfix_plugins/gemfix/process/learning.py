@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process.algebra import solve_positive, whitener
+from gemfix_plugins.gemfix.process.algebra import cholesky, solve_positive, whitener
 from gemfix_plugins.gemfix.process.kernels import Additive, Bend, Drift, Kernel, Size, Turn
 from gemfix_plugins.gemfix.process.observed import Observed
 from gemfix_plugins.gemfix.process.prior import Prior
@@ -18,6 +18,7 @@ _LOG_SCALES = (-3, 0, -1, -1.5, -3, -2, -2)
 _N_TILTS = 3
 _ROWS = 256
 _DAMPING = 0.3
+_WORTH_A_STEP = 0.15  # twice the expected gain in log likelihood, per row
 
 
 def learn(
@@ -27,8 +28,9 @@ def learn(
     slopes: Sequence[Floats] | None = None,
     extra: Sequence[Kernel] = (),
 ) -> Prior:
-    """One prior for all blocks. A few Newton steps give all the gain; more begin to overfit.
+    """One prior for all blocks. A few Newton `steps` give all the gain; more begin to overfit.
 
+    Only a very smooth game, whose likelihood is still climbing fast, gets further steps.
     `slopes` are rough Shapley values of each block, and `extra` further kernels to weigh.
     """
     slopes = [block.unit * shrunken_slopes(block) for block in blocks] if slopes is None else slopes
@@ -38,13 +40,16 @@ def learn(
     affordable = blocks[: max(_ROWS**2 // rows**2, 1)]
     likelihoods = [_Likelihood(block.head(rows), prior) for block in affordable]
     precision = _hyperprior_precision(len(prior.slopes), len(prior.log_scales))
-    for _ in range(steps):
+    for taken in range(1, 3 * steps + 1):
         gradient = precision @ (_flat(prior) - _flat(centre))
         curvature = precision + _DAMPING * np.eye(len(precision))
         for likelihood in likelihoods:
             slope, information = likelihood.derivatives(prior)
             gradient, curvature = gradient + slope, curvature + information
-        prior = _moved(prior, -solve_positive(curvature, gradient))
+        step = -solve_positive(curvature, gradient)
+        prior = _moved(prior, step)
+        if taken >= steps and -gradient @ step < _WORTH_A_STEP * rows * len(likelihoods):
+            break
     return prior
 
 
@@ -107,7 +112,7 @@ class _Likelihood:
         gram = (scales[2:] @ flat).reshape(count, count)
         gram += scales[1] * product
         gram.flat[:: count + 1] += rough
-        white = whitener(gram)
+        white = whitener(cholesky(gram))
         inverse = white.T @ white
         duals = inverse @ self.targets
         fit = self.targets @ duals + 1e-300

@@ -7,7 +7,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.coalitions import subsets_of
-from gemfix_plugins.gemfix.process.algebra import whitener
+from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored, whitener
 from gemfix_plugins.gemfix.process.observed import Observed, Points
 from gemfix_plugins.gemfix.process.prior import Prior
 from gemfix_plugins.results.closed_form import Part
@@ -23,14 +23,22 @@ class Posterior:
 
     def __init__(self, prior: Prior, observed: Observed) -> None:
         self.prior, self.observed, self.points = prior, observed, observed.points
-        self._white = whitener(prior.within(self.points))
-        whitened = self._white @ observed.targets
-        self.duals = whitened @ self._white
-        self._scale = np.mean(whitened**2)
+        self._factor = cholesky(prior.within(self.points))
+        self.duals = solve_factored(self._factor, observed.targets)
+        self._scale = np.mean(self.duals * observed.targets)
+
+    @cached_property
+    def _white(self) -> Floats:
+        return whitener(self._factor)
 
     @cached_property
     def _with_shapley(self) -> Floats:
         return self.prior.with_shapley(self.points)
+
+    @cached_property
+    def _precisions(self) -> Floats:
+        """How closely the prior expects the other targets to predict each one."""
+        return np.einsum("mn,mn->n", self._white, self._white)
 
     @cached_property
     def shapley(self) -> Floats:
@@ -39,14 +47,14 @@ class Posterior:
     @cached_property
     def shapley_weights(self) -> Floats:
         """The linear map from targets to Shapley values, ``(targets, players)``."""
-        return self._white.T @ (self._white @ self._with_shapley)
+        return solve_factored(self._factor, self._with_shapley)
 
     @cached_property
     def shapley_std(self) -> Floats:
         """The posterior's own spread, with that of leave-one-out errors, which needs no prior."""
         explained = np.einsum("nj,nj->j", self._with_shapley, self.shapley_weights)
         believed = self._scale * np.maximum(self.prior.shapley_variance - explained, 0)
-        left_out = self.duals / np.einsum("mn,mn->n", self._white, self._white)
+        left_out = self.duals / self._precisions
         unseen = self.observed.unseen_shares()[self.points.sizes]
         variance = 0.6 * believed + 0.15 * (left_out**2 * (unseen + 0.2)) @ self.shapley_weights**2
         variance += 0.15 * variance.mean()
@@ -55,6 +63,11 @@ class Posterior:
         count, n_players = self.points.signs.shape
         flattery = 1 + 0.8 * min(n_players / count, 1) + 60 / count + self.prior.has_ridge
         return self.observed.unit * np.sqrt(variance * flattery)
+
+    @property
+    def held_out_error(self) -> float:
+        """The root-mean-square error in predicting each target from the others."""
+        return float(self.observed.unit * np.std(self.duals / self._precisions))
 
     @property
     def base_value(self) -> float:
@@ -75,7 +88,10 @@ class Posterior:
         known = self._white @ covariance
         variance = max(contrast @ self.prior.within(subsets) @ contrast - known @ known, 0)
         unit = self.observed.unit
-        std = unit * np.sqrt(self._scale * variance)
+        # A coefficient rests on small coalitions, which may surprise the prior more than the rest.
+        small = self.points.sizes <= max(len(players), np.quantile(self.points.sizes, 0.1))
+        surprise = np.mean(self.duals[small] ** 2 / self._precisions[small])
+        std = unit * np.sqrt(max(self._scale, surprise) * variance * (1.5 + self.prior.has_ridge))
         return float(unit * covariance @ self.duals), float(std), known @ self._white
 
     def parts(self, weight: float) -> list[Part]:

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.linalg import blas
 
-from gemfix_plugins.gemfix.process.algebra import whitener
+from gemfix_plugins.gemfix.process.algebra import cholesky, whitener
 from gemfix_plugins.gemfix.process.observed import Points
 from gemfix_plugins.gemfix.process.prior import JITTER, Prior
 
 
 def most_informative(prior: Prior, seen: Points, candidates: Points, count: int) -> list[int]:
     """Pick, one at a time, the candidate that most shrinks the Shapley values' total variance."""
-    white = whitener(prior.within(seen))
+    white = whitener(cholesky(prior.within(seen)))
     known = white @ prior.between(seen, candidates)
     covariance = prior.within(candidates)
     covariance -= known.T @ known

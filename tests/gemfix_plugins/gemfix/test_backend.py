@@ -74,7 +74,7 @@ def test_two_evaluations_per_player_are_exact_for_an_additive_game():
 
 
 def test_accuracy_and_coverage_on_smooth_games():
-    errors, covered = [], []
+    errors, covered, widths = [], [], []
     for seed in range(12):
         game = network(13, seed)
         result, exact = (
@@ -82,9 +82,11 @@ def test_accuracy_and_coverage_on_smooth_games():
             truth.shapley(game, 13),
         )
         errors.append(truth.relative_error(result.values, exact))
+        widths.append(np.linalg.norm(result.std) / np.linalg.norm(result.values - exact))
         covered.extend(np.abs(result.values - exact) <= 1.96 * result.std)
     assert np.median(errors) < 0.015
-    assert 0.9 <= np.mean(covered) < 1
+    assert np.mean(covered) >= 0.9
+    assert np.median(widths) < 4  # error bars that cover by being vague are no use
 
 
 def test_evaluations_beyond_the_dense_solve_still_count():
