@@ -66,7 +66,6 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         Examples
         --------
         >>> import numpy as np
-    import pandas as pd
         >>> X = np.random.default_rng(0).normal(size=(500, 4))
         >>> g = GBEx().fit(X, lambda X: X[:, 0] + X[:, 1] * X[:, 3])
         >>> list(g.graph.edges), round(g.fidelity, 2)

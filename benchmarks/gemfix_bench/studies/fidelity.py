@@ -23,7 +23,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegresso
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import KFold, train_test_split
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -131,6 +131,21 @@ def compare(problem: Problem) -> dict[str, Any]:
     return row
 
 
+def check_fidelity(problem: Problem) -> dict[str, Any]:
+    """`fidelity` beside R² on rows that GBEx never got, as means over four folds.
+
+    The folds come from the model's training rows. A tree ensemble is rougher there than on its
+    test rows, and `fidelity` speaks of rows like those it was given.
+    """
+    X, scores = problem.train, []
+    for given, left_out in KFold(4).split(X):
+        g = GBEx(progress=False).fit(X.iloc[given], problem.model)
+        rows = X.iloc[left_out]
+        scores.append((g.fidelity, r2_score(problem.model(rows), g.predict(rows))))
+    means = dict(zip(("fidelity", "left-out R²"), np.mean(scores, axis=0), strict=True))
+    return {"table": problem.table, "model": problem.family, **means}
+
+
 def wide_model(X: Floats) -> Floats:
     """Every column matters, ten pairs act together, and so does one triple."""
     pairs = (X[:, :10] * np.tanh(X[:, 10:20])).sum(1)
@@ -183,6 +198,7 @@ def run(data: Path | None, *, quick: bool) -> dict[str, pd.DataFrame]:
         return {
             "GBEx against EBM": against_ebm,
             "Geometric means of the ratios": pd.DataFrame(means).dropna(),
+            "Fidelity beside left-out rows": pd.DataFrame(map(check_fidelity, chosen)),
             "Large tables": pd.DataFrame(scale(*shape) for shape in shapes),
             f"Seconds beyond the model to explain {n_explained:,} rows through shap": pd.DataFrame(
                 through_shap(problem, n_explained) for problem in chosen[::2]
