@@ -40,36 +40,36 @@ if TYPE_CHECKING:
 class GBEx(RegressorMixin, BaseEstimator, Backend):
     """A surrogate of a whole model: an effect for each feature, and for the pairs that matter.
 
-        Parameters
-        ----------
-        method
-            ``"smooth"`` chooses its own knots, pairs and penalties. ``"paper"`` is the published
-            method: k-means clusters, every pair, and plain least squares.
-        solution
-            For the paper's method: ``"joint"``, equation (7), or ``"two-stage"``, (3) and then (4).
-        n_clusters
-            How many ranges of a numeric feature are shown. Only the paper's method fits no finer.
-        link
-            The scale that `fit` works on: ``"logit"``, ``"identity"``, or ``"auto"`` for log-odds
-            when the model returns class probabilities. As a back end, GBEx uses the host's link.
-        max_rows
-            The most rows to fit on. Of a longer table, all still count as the background.
-        extra_rows
-            How many new rows near the data to ask a model about; ``None`` chooses.
-        budget
-            The most coalitions to evaluate on a game that has no table.
-        seed
-            The only source of randomness.
-        progress
-            Whether a slow `fit` shows a progress bar.
+    Parameters
+    ----------
+    method
+        ``"smooth"`` chooses its own knots, pairs and penalties. ``"paper"`` is the published
+        method: k-means clusters, every pair, and plain least squares.
+    solution
+        For the paper's method: ``"joint"``, equation (7), or ``"two-stage"``, (3) and then (4).
+    n_clusters
+        How many ranges of a numeric feature are shown. Only the paper's method fits no finer.
+    link
+        The scale that `fit` works on: ``"logit"``, ``"identity"``, or ``"auto"`` for log-odds
+        when the model returns class probabilities. As a back end, GBEx uses the host's link.
+    max_rows
+        The most rows to fit on. Of a longer table, all still count as the background.
+    extra_rows
+        How many new rows near the data to ask a model about; ``None`` chooses.
+    budget
+        The most coalitions to evaluate on a game that has no table.
+    seed
+        The only source of randomness.
+    progress
+        Whether a slow `fit` shows a progress bar.
 
-        Examples
-        --------
-        >>> import numpy as np
-        >>> X = np.random.default_rng(0).normal(size=(500, 4))
-        >>> g = GBEx().fit(X, lambda X: X[:, 0] + X[:, 1] * X[:, 3])
-        >>> list(g.graph.edges), round(g.fidelity, 2)
-        ([(1, 3)], 1.0)
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(500, 4))
+    >>> g = GBEx().fit(X, lambda X: X[:, 0] + X[:, 1] * X[:, 3])
+    >>> list(g.graph.edges), round(g.fidelity, 2)
+    ([(1, 3)], 1.0)
     """
 
     def __init__(
