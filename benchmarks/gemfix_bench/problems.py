@@ -69,11 +69,13 @@ def model_problems(
 ) -> Iterator[Problem]:
     """Random rows of a model's table, each against `size` other rows."""
     group = "models, one baseline" if size == 1 else f"models, {size} background rows"
-    for _ in range(rows):
+    while rows:
         row, background = np.split(rng.choice(fitted.features, size + 1, replace=False), [1])
-        counter = Counted(fitted.model.predict)
-        game = TableGames(Table(counter, background), row)[0]
-        yield Problem(group, fitted.name, game, fitted.exact(row[0], background), counter, size)
+        exact, counter = fitted.exact(row[0], background), Counted(fitted.model.predict)
+        if np.linalg.norm(exact) > 1e-6:  # a relative error needs something to explain
+            game = TableGames(Table(counter, background), row)[0]
+            yield Problem(group, fitted.name, game, exact, counter, size)
+            rows -= 1
 
 
 def fitted_models(data: Path | None, seed: int = 0) -> Iterator[Fitted]:

@@ -78,7 +78,7 @@ class ArrayRows(Rows):
         return _unequal(self._flat, row._flat)
 
     def constant_columns(self) -> Masks:
-        return ~self.differs(self.take([0])).any(0)
+        return ~np.any(self.differs(self.take([0])), axis=0)
 
     def column(self, position: int | np.intp) -> pd.Series:
         return pd.Series(self._flat[:, position])

@@ -13,7 +13,7 @@ from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import all_coalitions, row_keys
 from gemfix_plugins.games.recorded import RecordedGame
 from gemfix_plugins.gemfix.confirmation import confirm
-from gemfix_plugins.gemfix.design import two_rounds
+from gemfix_plugins.gemfix.design import evaluate_in_rounds
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.fits import fit_of
 from gemfix_plugins.gemfix.paper import Penalty, draw_coalitions, fit_paper
@@ -74,7 +74,7 @@ class GemFix(Backend):
         elif self.kernel == "paper":
             parts = [Evaluations.of(game, draw_coalitions(n_players, budget, rng))]
         else:
-            parts, guides = two_rounds(game, budget, rng)
+            parts, guides = evaluate_in_rounds(game, budget, rng)
         return self._result(game, parts, guides, len(parts[0].coalitions))
 
     def explain_samples(

@@ -1,4 +1,4 @@
-"""Spend the budget: draw a first round, learn a prior from it, and choose the second."""
+"""Spend the budget: draw a first round, then learn a prior and choose the next."""
 
 import numpy as np
 
@@ -9,16 +9,16 @@ from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs
 from gemfix_plugins.gemfix.process import Points, Prior, capacity, learn, most_informative
 from gemfix_plugins.threads import one_blas_thread
 
-CHOSEN_SHARE = 2 / 3
 MOST_CHOSEN = 384
 FEWEST_CANDIDATES = 384
-MOST_PARTS = 4
-LEAN = 0.4
-GUIDING_OUTPUTS = 3
 FEWEST_TO_LEARN_FROM = 8
+FEWEST_FOR_THREE_ROUNDS = 192
+MOST_PARTS = 4
+GUIDING_OUTPUTS = 3
+LEAN = 0.4
 
 
-def two_rounds(
+def evaluate_in_rounds(
     game: Game, budget: int, rng: np.random.Generator
 ) -> tuple[list[Evaluations], dict[int, Prior]]:
     """Evaluations of each part of the game, and the priors that guided them, by output.
@@ -26,32 +26,42 @@ def two_rounds(
     Parts get coalitions of their own, so that their errors are independent and average out.
     """
     n_players, n_pairs = int(game.active.sum()), budget // 2
-    n_chosen = min(int(CHOSEN_SHARE * n_pairs), n_pairs - FEWEST_TO_LEARN_FROM, MOST_CHOSEN)
-    if n_chosen < 0 or n_pairs > capacity(n_players):
-        n_chosen = 0
     games = game.split(MOST_PARTS)
+    first, *later = _round_sizes(n_players, n_pairs, alone=len(games) == 1)
     parts = []
     for weight, part in games:
-        drawn = np.vstack([np.ones(n_players, bool), _draw(n_players, n_pairs - n_chosen - 1, rng)])
+        drawn = np.vstack([np.ones(n_players, bool), _draw(n_players, first - 1, rng)])
         parts.append(Evaluations.of(part, with_complements(drawn), paired=True, weight=weight))
-    if not n_chosen:
-        return parts, {}
 
     guides: dict[int, Prior] = {}
-    seen = [part.coalitions[::2] for part in parts]
-    if n_players <= n_pairs and all(part.looks_additive for part in parts):
-        # Any design of full rank will do. Where rows are scarce, middling sizes make sure of it.
-        lean = -2 if n_pairs < 2 * n_players else LEAN
-        chosen = [_unseen(rows, n_chosen, rng, lean)[:n_chosen] for rows in seen]
-    else:
-        with one_blas_thread():
-            for output in _widest_outputs(parts):
-                guides[output] = learn([part.output(output).observed() for part in parts])
-            chosen = [_choose(rows, list(guides.values()), n_chosen, rng) for rows in seen]
-    return [
-        first.joined(Evaluations.of(part, with_complements(second)))
-        for first, (_, part), second in zip(parts, games, chosen, strict=True)
-    ], guides
+    for count in later:
+        seen = [part.coalitions[::2] for part in parts]
+        if n_players <= n_pairs and all(part.looks_additive for part in parts):
+            # Any design of full rank will do. Where rows are scarce, middling sizes ensure it.
+            lean = -2 if n_pairs < 2 * n_players else LEAN
+            chosen = [_unseen(rows, count, rng, lean)[:count] for rows in seen]
+        else:
+            with one_blas_thread():
+                guides = {
+                    k: learn([part.output(k).observed() for part in parts], guide=guides.get(k))
+                    for k in _widest_outputs(parts)
+                }
+                chosen = [_choose(rows, list(guides.values()), count, rng) for rows in seen]
+        parts = [
+            known.joined(Evaluations.of(part, with_complements(new)))
+            for known, (_, part), new in zip(parts, games, chosen, strict=True)
+        ]
+    return parts, guides
+
+
+def _round_sizes(n_players: int, n_pairs: int, *, alone: bool) -> list[int]:
+    """Pairs per round. Several parts learn enough from one round between them."""
+    if not FEWEST_TO_LEARN_FROM < n_pairs <= capacity(n_players):
+        return [n_pairs]
+    if alone and FEWEST_FOR_THREE_ROUNDS <= n_pairs <= MOST_CHOSEN:
+        return np.diff([0, n_pairs // 5, n_pairs // 2, n_pairs]).tolist()
+    first = max(n_pairs // 3, FEWEST_TO_LEARN_FROM, n_pairs - MOST_CHOSEN)
+    return [first, n_pairs - first]
 
 
 def _draw(n_players: int, count: int, rng: np.random.Generator, lean: float = LEAN) -> Masks:
@@ -76,9 +86,13 @@ def _widest_outputs(parts: list[Evaluations]) -> list[int]:
 def _choose(seen: Masks, guides: list[Prior], count: int, rng: np.random.Generator) -> Masks:
     """New pairs, of which each guide picks an equal share."""
     first = len(seen)
+    singles = np.eye(min(seen.shape[1], FEWEST_CANDIDATES), seen.shape[1], dtype=bool)
     for share, guide in zip(np.array_split(range(count), len(guides)), guides, strict=True):
         wanted = max(3 * len(share), FEWEST_CANDIDATES)
-        pool = _unseen(seen, wanted, rng)[:wanted]
+        # Single players give the slopes at both ends with no error, so they are on offer too.
+        pool = np.vstack([singles, _unseen(seen, wanted, rng)[:wanted]])
+        keys, firsts = np.unique(pair_keys(pool), return_index=True)
+        pool = pool[firsts[~np.isin(keys, pair_keys(seen))]]
         picked = most_informative(
             guide, Points.of(seen), Points.of(pool), min(len(share), len(pool))
         )

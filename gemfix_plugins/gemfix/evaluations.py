@@ -96,10 +96,12 @@ class Evaluations:
         return replace(self, **{name: array[rows] for name, array in self._arrays.items()})
 
     def output(self, which: int) -> Self:
-        return replace(
-            self,
-            **{name: a[..., [which]] for name, a in self._arrays.items() if name != "coalitions"},
-        )
+        chosen: dict[str, Any] = {
+            name: array[..., [which]]
+            for name, array in self._arrays.items()
+            if name != "coalitions"
+        }
+        return replace(self, **chosen)
 
     def joined(self, other: Self) -> Self:
         both = {name: np.concatenate([a, other._arrays[name]]) for name, a in self._arrays.items()}

@@ -6,7 +6,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.evaluations import Evaluations, for_all, leading_outputs
-from gemfix_plugins.gemfix.process import Posterior, Prior, capacity, learn
+from gemfix_plugins.gemfix.process import Posterior, Prior, capacity, learn, pooled_shapley
 from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored, whitener
 from gemfix_plugins.gemfix.remainder import regress_remainder
 from gemfix_plugins.gemfix.sparse import exact_model, rounding_error
@@ -53,15 +53,14 @@ def _value_at(parts: list[Evaluations], size: int) -> Floats | None:
 
 def _estimate(parts: list[Evaluations], guide: Prior | None) -> Estimate:
     """The weighted mean over the parts of a game. `guide` is a prior from earlier evaluations."""
-    found = (
-        for_all(_enumerated, parts)
-        or for_all(_linear, parts)
-        or for_all(_sparse, parts)
-        or _learned(parts, guide)
-    )
-    weights = np.array([part.weight for part in parts])
+    found = for_all(_enumerated, parts) or for_all(_linear, parts) or for_all(_sparse, parts)
+    return _mean(found, parts) if found else _learned(parts, guide)
+
+
+def _mean(found: list[Estimate], parts: list[Evaluations]) -> Estimate:
+    shares = np.array([part.weight for part in parts])
     values, stds, bases = map(np.array, zip(*found, strict=True))
-    return Estimate(weights @ values, np.hypot.reduce(weights[:, None] * stds), weights @ bases)
+    return Estimate(shares @ values, np.hypot.reduce(shares[:, None] * stds), shares @ bases)
 
 
 def _enumerated(part: Evaluations) -> Estimate | None:
@@ -122,17 +121,24 @@ def _sparse(part: Evaluations) -> Estimate | None:
 
 
 def _linear_spread(part: Evaluations) -> Floats:
+    """The error of a fit that leaves only rounding."""
+    std = np.full(part.n_players, rounding_error(part.values))
     if not part.uncertain:
-        return np.zeros(part.n_players)
+        return std
     signs = part.observed(whole=True).points.signs
-    return part.spread(2 * np.linalg.pinv(signs - signs.mean(0)).T)
+    return np.hypot(std, part.spread(2 * np.linalg.pinv(signs - signs.mean(0)).T))
 
 
-def _learned(parts: list[Evaluations], guide: Prior | None) -> list[Estimate]:
-    blocks = [part.observed().head(capacity(part.n_players)) for part in parts]
-    guide = guide or learn(blocks)
-    rough = [Posterior(guide, block.head(512 + parts[0].n_players)).shapley for block in blocks]
-    prior = learn(blocks, steps=4, slopes=rough)
+def _learned(parts: list[Evaluations], guide: Prior | None) -> Estimate:
+    most = capacity(parts[0].n_players)
+    blocks = [part.observed().head(most) for part in parts]
+    prior = learn(blocks, steps=4, guide=guide or learn(blocks))
+    if len(parts) > 1 and len(parts) * len(blocks[0].targets) <= most:
+        shares = np.array([part.weight for part in parts])
+        values, std, weights = pooled_shapley(prior, blocks, shares)
+        for part, block, own in zip(parts, blocks, weights, strict=True):
+            std = np.hypot(std, part.spread(block.on_values(own)))
+        return Estimate(values, std, shares @ [part.values[1] for part in parts])
     found = []
     for part, block in zip(parts, blocks, strict=True):
         posterior = Posterior(prior, block)
@@ -142,4 +148,4 @@ def _learned(parts: list[Evaluations], guide: Prior | None) -> list[Estimate]:
         std = np.hypot(std, part.spread(block.on_values(posterior.shapley_weights)))
         base = part.values[1] if part.paired else posterior.base_value
         found.append(Estimate(values, std, base))
-    return found
+    return _mean(found, parts)

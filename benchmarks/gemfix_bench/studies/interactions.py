@@ -53,4 +53,7 @@ def _measure(table: Floats, seeds: range) -> dict[str, float]:
         name: geometric_mean([relative_error(pairs[above], exact) for pairs in found])
         for name, found in estimates.items()
     }
-    return errors | {"listed": len(signs) / len(seeds), "right sign": sum(signs) / len(seeds)}
+    return errors | {
+        "listed": len(signs) / len(seeds),
+        "right sign": signs.count(True) / len(seeds),
+    }

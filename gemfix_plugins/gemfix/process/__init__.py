@@ -3,6 +3,7 @@
 from gemfix_plugins.gemfix.process.kernels import Terms
 from gemfix_plugins.gemfix.process.learning import learn
 from gemfix_plugins.gemfix.process.observed import Observed, Points
+from gemfix_plugins.gemfix.process.pooling import pooled_shapley
 from gemfix_plugins.gemfix.process.posterior import Posterior, capacity
 from gemfix_plugins.gemfix.process.prior import Prior
 from gemfix_plugins.gemfix.process.selection import most_informative
@@ -16,4 +17,5 @@ __all__ = [
     "capacity",
     "learn",
     "most_informative",
+    "pooled_shapley",
 ]

@@ -10,6 +10,7 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.process.algebra import cholesky, solve_positive, whitener
 from gemfix_plugins.gemfix.process.kernels import Additive, Bend, Drift, Kernel, Size, Turn
 from gemfix_plugins.gemfix.process.observed import Observed
+from gemfix_plugins.gemfix.process.posterior import Posterior
 from gemfix_plugins.gemfix.process.prior import Prior
 from gemfix_plugins.gemfix.process.ridge import find_ridge, shrunken_slopes
 
@@ -25,15 +26,20 @@ def learn(
     blocks: Sequence[Observed],
     *,
     steps: int = 2,
-    slopes: Sequence[Floats] | None = None,
+    guide: Prior | None = None,
     extra: Sequence[Kernel] = (),
 ) -> Prior:
     """One prior for all blocks. A few Newton `steps` give all the gain; more begin to overfit.
 
     Only a very smooth game, whose likelihood is still climbing fast, gets further steps.
-    `slopes` are rough Shapley values of each block, and `extra` further kernels to weigh.
+    `guide` is an earlier prior, which gives the first slopes, and `extra` further kernels to weigh.
     """
-    slopes = [block.unit * shrunken_slopes(block) for block in blocks] if slopes is None else slopes
+    slopes = [
+        Posterior(guide, block.head(2 * _ROWS + len(guide.slopes))).shapley
+        if guide
+        else block.unit * shrunken_slopes(block)
+        for block in blocks
+    ]
     prior = centre = _first_guess(blocks[0], np.array(slopes) / blocks[0].unit, extra)
     most = min(max(_ROWS, 2 * len(prior.slopes)), 4 * _ROWS) * (1 if prior.paired else 2)
     rows = min(len(blocks[0].targets), most)

@@ -18,6 +18,27 @@ def capacity(n_players: int) -> int:
     return max(1536, 2 * n_players + 256)
 
 
+def explained(with_shapley: Floats, weights: Floats) -> Floats:
+    """How much of each Shapley value's prior variance the evaluations account for."""
+    return np.einsum("nj,nj->j", with_shapley, weights)
+
+
+def standard_errors(
+    blocks: Sequence[Observed], prior: Prior, believed: Floats, left_out: Floats, weights: Floats
+) -> Floats:
+    """The posterior's own variance, with that of leave-one-out errors, which needs no prior.
+
+    The prior was fitted to these same values, and flatters them the more, the fewer they are.
+    The constants were calibrated for 95% coverage.
+    """
+    unseen = np.concatenate([block.unseen_shares()[block.points.sizes] for block in blocks])
+    variance = 0.6 * np.maximum(believed, 0) + 0.15 * (left_out**2 * (unseen + 0.2)) @ weights**2
+    variance += 0.15 * variance.mean()
+    count, n_players = blocks[0].points.signs.shape
+    flattery = 1 + 0.8 * min(n_players / count, 1) + 60 / count + prior.has_ridge
+    return np.sqrt(variance * flattery)
+
+
 class Posterior:
     """Everything here is in the game's own units, except `duals`."""
 
@@ -51,18 +72,14 @@ class Posterior:
 
     @cached_property
     def shapley_std(self) -> Floats:
-        """The posterior's own spread, with that of leave-one-out errors, which needs no prior."""
-        explained = np.einsum("nj,nj->j", self._with_shapley, self.shapley_weights)
-        believed = self._scale * np.maximum(self.prior.shapley_variance - explained, 0)
-        left_out = self.duals / self._precisions
-        unseen = self.observed.unseen_shares()[self.points.sizes]
-        variance = 0.6 * believed + 0.15 * (left_out**2 * (unseen + 0.2)) @ self.shapley_weights**2
-        variance += 0.15 * variance.mean()
-        # The prior was fitted to these same values, and flatters them the more, the fewer they
-        # are. All the constants here were calibrated for 95% coverage.
-        count, n_players = self.points.signs.shape
-        flattery = 1 + 0.8 * min(n_players / count, 1) + 60 / count + self.prior.has_ridge
-        return self.observed.unit * np.sqrt(variance * flattery)
+        return self.observed.unit * standard_errors(
+            [self.observed],
+            self.prior,
+            self._scale
+            * (self.prior.shapley_variance - explained(self._with_shapley, self.shapley_weights)),
+            self.duals / self._precisions,
+            self.shapley_weights,
+        )
 
     @property
     def held_out_error(self) -> float:

@@ -17,6 +17,7 @@ from gemfix_plugins.gemfix.process import (
     most_informative,
 )
 from gemfix_plugins.gemfix.process.learning import _flat, _Likelihood
+from gemfix_plugins.gemfix.process.pooling import LIKENESS, pooled_shapley
 from gemfix_plugins.results.closed_form import ClosedForm
 
 D = 7
@@ -95,3 +96,18 @@ def test_each_pick_is_the_best_one_left(fitted):
         best = max(explained([*seen, row]) for row in pool if row not in seen)
         seen.append(pool[pick])
         assert explained(seen) == pytest.approx(best)
+
+
+def test_pooling_equals_the_dense_solve_over_both_games():
+    designs = [with_complements(MASKS[rows]) for rows in (ROWS[:25], ROWS[15:])]
+    tables, shares = [TABLE, TABLE**3], np.array([0.6, 0.4])
+    blocks = [
+        Observed(z, truth.table_game(t)(z), True) for z, t in zip(designs, tables, strict=True)
+    ]
+    prior = learn(blocks)
+    across = LIKENESS * prior.between(Points.of(MASKS), Points.of(MASKS))
+    gram = np.block([[full_gram(prior), across], [across, full_gram(prior)]])
+    rows = np.r_[ROWS[:25], 2**D + ROWS[15:]]
+    odd = np.concatenate([(table - table[::-1]) / 2 for table in tables])
+    games = (gram[:, rows] @ np.linalg.solve(gram[rows][:, rows], odd[rows])).reshape(2, -1)
+    np.testing.assert_allclose(pooled_shapley(prior, blocks, shares)[0], SHAPLEY @ (shares @ games))
