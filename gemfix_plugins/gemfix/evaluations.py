@@ -104,7 +104,10 @@ class Evaluations:
         return replace(self, **chosen)
 
     def joined(self, other: Self) -> Self:
-        both = {name: np.concatenate([a, other._arrays[name]]) for name, a in self._arrays.items()}
+        both: dict[str, Any] = {
+            name: np.concatenate([array, other._arrays[name]])
+            for name, array in self._arrays.items()
+        }
         return replace(self, **both)
 
     def spread(self, weights: ArrayLike) -> Floats:

@@ -48,12 +48,12 @@ def _measure(table: Floats, seeds: range) -> dict[str, float]:
     signs = []
     for term in (term for result in results for term in result.interactions.terms):
         subsets, contrast = subsets_of(term.players, count)
-        signs.append(term.value * (contrast @ value(subsets)) > 0)
+        signs.append(bool(term.value * (contrast @ value(subsets)) > 0))
     errors = {
         name: geometric_mean([relative_error(pairs[above], exact) for pairs in found])
         for name, found in estimates.items()
     }
     return errors | {
         "listed": len(signs) / len(seeds),
-        "right sign": signs.count(True) / len(seeds),
+        "right sign": sum(signs) / len(seeds),
     }
