@@ -24,6 +24,8 @@ _CLOCK_STEPS = (86_400, 3_600, 60, 1)
 
 def unit_of(cells: pd.Series) -> Unit | None:
     """What ordered cells measure; ``None`` for categories."""
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: split the column {cells.name!r} in two.")
     return _UNITS.get(infer_dtype(cells.dropna() if cells.dtype == object else cells))
 
 

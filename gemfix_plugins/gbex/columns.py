@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
 
-from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.gbex.cells import Unit, as_categories, as_numbers, rounded, show, unit_of
 
 MAX_KNOTS = 512
@@ -51,6 +51,11 @@ class Scale:
             positions = np.interp(codes, self.knots, np.arange(len(self.knots), dtype=float))
         positions[np.isnan(codes)] = len(self.knots)
         return positions
+
+    def unmet(self, codes: Floats) -> Masks:
+        """Which cells the fit met nothing like: the first missing ones, or a constant's others."""
+        differs = (len(self.knots) == 1) & (codes != self.knots[0])
+        return np.where(np.isnan(codes), not self.has_missing, differs)
 
     def label(self, code: float) -> str:
         if np.isnan(code):
@@ -91,6 +96,10 @@ class Levels:
 
     def locate(self, codes: Floats) -> Floats:
         return np.nan_to_num(codes, nan=self.size - 1 - self.has_missing)
+
+    def unmet(self, codes: Floats) -> Masks:
+        """Which cells the fit met nothing like. A new id is like any other."""
+        return (self.locate(codes) == self.size - 1) & bool(self.common)
 
     def label(self, code: float) -> str:
         if np.isnan(code):

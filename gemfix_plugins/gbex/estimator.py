@@ -114,8 +114,8 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
     def score(self, X: Any, y: Any) -> float:
         """R² against a model or its predictions, averaged over the outputs."""
         rows, predicted = as_rows(X), self._fitted.predict(self._positions(X))
-        actual = Oracle(y, rows)(rows) if is_model(y) else logged_outputs(y, len(rows))
-        return float(r_squared(self._like_outputs(actual), predicted).mean())
+        actual = self._outputs(Oracle(y, rows)(rows) if is_model(y) else y, len(rows))
+        return float(r_squared(actual, predicted).mean())
 
     @property
     def fidelity(self) -> float:
@@ -162,9 +162,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         rows = as_rows(row)
         if len(rows) != 1:
             raise ValueError(f"explain takes one row, got {len(rows)}. Use explain_all for many.")
-        return self.explain_all(
-            rows, None if prediction is None else np.reshape(prediction, (1, -1))
-        )[0]
+        return self.explain_all(rows, None if prediction is None else _one_row(prediction))[0]
 
     def explain_all(self, X: Any, predictions: Any = None) -> Results:
         """Values that add up to the model's `predictions`, with the gap reported as `residual`.
@@ -172,11 +170,10 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         A surrogate that was fitted to a model asks it. With neither, they add up to its own.
         """
         fitted, rows = self._fitted, as_rows(X)
-        codes, actual = fitted.schema.read(rows), None
-        if predictions is not None:
-            actual = self._like_outputs(logged_outputs(predictions, len(rows)))
-        elif self._oracle is not None and len(rows):
-            actual = self._like_outputs(self._oracle(rows))
+        codes = fitted.schema.read(rows)
+        if predictions is None and self._oracle is not None and len(rows):
+            predictions = self._oracle(rows)
+        actual = None if predictions is None else self._outputs(predictions, len(rows))
         return explain_rows(
             fitted,
             codes,
@@ -242,11 +239,19 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
     def _positions(self, X: Any) -> Floats:
         return self._fitted.schema.locate(self._fitted.schema.read(as_rows(X)))
 
-    def _like_outputs(self, outputs: Floats) -> Floats:
-        outputs = outputs.reshape(len(outputs), -1)
+    def _outputs(self, predictions: Any, n_rows: int) -> Floats:
+        outputs, _ = logged_outputs(predictions, n_rows, self._fitted.context.outputs)
+        outputs = outputs.reshape(n_rows, -1)
         if outputs.shape[1] != len(self._fitted.outputs):
             raise ValueError(
                 f"Got {outputs.shape[1]} outputs per row, but GBEx was fitted to "
                 f"{len(self._fitted.outputs)}."
             )
         return outputs
+
+
+def _one_row(prediction: Any) -> Any:
+    """One row's number, label or several outputs as a batch of one, keeping any names."""
+    if isinstance(prediction, pd.Series | pd.DataFrame):
+        return as_rows(prediction).data
+    return np.ravel(prediction) if np.size(prediction) == 1 else np.reshape(prediction, (1, -1))

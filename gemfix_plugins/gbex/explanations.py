@@ -14,6 +14,7 @@ from gemfix_plugins.results import Context, KnownFit, Name, Result, Results, Ter
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
 
 _ROUNDING = 1e-10
+_USUAL_ERRORS = 3
 
 
 def graph_of(surrogate: Surrogate, positions: Floats, players: Indices) -> tuple[Floats, KnownFit]:
@@ -100,11 +101,18 @@ def explain_rows(
     positions, n_rows = fitted.schema.locate(codes), codes.shape[1]
     values = np.empty((len(fitted.outputs), len(names), n_rows))
     residuals = np.zeros((n_rows, len(fitted.outputs)))
+    unmet = fitted.schema.unmet(codes)
+    novel = unmet.any(0)
+    blame = _by_player(unmet[:, novel] / unmet[:, novel].sum(0), players)
     for at, output in enumerate(fitted.outputs):
         values[at] = _by_player(output.surrogate.shapley(positions), players)
         if actual is not None:
             residuals[:, at] = actual[:, at] - base[at] - values[at].sum(0)
-            share_residual(values[at], residuals[:, at], _by_player(output.node_strengths, players))
+            errors = residuals[:, at] + base[at] - output.surrogate.base
+            excess = novel * _excess(errors, fitted, at)
+            strengths = _by_player(output.node_strengths, players)
+            share_residual(values[at], residuals[:, at] - excess, strengths)
+            values[at][:, novel] += excess[novel] * blame
     stacked = {
         "values": fitted.shaped(values.T),
         "base_value": fitted.shaped(np.tile(base, (n_rows, 1))),
@@ -117,6 +125,14 @@ def explain_rows(
         if array is not None:
             array.flags.writeable = False
     return Results(_LazyResults(fitted, codes, players, names, context, stacked), stacked)
+
+
+def _excess(errors: Floats, fitted: Fitted, output: int) -> Floats:
+    """How far errors go beyond the surrogate's usual ones, as cells that it never met make them."""
+    fit, unexplained = fitted.outputs[output], np.nan_to_num(1 - fitted.fidelity[output], nan=1)
+    spread = np.linalg.norm(np.r_[fit.node_strengths, fit.edge_strengths])
+    usual = _USUAL_ERRORS * spread * np.sqrt(unexplained)
+    return errors - errors.clip(-usual, usual)
 
 
 def _by_player(values: Floats, players: Indices) -> Floats:

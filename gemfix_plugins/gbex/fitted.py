@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.alignment import match_columns
 from gemfix_plugins.games.rows import Rows
 from gemfix_plugins.gbex.columns import Column
@@ -50,6 +50,9 @@ class Schema:
         for at, column in enumerate(self.columns):
             positions[at] = column.locate(codes[at])
         return positions
+
+    def unmet(self, codes: Floats) -> Masks:
+        return np.array([column.unmet(codes[at]) for at, column in enumerate(self.columns)])
 
     def label(self, column: int, code: float) -> str:
         name = self.names[column]

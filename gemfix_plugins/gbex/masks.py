@@ -21,9 +21,7 @@ Fitter = Callable[[Masks, Floats], Quadratic]
 def solve_masks(game: Game, budget: int, seed: int, fit: Fitter) -> Result:
     rng, active = np.random.default_rng(seed), np.flatnonzero(game.active)
     coalitions = _design(game, budget, rng)
-    everyone = np.ones((len(coalitions), game.n_players), bool)
-    everyone[:, active] = coalitions
-    outputs = game(everyone)
+    outputs = game(game.widen(coalitions))
     values, nodes = np.zeros((2, game.n_players, outputs.shape[1]))
     residual, fidelity, fits = np.zeros(outputs.shape[1]), np.ones(outputs.shape[1]), []
     for at, output in enumerate(outputs.T):

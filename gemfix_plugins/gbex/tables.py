@@ -17,7 +17,8 @@ MIN_BACKGROUND = 50
 
 def can_fit_on(games: TableGames) -> bool:
     background = games.background
-    return len(background) >= MIN_BACKGROUND and 0 < background.n_columns <= MAX_COLUMNS
+    suits = len(background) >= MIN_BACKGROUND and 0 < background.n_columns <= MAX_COLUMNS
+    return suits and not games.table.constant_columns.all()
 
 
 def solve_table(games: TableGames, settings: Settings, *, progress: bool) -> Results:

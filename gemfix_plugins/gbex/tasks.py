@@ -1,18 +1,20 @@
 """What a surrogate is asked to imitate: a model that can be called, or its logged predictions."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import cloudpickle
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_list_like
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import as_outputs
-from gemfix_plugins.games.alignment import align
+from gemfix_plugins.games.alignment import align, match_columns
 from gemfix_plugins.games.rows import Rows, as_rows
 from gemfix_plugins.games.table import MAX_ROWS_PER_CALL, Table
+from gemfix_plugins.gbex.cells import as_categories
 from gemfix_plugins.gbex.odds import are_class_probabilities
 from gemfix_plugins.gbex.settings import MIN_ROWS, require_choice
 from gemfix_plugins.progress import progress_bar
@@ -20,6 +22,7 @@ from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
 
 MAX_COLUMNS = 1000
+MAX_CLASSES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +51,8 @@ class Task:
 class Oracle:
     """A model that gets rows in the container, order and dtypes of the table it was met with."""
 
-    def __init__(self, model: Any, rows: Rows) -> None:
-        self.table = Table(model, rows.take([0]))
-        self.chosen: int | None = None
+    def __init__(self, model: Any, rows: Rows, chosen: int | None = None) -> None:
+        self.table, self.chosen = Table(model, rows.take([0])), chosen
 
     def __call__(self, rows: Rows) -> Floats:
         if self.table.background.column_names is None and rows.column_names is not None:
@@ -59,24 +61,59 @@ class Oracle:
         return outputs if self.chosen is None else outputs.reshape(len(rows), -1)[:, self.chosen]
 
     def only(self, position: int) -> Self:
-        narrowed = copy.copy(self)
-        narrowed.chosen = position if self.chosen is None else self.chosen
-        return narrowed
+        chosen = position if self.chosen is None else self.chosen
+        return type(self)(self.table.model, self.table.background, chosen)
+
+    def __getstate__(self) -> bytes:
+        return cloudpickle.dumps(vars(self))  # the model is often a lambda, which pickle refuses
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
 
 def is_model(target: Any) -> bool:
     return callable(target) or hasattr(type(target), "fit") or hasattr(type(target), "predict")
 
 
-def logged_outputs(predictions: Any, n_rows: int) -> Floats:
+def logged_outputs(
+    predictions: Any, n_rows: int, names: tuple[str, ...] | None = None
+) -> tuple[Floats, tuple[str, ...] | None]:
+    """Predictions as numbers, with their names. Labels and named columns are put in `names`' order.
+
+    A label, which is a text or a pandas category, counts as a probability of one for its class.
+    """
     if predictions is None:
         raise ValueError("GBEx requires y to be passed, but the target y is None.")
+    if (labelled := _one_hot(predictions, names)) is not None:
+        predictions = labelled
+    if isinstance(predictions, pd.DataFrame):
+        predictions = predictions.rename(columns=str)
+        if names and set(names) == set(predictions):
+            predictions = match_columns(predictions, pd.Index(names))
+        names = tuple(predictions)
     outputs = as_outputs(predictions, n_rows)
     if len(broken := np.nonzero(~np.isfinite(outputs))[0]):
         raise ValueError(
             f"The predictions hold NaN or infinity, first at position {broken[0]}. Drop those rows."
         )
-    return outputs
+    return outputs, names
+
+
+def _one_hot(predictions: Any, classes: tuple[str, ...] | None) -> pd.DataFrame | None:
+    """A column per class if these are labels, with NaN where one is missing."""
+    if isinstance(predictions, pd.DataFrame):
+        predictions = predictions.squeeze(axis=1)
+    if not is_list_like(predictions) or getattr(predictions, "ndim", 1) != 1:
+        return None
+    if infer_dtype(predictions) not in ("string", "categorical"):
+        return None
+    codes, texts = as_categories(pd.Series(predictions))
+    if len(texts) > MAX_CLASSES:
+        return None
+    if classes and (unknown := set(texts) - set(classes)):
+        raise ValueError(f"The labels {sorted(unknown)} are not among the classes {list(classes)}.")
+    chosen = pd.DataFrame(np.vstack([np.eye(len(texts)), np.full(len(texts), np.nan)])[codes])
+    return chosen.set_axis(texts, axis=1).reindex(columns=classes or sorted(texts), fill_value=0)
 
 
 def pose(rows: Rows, target: Any, link: str, *, progress: bool) -> tuple[Task, Oracle | None]:
@@ -89,9 +126,8 @@ def pose(rows: Rows, target: Any, link: str, *, progress: bool) -> tuple[Task, O
         )
     oracle = Oracle(target, rows) if is_model(target) else None
     if oracle is None:
-        named = isinstance(target, pd.DataFrame)
-        context = Context(outputs=tuple(map(str, target.columns)) if named else None)
-        outputs = logged_outputs(target, len(rows))
+        outputs, names = logged_outputs(target, len(rows))
+        context = Context(outputs=names)
     else:
         starts = range(0, len(rows), MAX_ROWS_PER_CALL)
         parts = (rows.take(slice(start, start + starts.step)) for start in starts)

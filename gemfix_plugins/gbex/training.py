@@ -59,7 +59,7 @@ def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
         has_output_axis=task.outputs.ndim == 2,
         n_rows=len(outputs),
         masses=masses,
-        context=replace(task.context, scale="log-odds") if task.log_odds else task.context,
+        context=odds.describe(task.context, outputs, margin),
         margin=margin,
         exclusive=exclusive,
     )

@@ -121,3 +121,8 @@ def test_a_game_beyond_pairs_warns():
     with pytest.warns(LowFidelityWarning, match="below 0.8"):
         result = gf.GBEx().explain_game(lambda masks: masks[:, :5].sum(1) % 2, 14)
     assert result.fidelity < 0.3
+
+
+def test_copies_of_one_row_teach_nothing_so_coalitions_are_used():
+    explainer = shap.Explainer(lambda X: X @ [1, 2, 3], np.zeros((60, 3)), algorithm="gbex")
+    assert explainer(np.ones((1, 3))).values[0] == pytest.approx([1, 2, 3])

@@ -113,6 +113,12 @@ def test_a_version_1_file_still_loads():
     assert list(g.graph.edges) == [("x", "kind")]
 
 
+def test_saving_writes_what_version_1_holds(tmp_path):
+    fixture = Path(__file__).with_name("version_1.gemfix")
+    gf.load(fixture).save(tmp_path / "g")
+    np.testing.assert_equal(archive.read(tmp_path / "g"), archive.read(fixture))
+
+
 def test_a_file_whose_arrays_disagree_is_refused(tmp_path):
     kind, state = archive.read(Path(__file__).with_name("version_1.gemfix"))
     state["outputs"][0]["surrogate"]["nodes"][0] = np.zeros(2)

@@ -109,6 +109,50 @@ def test_each_of_several_classes_has_a_surrogate():
         g.output("high")
 
 
+@pytest.mark.parametrize("hold", [list, np.array, pd.Series, pd.DataFrame, pd.Categorical])
+def test_logged_labels_are_classes(hold):
+    labels = np.array(["top", "low", "mid"])[np.digitize(X[:, 0], [-1, 1])]
+    g = GBEx().fit(X, hold(labels.tolist()))
+    assert (np.array(["low", "mid", "top"])[g.predict(X).argmax(1)] == labels).all()
+    assert g.score(X, hold(labels.tolist())) > 0.95
+    result = g.explain(X[0], labels[0])
+    assert result.context.outputs[result.prediction.argmax()] == labels[0]
+    assert "exactly 0 and 1 were moved" in result.context.notes[0]
+
+
+def test_categories_that_are_numbers_are_classes_too():
+    g = GBEx().fit(X, pd.Series(np.digitize(X[:, 0], [-1, 1]), dtype="category"))
+    assert g.predict(X).shape == (200, 3)
+
+
+def test_logged_outputs_match_by_name():
+    logged = pd.DataFrame({"cost": model(X), "time": X[:, 3]})
+    g, swapped = GBEx().fit(X, logged), logged[["time", "cost"]]
+    assert g.score(X, swapped) == g.score(X, logged)
+    assert g.explain_all(X, swapped)[5].prediction == pytest.approx(logged.iloc[5].to_numpy())
+    assert g.explain(X[5], swapped.iloc[5]).prediction == pytest.approx(logged.iloc[5].to_numpy())
+
+
+def test_rounded_probabilities_are_still_fitted_in_log_odds():
+    shares = np.exp(X[:, :3]) / np.exp(X[:, :3]).sum(1, keepdims=True)
+    assert GBEx().fit(X, shares.round(2)).explain(X[0]).context.scale == "log-odds"
+
+
+@pytest.mark.parametrize("method", ["smooth", "paper"])
+@pytest.mark.parametrize("change", [{"gap": np.nan}, {"kind": "new"}, {"year": 2021}])
+def test_a_cell_that_the_table_lacks_gets_its_own_effect(method, change):
+    def price(T):
+        return T.x + 3 * T.gap.isna() + 4 * (T.kind == "new") + 5 * (T.year - 2020)
+
+    table = pd.DataFrame({"x": np.arange(200) % 4, "gap": X[:, 1], "kind": "old", "year": 2020})
+    table["id"] = [f"id {at}" for at in range(200)]
+    row = table[:1].assign(**change)
+    expected = dict.fromkeys(table, 0) | {"x": -1.5} | dict.fromkeys(change, price(row)[0])
+    result = GBEx(method=method).fit(table, price).explain(row)
+    assert result.values == pytest.approx(list(expected.values()), abs=0.01)
+    assert result.node_values[1:] == pytest.approx(0, abs=0.01)
+
+
 def test_the_link_can_be_chosen():
     chance = 1 / (1 + np.exp(-X[:, 0]))
     assert GBEx(link="logit").fit(X, chance).predict_scores(X) == pytest.approx(X[:, 0], abs=1e-3)
@@ -123,7 +167,8 @@ def test_it_is_a_scikit_learn_estimator():
     with pytest.raises(NotFittedError):
         g.predict(X)
     assert cross_val_score(g, FRAME, model(X), cv=2).min() > 0.5
-    copy = pickle.loads(pickle.dumps(g.fit(FRAME, model)))
+    copy = pickle.loads(pickle.dumps(g.fit(FRAME, lambda rows: model(rows))))
+    assert copy.explain(X[0]).residual == g.explain(X[0]).residual
     assert (copy.predict(FRAME) == g.predict(FRAME)).all()
     assert (g.n_features_in_, list(g.feature_names_in_)) == (4, list("abcd"))
     assert g.predict(FRAME[:0]).shape == (0,)
@@ -150,7 +195,10 @@ def test_containers_give_one_answer_and_columns_match_by_name():
         (lambda: GBEx().fit(X[:, :1].astype(str), model(X)), "holds ids"),
         (lambda: GBEx().fit(X, model(X)[1:]), r"\(199,\)"),
         (lambda: GBEx().fit(X, np.where(X[:, 0] > 0, np.nan, 1)), "NaN or infinity"),
-        (lambda: GBEx().fit(X, ["yes"] * 200), "not its labels"),
+        (lambda: GBEx().fit(X, [f"id {at}" for at in range(200)]), "not its labels"),
+        (lambda: GBEx().fit(X, ["yes", "no"] * 99 + ["no", None]), "position 199"),
+        (lambda: GBEx().fit(X, ["yes", "no"] * 100).explain(X[0], "maybe"), "'maybe'"),
+        (lambda: GBEx().fit(X * 1j, model(X)), "Complex data"),
         (lambda: GBEx().fit(X, model(X)).predict(X[:, :3]), "expecting 4"),
         (lambda: GBEx().fit(X, model(X)).explain(X), "explain_all"),
         (lambda: GBEx().fit(FRAME, model(X)).predict(FRAME[["a", "b"]]), r"lack.*'c', 'd'"),
