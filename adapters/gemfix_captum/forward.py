@@ -43,6 +43,11 @@ class Forward:
         outputs = as_outputs(chosen.reshape(copies, -1), copies)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
+    @property
+    def output_names(self) -> tuple[str, ...] | None:
+        """A name for the output that the target picks."""
+        return (f"output {', '.join(map(str, self.target))}",) if self.target else None
+
     def raw(self, inputs: Tensors, extras: tuple[Any, ...]) -> Tensor | np.ndarray:
         with torch.no_grad():
             output = self.function(*inputs, *extras)

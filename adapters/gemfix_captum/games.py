@@ -1,6 +1,7 @@
 """Turn one Captum call into games."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -20,7 +21,7 @@ from gemfix_captum.arguments import (
 from gemfix_captum.forward import Forward
 from gemfix_captum.masking import Example, MaskingGame
 from gemfix_captum.perturbation import draw_coalitions
-from gemfix_captum.probe import Probe
+from gemfix_captum.probe import Probe, warn_if_normalising_in_training
 from gemfix_captum.tables import BaselineTable
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND
@@ -31,12 +32,15 @@ from gemfix_plugins.results.context import distinct_names
 
 def pose(baselines: Any, model: Any, inputs: Any, options: Mapping[str, Any]) -> list[Game] | None:
     """One game per example, or one in all if the model returns one output per batch."""
+    if isinstance(baselines, list):
+        raise TypeError("baselines must be a number, a tensor, or a tuple of those, not a list.")
     if not all(isinstance(part, Tensor | np.ndarray | Real | None) for part in as_tuple(baselines)):
         return None
     per_call = options["perturbations_per_eval"]
     if per_call is not None and (not isinstance(per_call, Integral) or per_call < 1):
         raise ValueError(f"perturbations_per_eval must be 1 or more, got {per_call!r}.")
     tensors = read_inputs(inputs)
+    warn_if_normalising_in_training(model)
     examples = _split(baselines, model, tensors, options)
     first = examples[0]
     if whole_batch := len(first.inputs[0]) > 1:
@@ -51,13 +55,13 @@ def pose(baselines: Any, model: Any, inputs: Any, options: Mapping[str, Any]) ->
     perturb = options["perturb_func"]
     probe = partial(Probe.of, may_mix=perturb is None)
     most_telling = max(examples, key=lambda example: example.differing_players().sum())
-    noisy, per_call, copies = probe(most_telling).learn(per_call and int(per_call))
+    noisy, one_output, per_call, copies = probe(most_telling).learn(per_call and int(per_call))
     count, n_examples = first.n_baselines, len(tensors[0])
     context = Context(
         background="the baseline" if count == 1 else f"the mean over {count:,} baselines",
         setup_rows=copies * len(first.inputs[0]) + (n_examples > 1) * n_examples,
     )
-    tables = _tables(examples, names, per_call, possible=count > 1 and not whole_batch)
+    tables = _tables(examples, names, per_call, one_output, possible=count > 1 and not whole_batch)
     draw = partial(draw_coalitions, perturb, isinstance(inputs, tuple))
     games: list[Game] = []
     for example, table in zip(examples, tables, strict=True):
@@ -71,7 +75,7 @@ def pose(baselines: Any, model: Any, inputs: Any, options: Mapping[str, Any]) ->
             sampler=partial(draw, example) if perturb else None,
             table=table,
             names=names,
-            context=context,
+            context=replace(context, outputs=example.forward.output_names if one_output else None),
         )
         if noisy:
             game.noise = probe(example).noise(per_call) / np.sqrt(count)
@@ -120,7 +124,12 @@ def _own_part(extra: Any, example: int, count: int) -> Any:
 
 
 def _tables(
-    examples: Sequence[Example], names: Sequence[Any], per_call: int, *, possible: bool
+    examples: Sequence[Example],
+    names: Sequence[Any],
+    per_call: int,
+    one_output: bool,
+    *,
+    possible: bool,
 ) -> list[Callable[[], TableGames] | None]:
     """For each example, a way to get its game against a table, which is built on first use."""
     shared: dict[Any, BaselineTable] = {}
@@ -129,7 +138,8 @@ def _tables(
         own = (*example.forward.extras, *example.players.cells)
         key = (repr(example.forward.target), *map(id, own))
         if key not in shared:
-            shared[key] = BaselineTable(example, names, per_call)
+            outputs = example.forward.output_names if one_output else None
+            shared[key] = BaselineTable(example, names, outputs, per_call)
         return shared[key].games(example.inputs)
 
     return [

@@ -1,14 +1,35 @@
 """Learn from a few rows how a forward function behaves."""
 
+import warnings
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from torch import nn
 
 from gemfix_captum.masking import Example
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy, noise_level
 
 _BATCH_ROUNDING = 1e-3
+
+
+def warn_if_normalising_in_training(model: Any) -> None:
+    """Such a layer is not random, so no probe would tell it from a function that scales a batch."""
+    layers = model.modules() if isinstance(model, nn.Module) else ()
+    if any(layer.training and getattr(layer, "track_running_stats", False) for layer in layers):
+        warnings.warn(
+            "The model has BatchNorm layers in training mode. They will normalise each masked copy "
+            "by itself, and their running statistics will change. Call model.eval() first.",
+            stacklevel=2,
+        )
+
+
+class Habits(NamedTuple):
+    is_noisy: bool
+    has_one_output: bool
+    copies_per_call: int
+    copies_spent: int
 
 
 @dataclass(frozen=True)
@@ -29,18 +50,15 @@ class Probe:
         half[np.flatnonzero(first.differing_players())[1::2]] = not may_mix
         return cls(first, np.array([half, ~half]))
 
-    def learn(self, per_call: int | None) -> tuple[bool, int, int]:
-        """Whether outputs are random, how many copies a call may hold, and the copies spent.
-
-        Unless `per_call` is given it is a large batch if that changes no output, and else 1.
-        """
-        repeats = self._repeat(REPEATS_TO_DETECT, per_call or 1)
+    def learn(self, per_call: int | None) -> Habits:
+        """Unless `per_call` is given it is a large batch if that changes no output, and else 1."""
+        repeats, spent = self._repeat(REPEATS_TO_DETECT, per_call or 1), REPEATS_TO_DETECT
         noisy = is_noisy(lambda count: repeats)
-        if per_call is not None:
-            return noisy, per_call, REPEATS_TO_DETECT
-        alone = np.concatenate([repeats[:1], self._outputs(self.pair[1:], 1)])
-        most = self.example.forward.most_copies(self.example.inputs)
-        return noisy, most if self._takes_batches(alone, noisy) else 1, REPEATS_TO_DETECT + 3
+        if per_call is None:
+            alone = np.concatenate([repeats[:1], self._outputs(self.pair[1:], 1)])
+            most = self.example.forward.most_copies(self.example.inputs)
+            per_call, spent = most if self._takes_batches(alone, noisy) else 1, spent + 3
+        return Habits(noisy, repeats.ndim == 1, per_call, spent)
 
     def noise(self, per_call: int) -> Floats:
         """The standard deviation of each output."""

@@ -16,7 +16,9 @@ from gemfix_plugins.results import Name
 class BaselineTable:
     """Shared by the examples that have the same target, extra arguments and feature mask."""
 
-    def __init__(self, example: Example, names: Sequence[Name], per_call: int) -> None:
+    def __init__(
+        self, example: Example, names: Sequence[Name], outputs: Sequence[str] | None, per_call: int
+    ) -> None:
         self._example, self._per_call = example, per_call
         cells = zip(example.players.cells, example.inputs, strict=True)
         players = torch.cat([ids.expand_as(x).flatten().cpu() for ids, x in cells]).numpy()
@@ -26,10 +28,10 @@ class BaselineTable:
         members = np.split(np.arange(len(players)), np.cumsum(np.bincount(players))[:-1])
         background = self._flatten(tuple(rows[:, 0] for rows in example.baselines))
         if len(players) == len(names):
-            self._table = Table(self._predict, background, column_names=names)
+            self._table = Table(self._predict, background, column_names=names, output_names=outputs)
         else:
             groups = {name: columns.tolist() for name, columns in zip(names, members, strict=True)}
-            self._table = Table(self._predict, background, groups=groups)
+            self._table = Table(self._predict, background, groups=groups, output_names=outputs)
 
     def games(self, inputs: Tensors) -> TableGames:
         return TableGames(self._table, self._flatten(inputs))

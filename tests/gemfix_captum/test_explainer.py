@@ -329,3 +329,26 @@ def test_nan_from_the_model_shows_the_coalition():
         ValueError, match=r"returned nan for the input that keeps the features \[1\]"
     ):
         GemFix(lambda x: (x[:, 0] - x[:, 1]).sqrt()).attribute(torch.ones(1, 2))
+
+
+@pytest.mark.parametrize("method", [GemFix, GBEx])
+@pytest.mark.parametrize("count", [1, 150])
+def test_a_result_names_its_target(method, count):
+    x, background = normal(2, 3), normal(count, 3, seed=1)
+    results = method(lambda x: x).explain(x, target=[2, 0], background=background)
+    assert [result.context.outputs for result in results] == [("output 2",), ("output 0",)]
+    several = method(lambda x: x[:, None]).explain(x, target=0, background=background)
+    assert several[0].context.outputs is None
+
+
+def test_batch_norm_in_training_mode_warns(recwarn):
+    net = torch.nn.Sequential(torch.nn.BatchNorm1d(1), torch.nn.Flatten()).double()
+    GemFix(net.eval()).attribute(normal(1, 1, 3), target=0)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"BatchNorm.*eval\(\)"):
+        GemFix(net.train()).attribute(normal(1, 1, 3), target=0)
+
+
+def test_a_list_of_baselines_is_refused():
+    with pytest.raises(TypeError, match="not a list"):
+        GemFix(total).attribute(normal(1, 2), baselines=[0, 1])
