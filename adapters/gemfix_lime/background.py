@@ -4,6 +4,7 @@ lime draws each feature on its own. Here each feature's distribution is cut into
 slices, one per row, and the columns are shuffled against each other: a Latin hypercube.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -17,13 +18,24 @@ _NO_SPREAD = 1e-10  # lime adds 1e-11 to the spread of every bin
 _DECORRELATION_PASSES = 4
 
 
+def category_names(explainer: Any) -> dict[int, dict[int, Any]]:
+    """For each categorical column, the names that lime has for its codes, as a list or a dict."""
+    binned = getattr(explainer.discretizer, "lambdas", {})  # which lime calls categorical too
+    columns = (column for column in explainer.categorical_features if column not in binned)
+    given = {column: explainer.categorical_names.get(column, ()) for column in columns}
+    return {
+        column: dict(names if isinstance(names, Mapping) else enumerate(names))
+        for column, names in given.items()
+    }
+
+
 def stratified_rows(explainer: Any, row: Floats, columns: Indices, count: int) -> Floats:
     """``(count, len(columns))``, or one row if no column varies. `row` holds the same columns."""
-    edges = np.linspace(0, 1, count + 1)
+    edges, categorical = np.linspace(0, 1, count + 1), category_names(explainer)
     slices = np.empty((count, len(columns)))
     for at, column in enumerate(columns):
         slices[:, at] = _slice_values(explainer, column, row[at], edges)
-        if not np.isfinite(slices[:, at]).all():
+        if column not in categorical and not np.isfinite(slices[:, at]).all():
             raise ValueError(
                 f"lime has no distribution for the feature {explainer.feature_names[column]!r}, "
                 "since its training data has missing values. Fill them in, or build the lime "

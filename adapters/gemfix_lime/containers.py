@@ -16,22 +16,23 @@ class FrameCodec:
     lime knows them. Such a column keeps its dtype; the others become floats, as lime's draws are.
     """
 
-    def __init__(self, row: pd.DataFrame, categories: Mapping[int, Any]) -> None:
+    def __init__(self, row: pd.DataFrame, categories: Mapping[int, dict[int, Any]]) -> None:
         self.columns = row.columns
         self.dtypes = {at: row.dtypes.iloc[at] for at in categories}
         self.cells = row.astype(object).to_numpy(copy=True)[0]
         self.names: dict[int, dict[int, Any]] = {}
         for at, known in categories.items():
             cell, dtype = self.cells[at], self.dtypes[at]
-            names = list(getattr(dtype, "categories", []) if known is None else known)
+            by_code = known or dict(enumerate(getattr(dtype, "categories", [])))
+            names = list(by_code.values())
             if isinstance(cell, str) and cell not in names:
                 raise ValueError(
                     f"The column {self.columns[at]!r} holds {cell!r}, which is not among the lime "
                     f"explainer's categorical_names: {names}."
                 )
             if isinstance(cell, str) or (pd.isna(cell) and dtype.kind == "O" and _is_text(names)):
-                self.names[at] = dict(enumerate(names))
-                self.cells[at] = np.nan if pd.isna(cell) else names.index(cell)
+                self.names[at] = by_code
+                self.cells[at] = np.nan if pd.isna(cell) else list(by_code)[names.index(cell)]
 
     def __call__(self, rows: Floats) -> pd.DataFrame:
         columns = {at: pd.Series(cells) for at, cells in enumerate(rows.T)}

@@ -106,11 +106,14 @@ def _choose_labels(
         return [0], None
     if (classes := instance.context.outputs) and len(classes) < count:
         raise ValueError(f"Got {len(classes)} class names, but the model gives {count} outputs.")
-    wanted, top = instance.options["labels"], None
+    labels, top = instance.options["labels"], None
+    wanted = [] if labels is None else list(labels) if np.iterable(labels) else [labels]
     if how_many := instance.options["top_labels"]:
         top = np.argsort(prediction.ravel())[::-1][:how_many].tolist()
         # The image explainer asks for top labels by default, which must not drop given ones.
         wanted = [*top, *wanted] if "labels" in given and "top_labels" not in given else top
+    if not wanted:
+        raise ValueError("There is no label to explain. Pass labels or top_labels.")
     if missing := [label for label in wanted if label not in range(count)]:
         raise ValueError(
             f"No label {missing[0]!r}: the model gives {count} output(s). Return one probability "

@@ -11,7 +11,7 @@ import pandas as pd
 from lime.lime_tabular import LimeTabularExplainer, RecurrentTabularExplainer, TableDomainMapper
 from scipy import sparse
 
-from gemfix_lime.background import stratified_rows
+from gemfix_lime.background import category_names, stratified_rows
 from gemfix_lime.containers import FrameCodec, as_numbers, as_sequences, as_sparse
 from gemfix_lime.explanation import ShapleyExplanation
 from gemfix_lime.instance import PROBE_ROWS, Instance
@@ -72,16 +72,15 @@ class TabularInstance(Instance):
     def explanation(self, prediction: Floats) -> ShapleyExplanation:
         names, conditions = list(self.names), list(self.names)
         values = [f"{cell:.2f}" for cell in self.cells]
-        binning = self.explainer.discretizer
+        binning, categories = self.explainer.discretizer, category_names(self.explainer)
         for column in self.explainer.categorical_features:
             cell = self.cells[column]
             if np.isnan(cell):
                 conditions[column] += " is missing"
-            elif binning is not None and column in binning.lambdas:
+            elif column not in categories:
                 conditions[column] = binning.names[column][int(binning.lambdas[column](cell))]
             else:
-                categories = self.explainer.categorical_names.get(column)
-                category = int(cell) if categories is None else categories[int(cell)]
+                category = categories[column].get(cell, f"{cell:.15g}")
                 names[column] = conditions[column] = f"{names[column]}={category}"
                 values[column] = "True"
         categorical = self.explainer.categorical_features
@@ -98,14 +97,8 @@ class TabularInstance(Instance):
         elif frame.shape[1] != len(self.names):
             return frame
         self.names = list(map(str, frame.columns))
-        categories = {at: self.explainer.categorical_names.get(at) for at in self._categorical()}
-        self.shape = codec = FrameCodec(frame, categories)
+        self.shape = codec = FrameCodec(frame, category_names(self.explainer))
         return codec.cells
-
-    def _categorical(self) -> list[int]:
-        """With a discretizer, lime calls every column categorical."""
-        binned = getattr(self.explainer.discretizer, "lambdas", {})
-        return [column for column in self.explainer.categorical_features if column not in binned]
 
     def _table(self, labels: list[int], count: int) -> Table:
         rows = stratified_rows(self.explainer, self.cells[self.ids], np.array(self.ids), count)

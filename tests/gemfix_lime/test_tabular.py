@@ -312,3 +312,31 @@ def test_missing_training_values_name_the_feature_and_a_fix_that_works():
         regressor(data).explain_instance(DATA[0], total)
     exp = regressor(data, discretize_continuous=False).explain_instance(DATA[0], total)
     np.testing.assert_allclose(values(exp), DATA[0] - np.nanmean(data, axis=0))
+
+
+def test_category_names_may_be_a_dict_and_may_lack_the_row():
+    codes = np.tile([[10.0], [20.0]], (50, 1))
+    explainer = regressor(
+        codes,
+        feature_names=["kind"],
+        categorical_features=[0],
+        categorical_names={0: {10: "x", 20: "y"}},
+    )
+    exp = explainer.explain_instance(pd.Series({"kind": "y"}), lambda rows: rows.kind == "y")
+    assert exp.as_list() == [("kind=y", pytest.approx(0.5))]
+    exp = explainer.explain_instance(np.array([2.5]), total)
+    assert exp.as_list() == [("kind=2.5", pytest.approx(-12.5))]
+
+
+def test_a_category_that_is_missing_in_training_is_drawn():
+    codes = np.tile([[0], [1], [1], [np.nan]], (25, 1))
+    explainer = regressor(codes, categorical_features=[0], discretize_continuous=False)
+    exp = explainer.explain_instance(codes[0], lambda rows: np.isnan(rows[:, 0]))
+    assert values(exp) == pytest.approx([-0.25])
+
+
+def test_labels_may_be_one_number_but_not_none_at_all():
+    explainer = Explainer(LimeTabularExplainer(DATA))
+    assert explainer.explain_instance(DATA[0], softmax, labels=2).available_labels() == [2]
+    with pytest.raises(ValueError, match="no label to explain"):
+        explainer.explain_instance(DATA[0], softmax, labels=())
