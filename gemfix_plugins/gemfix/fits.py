@@ -136,7 +136,7 @@ def _posteriors(parts: list[Evaluations], model: SparseModel) -> list[Posterior]
     blocks = [part.observed(whole=True).head(capacity(part.n_players)) for part in parts]
     wanted = _candidates(model)
     terms = Terms(model.terms[wanted], (model.weights[wanted] / blocks[0].unit) ** 2)
-    prior = learn(blocks, steps=4, extra=[terms])
+    prior = learn(blocks, extra=[terms])
     return [Posterior(prior, block) for block in blocks]
 
 
@@ -164,6 +164,9 @@ def _dense_fit(
             value += part.weight * mean
             std = np.hypot(std, part.weight * np.hypot(doubt, part.spread(weights[:, None])[0]))
         terms.append(Term(players, value, float(std)))
+    # In a game of few values, such as a vote, no coefficient is a small fraction of a step.
+    step = np.diff(np.unique(parts[0].values)).min(initial=np.inf)
+    terms = [term for term in terms if abs(term.value) > step / 2]
     return KnownFit(game, significant(terms, parts[0].values))
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process import Observed, Points, Posterior
+from gemfix_plugins.gemfix.process import Observed, Posterior
 from gemfix_plugins.results.closed_form import log_binomials
 
 _CHUNK = 512
@@ -21,7 +21,7 @@ def regress_remainder(posterior: Posterior, observed: Observed) -> tuple[Floats,
     for start in range(fitted, count, _CHUNK):
         rows = slice(start, start + _CHUNK)
         targets = observed.centre + observed.unit * observed.targets[rows]
-        left[rows] = targets - posterior.mean(Points(signs[rows], sizes[rows]))
+        left[rows] = targets - posterior.mean(observed.points.take(rows))
 
     # A size that the design neglects weighs no more per row than it would in a balanced one.
     room = np.exp(np.minimum(log_binomials(n_players), 50))

@@ -40,7 +40,7 @@ def estimate_outputs(
     empty, full = (_value_at(parts, size) for size in (0, parts[0].n_players))
     base = base if empty is None else empty
     if full is not None:
-        shares = np.abs(values) + np.finfo(float).tiny
+        shares = np.abs(values) + ~values.any(0)
         values += shares / shares.sum(0) * (full - base - values.sum(0))
     return values, std * np.abs(factors), base
 
@@ -132,7 +132,7 @@ def _linear_spread(part: Evaluations) -> Floats:
 def _learned(parts: list[Evaluations], guide: Prior | None) -> Estimate:
     most = capacity(parts[0].n_players)
     blocks = [part.observed().head(most) for part in parts]
-    prior = learn(blocks, steps=4, guide=guide or learn(blocks))
+    prior = learn(blocks, guide=guide or learn(blocks))
     if len(parts) > 1 and len(parts) * len(blocks[0].targets) <= most:
         shares = np.array([part.weight for part in parts])
         values, std, weights = pooled_shapley(prior, blocks, shares)

@@ -16,6 +16,7 @@ from gemfix_plugins.gemfix.process.ridge import find_ridge, shrunken_slopes
 
 # Where the weights start: rough, product, additive, drift, size, bend and turn.
 _LOG_SCALES = (-3, 0, -1, -1.5, -3, -2, -2)
+FEWEST_STEPS, MOST_STEPS = 3, 10
 _N_TILTS = 3
 _ROWS = 256
 _DAMPING = 0.3
@@ -25,11 +26,10 @@ _WORTH_A_STEP = 0.15  # twice the expected gain in log likelihood, per row
 def learn(
     blocks: Sequence[Observed],
     *,
-    steps: int = 2,
     guide: Prior | None = None,
     extra: Sequence[Kernel] = (),
 ) -> Prior:
-    """One prior for all blocks. A few Newton `steps` give all the gain; more begin to overfit.
+    """One prior for all blocks. A few Newton steps give all the gain; more begin to overfit.
 
     Only a very smooth game, whose likelihood is still climbing fast, gets further steps.
     `guide` is an earlier prior, which gives the first slopes, and `extra` further kernels to weigh.
@@ -46,7 +46,7 @@ def learn(
     affordable = blocks[: max(_ROWS**2 // rows**2, 1)]
     likelihoods = [_Likelihood(block.head(rows), prior) for block in affordable]
     precision = _hyperprior_precision(len(prior.slopes), len(prior.log_scales))
-    for taken in range(1, 3 * steps + 1):
+    for taken in range(1, MOST_STEPS + 1):
         gradient = precision @ (_flat(prior) - _flat(centre))
         curvature = precision + _DAMPING * np.eye(len(precision))
         for likelihood in likelihoods:
@@ -54,7 +54,7 @@ def learn(
             gradient, curvature = gradient + slope, curvature + information
         step = -solve_positive(curvature, gradient)
         prior = _moved(prior, step)
-        if taken >= steps and -gradient @ step < _WORTH_A_STEP * rows * len(likelihoods):
+        if taken >= FEWEST_STEPS and -gradient @ step < _WORTH_A_STEP * rows * len(likelihoods):
             break
     return prior
 

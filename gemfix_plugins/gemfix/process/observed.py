@@ -20,6 +20,9 @@ class Points(NamedTuple):
     def of(cls, coalitions: Masks) -> Self:
         return cls(2.0 * coalitions - 1, coalitions.sum(1))
 
+    def take(self, rows: Indices | slice) -> "Points":
+        return Points(self.signs[rows], self.sizes[rows])
+
 
 @dataclass(frozen=True, eq=False)
 class Observed:

@@ -10,6 +10,7 @@ from gemfix_plugins.games.coalitions import subsets_of
 from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored, whitener
 from gemfix_plugins.gemfix.process.observed import Observed, Points
 from gemfix_plugins.gemfix.process.prior import Prior
+from gemfix_plugins.gemfix.process.ridge import optimism
 from gemfix_plugins.results.closed_form import Part
 
 
@@ -35,8 +36,10 @@ def standard_errors(
     variance = 0.6 * np.maximum(believed, 0) + 0.15 * (left_out**2 * (unseen + 0.2)) @ weights**2
     variance += 0.15 * variance.mean()
     count, n_players = blocks[0].points.signs.shape
-    flattery = 1 + 0.8 * min(n_players / count, 1) + 60 / count + prior.has_ridge
-    return np.sqrt(variance * flattery)
+    variance *= 1 + min(n_players / count, 1.5) + 60 / count
+    if prior.has_ridge:
+        variance += 3 * optimism(blocks[0]) * unseen.mean() / len(unseen)
+    return np.sqrt(variance)
 
 
 class Posterior:
@@ -60,6 +63,10 @@ class Posterior:
     def _precisions(self) -> Floats:
         """How closely the prior expects the other targets to predict each one."""
         return np.einsum("mn,mn->n", self._white, self._white)
+
+    @cached_property
+    def _optimism(self) -> float:
+        return optimism(self.observed) if self.prior.has_ridge else 0.0
 
     @cached_property
     def shapley(self) -> Floats:
@@ -108,7 +115,8 @@ class Posterior:
         # A coefficient rests on small coalitions, which may surprise the prior more than the rest.
         small = self.points.sizes <= max(len(players), np.quantile(self.points.sizes, 0.1))
         surprise = np.mean(self.duals[small] ** 2 / self._precisions[small])
-        std = unit * np.sqrt(max(self._scale, surprise) * variance * (1.5 + self.prior.has_ridge))
+        variance *= 1.5 * max(self._scale, surprise)
+        std = unit * np.sqrt(variance + self._optimism * np.sum(~same.any(1)))
         return float(unit * covariance @ self.duals), float(std), known @ self._white
 
     def parts(self, weight: float) -> list[Part]:

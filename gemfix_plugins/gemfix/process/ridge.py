@@ -73,11 +73,36 @@ class Ridge:
 def find_ridge(observed: Observed, slopes: Floats) -> Ridge | None:
     """The ridge near `slopes`, by Gauss-Newton steps, if it explains what a line does not."""
     direction = slopes / np.abs(slopes).sum()
-    if not _bends(observed, direction):
+    if _follows_size(observed) or not _bends(observed, direction):
         return None
-    signs = Points.of(observed.coalitions).signs
+    return _fit(Points.of(observed.coalitions).signs, _standardised(observed), direction)
+
+
+def optimism(observed: Observed) -> float:
+    """How much worse a ridge predicts values that it was not fitted to, as a mean square.
+
+    A ridge can separate the wins and losses of a vote perfectly and still point the wrong way.
+    """
+    signs, values = Points.of(observed.coalitions).signs, _standardised(observed)
+    held = np.arange(len(values)) // 2 % 3 == 2
+    slopes = shrunken_slopes(Observed(observed.coalitions[~held], values[~held], observed.paired))
+    ridge = _fit(signs[~held], values[~held], (slopes + 1e-100) / np.abs(slopes + 1e-100).sum())
+    squares = (values - waves(signs @ ridge.direction) @ ridge.curve) ** 2
+    excess = max(squares[held].mean() - squares[~held].mean(), 0)
+    return float(excess * np.var(observed.values / observed.unit))
+
+
+def _standardised(observed: Observed) -> Floats:
     values = observed.values / observed.unit
-    values = (values - values.mean()) / values.std()
+    return (values - values.mean()) / (values.std() or 1)
+
+
+def _follows_size(observed: Observed) -> bool:
+    _, firsts, groups = np.unique(observed.coalitions.sum(1), True, True)
+    return bool((observed.values == observed.values[firsts][groups]).all())
+
+
+def _fit(signs: Floats, values: Floats, direction: Floats) -> Ridge:
     noise = 1e-3
     for steps_left in range(_STEPS, -1, -1):
         basis = waves(signs @ direction)

@@ -1,30 +1,37 @@
 """Choose the coalitions to evaluate next."""
 
 import numpy as np
-from scipy.linalg import blas
 
+from gemfix_plugins.arrays import Indices
 from gemfix_plugins.gemfix.process.algebra import cholesky, whitener
 from gemfix_plugins.gemfix.process.observed import Points
 from gemfix_plugins.gemfix.process.prior import JITTER, Prior
 
+STEPS = 12
+_CHUNK = 96
 
-def most_informative(prior: Prior, seen: Points, candidates: Points, count: int) -> list[int]:
-    """Pick, one at a time, the candidate that most shrinks the Shapley values' total variance."""
+
+def most_informative(prior: Prior, seen: Points, candidates: Points, count: int) -> Indices:
+    """The candidates that most shrink the Shapley values' total variance, a few at a time."""
     white = whitener(cholesky(prior.within(seen)))
     known = white @ prior.between(seen, candidates)
-    covariance = prior.within(candidates)
-    covariance -= known.T @ known
-    gains = (prior.with_shapley(candidates) - known.T @ (white @ prior.with_shapley(seen))).T
-    variances, reach = covariance.diagonal().copy(), np.einsum("jc,jc->c", gains, gains)
-    updates, chosen = np.zeros((count, len(variances))), []
-    for step in range(count):
-        best = int((reach / np.maximum(variances, JITTER)).argmax())
-        chosen.append(best)
-        unit = max(variances[best], JITTER) ** -0.5
-        updates[step] = update = (covariance[best] - updates[:step, best] @ updates[:step]) * unit
-        gain = gains[:, best] * unit
-        reach += update * (update * (gain @ gain) - 2 * (gain @ gains))
-        gains = blas.dger(-1, gain, update, a=gains, overwrite_a=True)
-        variances -= update * update
-        reach[best] = -np.inf
+    gains = prior.with_shapley(candidates) - known.T @ (white @ prior.with_shapley(seen))
+    chunks = (candidates.take(slice(at, at + _CHUNK)) for at in range(0, len(gains), _CHUNK))
+    variances = np.concatenate([prior.within(chunk).diagonal() for chunk in chunks])
+    variances -= np.einsum("nc,nc->c", known, known)
+
+    # Each pick adds a row to `known`, as if it had been evaluated.
+    known, chosen = np.vstack([known, np.empty((count, len(gains)))]), np.empty(0, np.intp)
+    for size in np.diff(np.linspace(0, count, min(STEPS, count) + 1).astype(int)):
+        scores = np.einsum("cj,cj->c", gains, gains) / np.maximum(variances, JITTER)
+        scores[chosen] = -1
+        best, rows = np.argpartition(-scores, size - 1)[:size], len(white) + len(chosen)
+        left = prior.between(candidates.take(best), candidates)
+        left[np.arange(size), best] += prior.rough.variances[candidates.sizes[best]]
+        left -= known[:rows, best].T @ known[:rows]
+        unit = whitener(cholesky(left[:, best]))
+        known[rows : rows + size] = update = unit @ left
+        gains -= update.T @ (unit @ gains[best])
+        variances -= np.einsum("nc,nc->c", update, update)
+        chosen = np.concatenate([chosen, best])
     return chosen

@@ -11,7 +11,7 @@ from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.gemfix.sparse.checks import has_structure, is_uneven, is_whole, trusted_terms
 from gemfix_plugins.gemfix.sparse.evaluations import may_be_sparse, rounding_error, without_repeats
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
-from gemfix_plugins.gemfix.sparse.proof import proven_fit
+from gemfix_plugins.gemfix.sparse.proof import is_beyond_chance, proven_fit
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, mobius_terms
 from gemfix_plugins.gemfix.sparse.search import Plan, search
 from gemfix_plugins.threads import one_blas_thread
@@ -73,6 +73,9 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
     coalitions, values = without_repeats(coalitions, values) or (coalitions, values)
     literals = Literals(coalitions, absences=False)
     terms, perfect = search(coalitions, values, SPARSE_PLAN)
+    if perfect and not is_beyond_chance(literals, terms, values):
+        # Enough terms fit any game of few values, such as a rare event.
+        terms, perfect = [term for term in terms if len(term) == 1], False
     fit = LeastSquares(literals, terms, values)
     terms = trusted_terms(coalitions, fit)
     structured = not perfect and has_structure(coalitions, fit.residual)

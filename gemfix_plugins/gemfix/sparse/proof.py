@@ -35,7 +35,7 @@ def proven_fit(literals: Literals, rules: list[Rule], values: Floats) -> LeastSq
         rules = simpler[1:]
     n_players = literals.n_players
     proven = (
-        _is_beyond_chance(literals, fit.rules, values)
+        is_beyond_chance(literals, fit.rules, values)
         and np.abs(fit.residual).max() <= 8 * rounding
         and fit.leverages().max() < 1 - _TINY
         and all(sum(literal >= n_players for literal in rule) <= MAX_ABSENCES for rule in fit.rules)
@@ -44,7 +44,7 @@ def proven_fit(literals: Literals, rules: list[Rule], values: Floats) -> LeastSq
     return fit if proven else None
 
 
-def _is_beyond_chance(literals: Literals, rules: list[Rule], values: Floats) -> bool:
+def is_beyond_chance(literals: Literals, rules: list[Rule], values: Floats) -> bool:
     """Whether the spare rows hold far more information than naming the rules takes.
 
     In a game of few values, such as a vote, a simple rule can agree with many rows by luck. Such

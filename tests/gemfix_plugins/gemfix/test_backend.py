@@ -199,3 +199,24 @@ def test_bad_samples_name_their_cause():
         gf.GemFix().explain_samples([[0, 0.5]], [1])
     with pytest.raises(ValueError, match="2 values for 1"):
         gf.GemFix().explain_samples([[0, 1]], [1, 2])
+
+
+def test_error_bars_doubt_a_ridge_that_separates_a_vote():
+    weights = np.random.default_rng(0).integers(1, 10, 13)
+
+    def vote(z):
+        return z @ weights > weights.sum() / 2
+
+    exact = truth.shapley(vote, 13)
+    results = [gf.GemFix(budget=128, seed=seed).explain_game(vote, 13) for seed in range(6)]
+    assert np.mean([np.abs(r.values - exact) <= 1.96 * r.std for r in results]) > 0.8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_event_lists_no_false_terms(seed):
+    def rare(z):
+        return 1.0 * (z[:, :3].all(1) & (z.sum(1) > 7))
+
+    table = rare(truth.coalitions(13))
+    listed = gf.GemFix(budget=512, seed=seed).explain_game(rare, 13).interactions
+    assert all(v * truth.interaction(table, term, "mobius") > 0 for term, v in listed.items())
