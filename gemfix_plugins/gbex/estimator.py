@@ -254,4 +254,5 @@ def _one_row(prediction: Any) -> Any:
     """One row's number, label or several outputs as a batch of one, keeping any names."""
     if isinstance(prediction, pd.Series | pd.DataFrame):
         return as_rows(prediction).data
-    return np.ravel(prediction) if np.size(prediction) == 1 else np.reshape(prediction, (1, -1))
+    batch = np.reshape(prediction, (1, -1))
+    return batch[0] if batch.shape == (1, 1) else batch

@@ -7,7 +7,7 @@ from typing import Any, Self
 import cloudpickle
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_list_like
+from pandas.api.types import infer_dtype
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import as_outputs
@@ -23,6 +23,7 @@ from gemfix_plugins.results.context import distinct_names
 
 MAX_COLUMNS = 1000
 MAX_CLASSES = 100
+_SEQUENCES = (list, tuple, np.ndarray, pd.Series, pd.api.extensions.ExtensionArray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +104,12 @@ def _one_hot(predictions: Any, classes: tuple[str, ...] | None) -> pd.DataFrame 
     """A column per class if these are labels, with NaN where one is missing."""
     if isinstance(predictions, pd.DataFrame):
         predictions = predictions.squeeze(axis=1)
-    if not is_list_like(predictions) or getattr(predictions, "ndim", 1) != 1:
-        return None
-    if infer_dtype(predictions) not in ("string", "categorical"):
+    is_flat = isinstance(predictions, _SEQUENCES) and getattr(predictions, "ndim", 1) == 1
+    if not is_flat or (kind := infer_dtype(predictions)) not in ("string", "categorical"):
         return None
     codes, texts = as_categories(pd.Series(predictions))
-    if len(texts) > MAX_CLASSES:
+    are_numbers = kind == "string" and pd.to_numeric(pd.Series(texts), "coerce").notna().all()
+    if are_numbers or len(texts) > MAX_CLASSES:
         return None
     if classes and (unknown := set(texts) - set(classes)):
         raise ValueError(f"The labels {sorted(unknown)} are not among the classes {list(classes)}.")

@@ -11,6 +11,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
 
 import truth
 from gemfix_plugins import GBEx
@@ -120,9 +121,10 @@ def test_logged_labels_are_classes(hold):
     assert "exactly 0 and 1 were moved" in result.context.notes[0]
 
 
-def test_categories_that_are_numbers_are_classes_too():
-    g = GBEx().fit(X, pd.Series(np.digitize(X[:, 0], [-1, 1]), dtype="category"))
-    assert g.predict(X).shape == (200, 3)
+def test_numbers_are_classes_only_as_categories():
+    numbers = pd.Series(np.digitize(X[:, 0], [-1, 1]))
+    assert GBEx().fit(X, numbers.astype("category")).predict(X).shape == (200, 3)
+    assert GBEx().fit(X, numbers.astype(str)).predict(X).shape == (200,)
 
 
 def test_logged_outputs_match_by_name():
@@ -173,6 +175,20 @@ def test_it_is_a_scikit_learn_estimator():
     assert (g.n_features_in_, list(g.feature_names_in_)) == (4, list("abcd"))
     assert g.predict(FRAME[:0]).shape == (0,)
     assert g.explain_all(FRAME[:0]).values.shape == (0, 4)
+
+
+@pytest.mark.filterwarnings("ignore:Casting complex")
+def test_scikit_learns_own_checks_pass():
+    with_one_cluster = (
+        "dont_overwrite_parameters",
+        "methods_subset_invariance",
+        "fit2d_1sample",
+        "fit2d_1feature",
+        "fit2d_predict1d",
+    )
+    expected = {f"check_{name}": "it sets n_clusters=1" for name in with_one_cluster}
+    expected["check_estimators_empty_data_messages"] = "the refusal is in other words"
+    check_estimator(GBEx(), expected_failed_checks=expected, on_skip=None)
 
 
 def test_containers_give_one_answer_and_columns_match_by_name():
