@@ -1,9 +1,12 @@
 """Evaluations that a user already has."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from gemfix_plugins.arrays import Masks
 from gemfix_plugins.games.base import Game
@@ -17,10 +20,15 @@ class RecordedGame(Game):
     """
 
     def __init__(
-        self, coalitions: ArrayLike, values: ArrayLike, *, names: Iterable[object] | None = None
+        self, coalitions: Any, values: ArrayLike, *, names: Iterable[object] | None = None
     ) -> None:
-        given = np.asarray(coalitions)
-        if given.ndim != 2 or not given.size or not ((given == 0) | (given == 1)).all():
+        given = np.asarray(coalitions.toarray() if sparse.issparse(coalitions) else coalitions)
+        if (
+            given.ndim != 2
+            or not given.size
+            or pd.isna(given).any()
+            or not np.isin(given, (0, 1)).all()
+        ):
             raise ValueError(
                 "The coalitions must be a matrix with a row per evaluation and a column per "
                 f"player, holding only booleans, or 0 and 1. Got shape {given.shape}."

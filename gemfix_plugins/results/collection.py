@@ -32,8 +32,8 @@ class Results(Sequence[Result]):
         return len(self._items)
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return Results([self._items[row] for row in range(len(self))[index]])
+        if isinstance(index, slice) or np.ndim(index):
+            return Results([self._items[row] for row in np.arange(len(self))[index].tolist()])
         return self._items[index]
 
     def stacked(self, field: str) -> Any:

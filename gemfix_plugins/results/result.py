@@ -72,6 +72,11 @@ class Result:
         if not self.names:
             object.__setattr__(self, "names", tuple(range(len(self.values))))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Arrays come back from a worker or a pickle writeable.
+        self.__dict__.update(state)
+        self.__post_init__()
+
     @property
     def n_players(self) -> int:
         return len(self.values)
@@ -177,7 +182,7 @@ class Result:
 
     def _index(self, players: Iterable[Name], index: Index) -> float:
         fit, covered = self._fit, self._covered
-        members = [players] if isinstance(players, str | int) else players
+        members = [players] if isinstance(players, str | Integral) else players
         positions = sorted({self._position(player) for player in members})
         if not positions:
             if index != "mobius":

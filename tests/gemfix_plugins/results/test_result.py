@@ -1,7 +1,9 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 
 import gemfix_plugins as gf
 import truth
@@ -46,3 +48,24 @@ def test_values_never_change():
         assert dict(copy.interactions) == pytest.approx({(0, 2): 6, (1, 2, 3): -2})
     with pytest.raises(ValueError, match="read-only"):
         result.values[0] = 0
+
+
+def test_values_stay_read_only_after_pickling():
+    result = pickle.loads(pickle.dumps(gf.GemFix().explain_game(lambda z: z.sum(1), 2)))
+    with pytest.raises(ValueError, match="read-only"):
+        result.values[0] = 0
+
+
+def test_numpy_positions_and_masks_select():
+    rows = [gf.GemFix().explain_game(lambda z, k=k: k * z.sum(1), 2) for k in range(3)]
+    results = gf.Results(rows)
+    assert list(results[np.array([2, 0])]) == [rows[2], rows[0]]
+    assert list(results[results.values[:, 0] > 0]) == rows[1:]
+    assert rows[2].mobius(np.int64(1)) == pytest.approx(2)
+
+
+def test_recorded_coalitions_may_be_sparse_but_not_missing():
+    result = gf.GemFix().explain_samples(sparse.csr_array([[0], [1]]), [1, 4])
+    assert result.values == pytest.approx([3])
+    with pytest.raises(ValueError, match="only booleans"):
+        gf.GemFix().explain_samples(pd.DataFrame({"a": [True, None]}, dtype="boolean"), [1, 4])
