@@ -90,6 +90,6 @@ def get_games(host: str, remover: Any, model: Any, inputs: Any, **options: Any) 
     if games is None:
         raise TypeError(
             f"No plugin turns {host}'s {type(remover).__name__} into a game. "
-            "Implement the gemfix_games hook to add one."
+            "Pass the background data itself, or implement the gemfix_games hook."
         )
     return games

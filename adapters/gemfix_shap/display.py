@@ -5,7 +5,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from gemfix_plugins.arrays import Indices
-from gemfix_plugins.games.rows import ArrayRows, FrameRows, Rows
+from gemfix_plugins.games.rows import ArrayRows, FrameRows, Rows, comparable
 
 
 def player_data(rows: Rows, players: Indices) -> tuple[np.ndarray, np.ndarray | None]:
@@ -40,6 +40,6 @@ def _one_player(cells: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 def _coded(column: pd.Series) -> tuple[Indices, np.ndarray]:
     """Each cell's rank among the distinct values, gaps last, and its text."""
-    codes, distinct = pd.factorize(column, sort=True)
-    codes = np.where(codes < 0, len(distinct), codes)
-    return codes, np.array([*distinct.astype(str), "missing"], object)[codes]
+    codes, distinct = pd.factorize(comparable(column), sort=True)
+    text = column.astype(str).to_numpy(object)
+    return np.where(codes < 0, len(distinct), codes), np.where(codes < 0, "missing", text)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from shap import maskers
 
-from gemfix_plugins.games.rows import as_rows
+from gemfix_plugins.games.rows import as_rows, with_names
 from gemfix_shap.tables import is_table
 
 
@@ -27,8 +27,7 @@ def as_batch(masker: Any, inputs: Any) -> tuple[Any, bool]:
 
 
 def _table_batch(background: Any, inputs: Any) -> tuple[Any, bool]:
-    if isinstance(inputs, Mapping):
-        inputs = pd.DataFrame(inputs) if any(map(np.ndim, inputs.values())) else pd.Series(inputs)
+    inputs = with_names(inputs)
     n_axes, rows = np.ndim(inputs), as_rows(inputs).data
     single = n_axes == len(as_rows(background).row_shape)
     return rows[None] if single and n_axes > 1 else rows, single

@@ -1,6 +1,6 @@
 """Backgrounds, and the Independent and Partition maskers, as tabular games."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,9 @@ def is_table(masker: Any) -> bool:
     if callable(masker):
         return type(masker).__call__ is Independent.__call__
     return (
-        isinstance(masker, list | tuple) or hasattr(masker, "__array__") or sparse.issparse(masker)
+        isinstance(masker, list | tuple | Mapping)
+        or hasattr(masker, "__array__")
+        or sparse.issparse(masker)
     )
 
 

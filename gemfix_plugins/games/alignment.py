@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_float_dtype, is_integer_dtype
+from pandas.api.types import infer_dtype, is_float_dtype, is_integer_dtype
 
 from gemfix_plugins.games.rows import ArrayRows, FrameRows, Rows, SparseRows
 
@@ -65,6 +65,7 @@ def _cast(column: pd.Series, dtype: Any) -> pd.Series:
 
 def _common_dtype(known: pd.Series, new: pd.Series) -> Any:
     """The background's dtype wherever it holds the new values unchanged."""
+    _refuse_text_for_numbers(known, new)
     for column, other in ((known, new), (new, known)):
         if isinstance(column.dtype, pd.CategoricalDtype):
             seen, values = column.cat.categories, other.dropna().unique()
@@ -78,17 +79,28 @@ def _common_dtype(known: pd.Series, new: pd.Series) -> Any:
             return known.dtype
         if known.dtype.kind == "b" and new.dtype.kind in "iufO" and present.isin([0, 1]).all():
             return known.dtype
-    if {known.dtype.kind, new.dtype.kind} & set("iuf") and "O" in (
-        known.dtype.kind,
-        new.dtype.kind,
-    ):
-        text = [c for c in (known, new) if pd.api.types.infer_dtype(c) == "string"]
-        if text:
-            raise ValueError(
-                f"The column {known.name!r} holds {known.dtype} in the background but {new.dtype} "
-                f"in the rows to explain (such as {text[0].dropna().iloc[0]!r}). Convert one."
-            )
+    if present.empty:
+        return np.dtype(float)
+    if all(isinstance(column.dtype, pd.DatetimeTZDtype) for column in (known, new)):
+        new = new.dt.tz_convert(known.dt.tz)
+    if known.dtype == float and new.dtype.kind in "iuf":
+        return known.dtype
     return pd.concat([known.iloc[:1], new.iloc[:1]]).dtype
+
+
+def _refuse_text_for_numbers(known: pd.Series, new: pd.Series) -> None:
+    cells = [c.cat.categories if c.dtype == "category" else c.dropna() for c in (known, new)]
+    for numbers, text in (cells, cells[::-1]):
+        if (
+            not (numbers.empty or text.empty)
+            and numbers.dtype.kind in "biufmM"
+            and infer_dtype(text) == "string"
+        ):
+            raise ValueError(
+                f"The column {known.name!r} holds {cells[0].dtype} in the background but "
+                f"{cells[1].dtype} in the rows to explain (such as {next(iter(text))!r}). "
+                "Convert one."
+            )
 
 
 def _range(column: pd.Series) -> tuple[int, int]:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
 from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.games.rows import comparable
 
 if TYPE_CHECKING:
     from gemfix_plugins.games.table import Table
@@ -18,6 +18,7 @@ FINE_ROWS = 2**17
 COARSE_ROWS = 2**15
 COARSE_KNOTS = 24
 MOST_REFERENCES = 64
+MOST_PLAYERS = 4096
 
 
 def main_effects(table: Table, rows: Indices, rng: np.random.Generator) -> Floats:
@@ -27,6 +28,12 @@ def main_effects(table: Table, rows: Indices, rng: np.random.Generator) -> Float
     which makes the result exact for an additive model.
     """
     players = np.unique(table.players[~table.constant_columns])
+    if len(players) > MOST_PLAYERS:
+        raise ValueError(
+            f"A large background may vary in at most {MOST_PLAYERS:,} features, got "
+            f"{len(players):,}. Group the features, or use a few background rows, such as one row "
+            "of zeros for sparse data."
+        )
     effects = np.zeros((len(rows), len(table.names), table.n_outputs))
     if not len(players):
         return effects
@@ -71,16 +78,25 @@ def _knot_limit(counts: Indices) -> int:
     return max(int(shares.max()), COARSE_KNOTS)
 
 
+def _positions(column: pd.Series) -> Floats:
+    """Numbers and times on a line. Counting from the lowest keeps large integers apart."""
+    if column.dtype.kind in "iumM":
+        column = column - column.min()
+    if column.dtype.kind == "m":
+        column = column / pd.Timedelta(seconds=1)
+    return column.to_numpy(float, na_value=np.nan)
+
+
 class _Levels:
     """The distinct values of one player in the background, in order; missing ones come last."""
 
     def __init__(self, table: Table, player: int, rows: Indices) -> None:
         columns = [table.background.column(at) for at in np.flatnonzero(table.players == player)]
-        self.numeric = len(columns) == 1 and is_numeric_dtype(columns[0])
-        if self.numeric:
-            keys = columns[0].to_numpy(float, na_value=np.nan)
+        if len(columns) == 1 and columns[0].dtype.kind in "biufmM":
+            keys = _positions(columns[0])
         else:
-            keys = pd.MultiIndex.from_arrays([pd.factorize(c)[0] for c in columns]).factorize()[0]
+            coded = [pd.factorize(comparable(column))[0] for column in columns]
+            keys = pd.MultiIndex.from_arrays(coded).factorize()[0]
         self.positions, self.examples, codes, self.counts = np.unique(keys, True, True, True)
         self.wanted = codes[rows]
 

@@ -16,9 +16,9 @@ class NoisyModelWarning(UserWarning):
     """The model gives different outputs for the same input."""
 
 
-def is_noisy(repeat: Callable[[int], Floats]) -> bool:
+def is_noisy(repeat: Callable[[int], Floats], count: int = REPEATS_TO_DETECT) -> bool:
     """Whether ``repeat(n)``, the outputs for n copies of one input, vary. Warns if they do."""
-    outputs = repeat(REPEATS_TO_DETECT)
+    outputs = repeat(count)
     noisy = bool(np.ptp(outputs, axis=0).max() > _ROUNDING * np.abs(outputs).max())
     if noisy:
         warnings.warn(

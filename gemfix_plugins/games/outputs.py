@@ -44,6 +44,8 @@ def as_outputs(returned: Any, n_rows: int) -> Floats:
             f"The model must return numbers ({error}). For a classifier, explain its "
             "probabilities or scores, not its labels."
         ) from error
+    if n_rows == 1 < len(outputs) and outputs.ndim == 1:
+        outputs = outputs[None]  # the model squeezed its only row away
     if len(outputs) != n_rows or outputs.ndim > 2:
         raise ValueError(
             f"The model got {n_rows} inputs and returned shape {outputs.shape}. It must return "
@@ -88,7 +90,14 @@ class Link:
             inside = np.clip(outputs, LOGIT_CLIP, 1 - LOGIT_CLIP)
             self.clipped |= bool((inside != outputs).any())
             outputs = inside
-        return np.asarray(self.function(outputs), dtype=float)
+        with np.errstate(all="ignore"):
+            linked = np.asarray(self.function(outputs), dtype=float)
+        if (broken := ~np.isfinite(linked)).any():
+            raise ValueError(
+                f"The link turned the output {outputs[broken][0]:.4g} into {linked[broken][0]}. "
+                "Use a link that is finite for every output of the model."
+            )
+        return linked
 
     def slope(self, outputs: Floats) -> Floats:
         """The link's derivative."""

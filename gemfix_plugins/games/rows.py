@@ -1,6 +1,8 @@
 """Tables in the container that the model expects, and the mixing of their cells."""
 
+import pickle
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -58,10 +60,21 @@ class Rows(ABC):
         return f"the row {str(cells)[:1000]}"
 
 
+_hashable = np.frompyfunc(lambda c: c if isinstance(c, Hashable) else pickle.dumps(c), 1, 1)
+
+
+def comparable(column: pd.Series) -> pd.Series:
+    """`column` with a stand-in for each list or array, so that its cells can be told apart."""
+    return _hashable(column) if column.dtype == object else column
+
+
 def _unequal(cells: Any, cell: Any) -> Masks:
     missing, absent = np.asarray(pd.isna(cells)), np.asarray(pd.isna(cell))
     if cells.dtype == object:  # pandas' NA refuses to be compared
-        cells, cell = np.where(missing, None, cells), np.where(absent, None, cell)
+        cells, cell = (
+            np.where(missing, None, _hashable(cells)),
+            np.where(absent, None, _hashable(cell)),
+        )
     return (cells != cell) & ~(missing & absent)
 
 
@@ -113,7 +126,9 @@ class FrameRows(Rows):
         return _unequal(self.data.to_numpy(object), row.data.to_numpy(object))
 
     def constant_columns(self) -> Masks:
-        return self.data.nunique(dropna=False).to_numpy() == 1
+        return np.array(
+            [comparable(c).nunique(dropna=False) == 1 for _, c in self.data.items()], bool
+        )
 
     def column(self, position: int | np.intp) -> pd.Series:
         return self.data.iloc[:, position]
@@ -153,10 +168,25 @@ class SparseRows(Rows):
         return type(self.data)(frame.to_numpy(self.data.dtype))
 
 
+def with_names(data: Any) -> Any:
+    """Any container with named columns as pandas has it, so that columns can match by name."""
+    if isinstance(data, Mapping) and not sparse.issparse(data):
+        # Objects, since a common dtype would round large integers.
+        return (
+            pd.DataFrame(data)
+            if any(map(np.ndim, data.values()))
+            else pd.Series(data, dtype=object)
+        )
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping | pd.Series):
+        return pd.DataFrame([dict(row) for row in data])
+    return data.to_pandas() if hasattr(data, "to_pandas") else data
+
+
 def as_rows(data: Any) -> Rows:
-    """Read a table as users hold it. A Series or a flat sequence is one row."""
+    """Read a table as users hold it. A Series, a dict or a flat sequence is one row."""
     if isinstance(data, Rows):
         return data
+    data = with_names(data)
     if isinstance(data, pd.Series):
         data = data.to_frame().T.infer_objects()
     if isinstance(data, pd.DataFrame):

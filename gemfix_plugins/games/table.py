@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games.alignment import align
+from gemfix_plugins.games.alignment import align, match_columns
 from gemfix_plugins.games.background import Sample, choose_sample
 from gemfix_plugins.games.groups import Groups, assign_players
 from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy
@@ -115,7 +116,11 @@ class Table:
 
     def align(self, rows: Any) -> tuple[Rows, Rows]:
         """The background and `rows` in one container, which the model gets from now on."""
-        background, aligned = align(self.background, as_rows(rows))
+        rows, names = as_rows(rows), self.column_names
+        own = None if self.background.column_names else rows.column_names
+        if own and names is not None and set(own) == set(names):  # the names give the order
+            rows = as_rows(match_columns(rows.data, pd.Index(names)))
+        background, aligned = align(self.background, rows)
         if type(background) is not type(self.background):
             self.background = background
         return background, aligned
@@ -154,11 +159,16 @@ class Table:
         self._setup_rows += self.rows_spent - before
         return sample
 
-    def prepare(self, row: Rows) -> None:
-        """Find out, once, what the model's outputs are like."""
+    def prepare(self, *probes: Rows, repeats: int = REPEATS_TO_DETECT) -> None:
+        """Find out, once, what the model's outputs are like, from the first row of each probe."""
         if self.noisy is None:
-            self.noisy = is_noisy(lambda count: self.predict(row.take([0] * count)))
-            self._setup_rows += REPEATS_TO_DETECT
+            before = self.rows_spent
+            self.noisy = any(is_noisy(partial(self.repeat, rows), repeats) for rows in probes)
+            self._setup_rows += self.rows_spent - before
+
+    def repeat(self, rows: Rows, count: int) -> Floats:
+        """The outputs for `count` copies of the first of `rows`."""
+        return self.predict(rows.take([0] * count))
 
     def _parts(self, rows: Rows, count: int | None = None) -> Iterator[slice]:
         size = min(MAX_ROWS_PER_CALL, max(MAX_CELLS_PER_CALL // max(rows.cells_per_row, 1), 1))

@@ -9,7 +9,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.base import Game
-from gemfix_plugins.games.noise import noise_level
+from gemfix_plugins.games.noise import REPEATS_TO_MEASURE, noise_level
 from gemfix_plugins.games.rows import Rows
 from gemfix_plugins.games.table import Table
 
@@ -30,7 +30,8 @@ class TableGames(Sequence["TabularGame"]):
 
     def __getitem__(self, index: Any) -> Any:
         row = self.rows.take([range(len(self))[index]])
-        self.table.prepare(row)
+        # One probe is not enough: dropout leaves a row of zeros alone.
+        self.table.prepare(row, self.background, repeats=REPEATS_TO_MEASURE)
         if self.table.sampled:
             return SampledGame(self.table, self.background.take(self.table.sample.rows), row)
         return TabularGame(self.table, self.background, row)
@@ -55,7 +56,7 @@ class TabularGame(Game):
         )
         self.has_output_axis = table.has_output_axis
         if table.noisy:
-            level = noise_level(lambda count: self.link(table.predict(row.take([0] * count))))
+            level = np.maximum(self._noise_at(row), self._noise_at(partners))
             self.noise = level / np.sqrt(len(partners))
 
     def evaluate(self, coalitions: Masks) -> Floats:
@@ -88,6 +89,9 @@ class TabularGame(Game):
 
     def tabulate(self) -> TableGames | None:
         return TableGames(self.table, self.row)
+
+    def _noise_at(self, rows: Rows) -> Floats:
+        return noise_level(lambda count: self.link(self.table.repeat(rows, count)))
 
     def _among(self, partners: Indices) -> Self:
         part = copy.copy(self)

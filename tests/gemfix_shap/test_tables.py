@@ -251,3 +251,50 @@ def test_a_certain_probability_is_clipped_and_says_so():
     e = explain(lambda x: 0.5 + x[:, 0] / 2, [1.0], link=shap.links.logit)
     assert np.isfinite(e.values).all()
     assert "clipped" in e.result.context.notes[0]
+
+
+class _ForeignFrame:
+    """As much of a polars or Arrow table as the adapter uses."""
+
+    def __init__(self, **columns):
+        self.shape, self.to_pandas = (1, len(columns)), lambda: pd.DataFrame(columns)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"b": 0.5, "a": 2**60 + 3}],
+        [pd.Series({"b": 0.5, "a": 2**60 + 3}, dtype=object)],
+        {"b": 0.5, "a": 2**60 + 3},
+        _ForeignFrame(b=[0.5], a=[2**60 + 3]),
+    ],
+)
+def test_named_columns_match_by_name_in_any_container(rows):
+    explainer = shap.Explainer(
+        lambda d: d["a"] % 8 + d["b"], {"a": 0, "b": 0.0}, algorithm="gemfix"
+    )
+    np.testing.assert_allclose(explainer(rows).values.ravel(), [3, 0.5])
+
+
+def test_feature_names_give_the_order_of_a_background_without_names():
+    explainer = shap.Explainer(
+        lambda d: 2 * d["a"], np.zeros((1, 2)), algorithm="gemfix", feature_names=["a", "b"]
+    )
+    np.testing.assert_allclose(explainer(pd.DataFrame({"b": [1], "a": [5]})).values, [[10, 0]])
+
+
+@pytest.mark.parametrize("count", [10, 300])
+@pytest.mark.parametrize("container", [list, np.array])
+def test_cells_may_hold_lists_or_arrays(container, count):
+    sizes = np.arange(count) % 4
+    frame = pd.DataFrame({"items": [container(range(size)) for size in sizes], "x": sizes})
+    e = shap.Explainer(lambda d: d["items"].map(len) - d["x"], frame, algorithm="gemfix")(
+        frame[2:3]
+    )
+    np.testing.assert_allclose(e.values, np.array([[1, -1]]) * (2 - sizes.mean()))
+    assert e.display_data[0, 0] == str(frame["items"][2])
+
+
+def test_a_model_may_squeeze_a_single_row():
+    explainer = shap.Explainer(lambda x: (x * [1, 2]).squeeze(), np.zeros(2), algorithm="gemfix")
+    np.testing.assert_allclose(explainer(np.ones(2), outputs=1).values, [0, 2])

@@ -6,6 +6,7 @@ from scipy import sparse
 import gemfix_plugins as gf
 import truth
 from gemfix_plugins.games import Link
+from gemfix_plugins.games.noise import NoisyModelWarning
 from gemfix_plugins.games.table import Table
 from gemfix_plugins.games.tabular import TableGames
 
@@ -121,3 +122,70 @@ def test_parts_stay_within_the_budget_and_keep_sparse_terms_exact():
         {t: truth.interaction(small, t, "mobius") for t in terms}
     )
     np.testing.assert_allclose(result.values[:3], truth.shapley(lambda _: small, 3))
+
+
+@pytest.mark.parametrize(
+    ("known", "new"),
+    [(pd.to_datetime(["2020"]), ["2020-01-05"]), (pd.Categorical([1]), ["1"]), ([True], ["no"])],
+)
+def test_text_against_dates_flags_or_numbered_categories_is_refused(known, new):
+    with pytest.raises(ValueError, match=f"'a'.*'{new[0]}'"):
+        game_of(np.sum, pd.DataFrame({"a": known}), pd.DataFrame({"a": new}))
+
+
+@pytest.mark.parametrize(
+    ("known", "new", "dtype"),
+    [
+        ([1], [None], "float64"),
+        ([1.5], pd.array([2.5], "Float64"), "float64"),
+        (pd.to_datetime(["2020"], utc=True), pd.to_datetime(["2020"]).tz_localize("CET"), None),
+    ],
+)
+def test_a_row_of_another_dtype_reaches_the_model_in_a_usable_one(known, new, dtype):
+    background = pd.DataFrame({"a": known})
+    games = TableGames(Table(np.sum, background), pd.DataFrame({"a": new}))
+    assert games.rows.data["a"].dtype == (dtype or background["a"].dtype)
+    assert games.rows.data["a"].isna().all() or games.rows.data["a"][0] == new[0]
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "count", "effect"),
+    [
+        (2**62, 1, 300, np.sin),
+        (pd.Timestamp("2020"), pd.Timedelta(minutes=1), 140_000, np.negative),
+    ],
+)
+def test_large_integers_and_dates_stay_exact_in_a_large_background(start, step, count, effect):
+    rng = np.random.default_rng(0)
+    steps = rng.permutation(count)
+    frame = pd.DataFrame({"t": start + step * steps, "x": rng.normal(size=count)})
+    game = game_of(lambda d: effect((d["t"] - start) // step) + d["x"], frame, frame[:1])
+    expected = [effect(steps[0]) - effect(steps).mean(), frame["x"][0] - frame["x"].mean()]
+    np.testing.assert_allclose(gf.GemFix().solve(game).values, expected, atol=1e-6)
+
+
+def test_a_large_background_that_is_too_wide_is_refused_before_the_work():
+    table = Table(lambda x: x.sum(1), sparse.eye_array(5000, format="csr"))
+    with pytest.raises(ValueError, match="at most 4,096 features, got 5,000"):
+        TableGames(table, table.background.take([0]))[0]
+    assert table.rows_spent < 100
+
+
+@pytest.mark.parametrize(("background", "row"), [(0.0, 1.0), (1.0, 0.0)])
+def test_light_dropout_is_noticed_at_the_row_or_the_background(background, row):
+    rng = np.random.default_rng(0)
+
+    def dropping(x):
+        return (x * (rng.random(x.shape) < 0.9)).sum(1)
+
+    for _ in range(20):
+        with pytest.warns(NoisyModelWarning):
+            result = gf.GemFix().solve(game_of(dropping, np.full(3, background), np.full(3, row)))
+        assert not result.exact
+        assert (result.std > 0).all()
+
+
+def test_a_link_that_is_not_finite_is_refused():
+    game = game_of(lambda x: x.sum(1), np.zeros(2), np.ones(2), link=Link(np.log))
+    with pytest.raises(ValueError, match="link turned the output 0 into -inf"):
+        gf.GemFix().solve(game)
