@@ -18,7 +18,7 @@ from gemfix_lime.instance import PROBE_ROWS, Instance
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game, as_outputs
 from gemfix_plugins.games.alignment import match_columns
-from gemfix_plugins.games.rows import as_rows
+from gemfix_plugins.games.rows import as_rows, with_names
 from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND, Table
 from gemfix_plugins.games.tabular import TableGames, TabularGame
 from gemfix_plugins.results import Context
@@ -37,7 +37,7 @@ class TabularInstance(Instance):
         self.names = list(self.explainer.feature_names)
         self.ids = list(range(len(self.names)))
         self.shape: Callable[[Floats], Any] = np.asarray
-        if isinstance(data, pd.Series | pd.DataFrame):
+        if isinstance(data := with_names(data), pd.Series | pd.DataFrame):
             data = self._read_frame(as_rows(data).data)
         cells = as_numbers(data.toarray() if sparse.issparse(data) else data)
         if cells.shape not in ((len(self.ids),), (1, len(self.ids))):

@@ -340,3 +340,9 @@ def test_labels_may_be_one_number_but_not_none_at_all():
     assert explainer.explain_instance(DATA[0], softmax, labels=2).available_labels() == [2]
     with pytest.raises(ValueError, match="no label to explain"):
         explainer.explain_instance(DATA[0], softmax, labels=())
+
+
+def test_a_dict_is_a_row_matched_by_name():
+    explainer = regressor(np.zeros((2, 2)), feature_names=["a", "b"])
+    exp = explainer.explain_instance({"b": 1, "a": 5}, lambda rows: 2 * rows.a)
+    assert values(exp) == pytest.approx([10, 0])
