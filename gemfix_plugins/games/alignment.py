@@ -72,6 +72,8 @@ def _common_dtype(known: pd.Series, new: pd.Series) -> Any:
             unseen = [value for value in values if value not in seen]
             return pd.CategoricalDtype([*seen, *unseen] if unseen else seen, column.cat.ordered)
     holds_missing = not isinstance(known.dtype, np.dtype) or known.dtype.kind in "fOMm"
+    if new.dtype == object and known.dtype.kind in "biuf":
+        new = new.convert_dtypes()  # a gap keeps a column of numbers as objects
     present = new.dropna()
     if holds_missing or len(present) == len(new):
         whole = is_float_dtype(new) and is_integer_dtype(known) and (present % 1 == 0).all()

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 POOL = 2048
 PROBES = 48
+MOST_PLAYERS = 4096
+FAR = 5
+MOST_EXTREMES = 64
+MOST_OUTLIERS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +27,22 @@ class Sample:
 
     Attributes
     ----------
+    weights
+        Each row's share of the background. A rare, far-out row stands for fewer than the others.
     effects
         ``(rows, players, outputs)``, on the link's scale: how far each cell moves the output
         from the whole background's mean. Taking these off leaves no sampling error in an additive
         model, and makes the base value the whole background's.
+    shifts
+        ``(players, outputs)``: the part of `effects` that is shared out by size, and so in doubt.
     """
 
     SIZE: ClassVar[int] = 100
 
     rows: Indices
+    weights: Floats
     effects: Floats
+    shifts: Floats
 
 
 def choose_sample(table: Table) -> Sample:
@@ -40,18 +50,65 @@ def choose_sample(table: Table) -> Sample:
 
     The choice belongs to the table and no seed changes it, so every back end gets the same game.
     """
+    if (varying := len(table.varying_players)) > MOST_PLAYERS:
+        raise ValueError(
+            f"A large background may vary in at most {MOST_PLAYERS:,} features, got "
+            f"{varying:,}. Group the features, or use a few background rows, such as one row "
+            "of zeros for sparse data."
+        )
     rng, count = np.random.default_rng(0), len(table.background)
     size = min(count, POOL, max(2**23 // (len(table.names) * table.n_outputs), 2 * Sample.SIZE))
-    pool = rng.choice(count, size, replace=False)
+    drawn, extreme = rng.choice(count, size, replace=False), _extreme_rows(table)
+    pool = np.r_[drawn, np.setdiff1d(extreme, drawn)]
     effects = main_effects(table, pool, rng)
-    features = [_probe(table, pool, effects, rng), effects]
-    scaled = [block.reshape(size, -1) / (np.linalg.norm(block) or 1) for block in features]
-    chosen = rng.permutation(_thin(np.c_[scaled[0], scaled[1] / 2], rng))
-    return Sample(pool[chosen], _closing_gap(table, pool[chosen], effects[chosen]))
+    blocks = [
+        block.reshape(len(pool), -1) for block in (_probe(table, pool, effects, rng), effects)
+    ]
+
+    # Rows that act far from the others are kept, each at the weight of the rows it stands for.
+    far = _beyond(np.linalg.norm(_features(blocks, np.arange(size)), axis=1), MOST_OUTLIERS)
+    weights = np.where(np.isin(pool[far], extreme), 1 / count, 1 / size)
+    usual = np.setdiff1d(np.arange(size), far)
+    thinned = rng.permutation(_thin(_features(blocks, usual)[usual], Sample.SIZE - len(far), rng))
+    chosen = np.r_[far, usual[thinned]]
+    weights = np.r_[weights, np.full(len(thinned), (1 - weights.sum()) / len(thinned))]
+    return Sample(
+        pool[chosen], weights, *_closing_gap(table, pool[chosen], weights, effects[chosen])
+    )
+
+
+def _extreme_rows(table: Table) -> Indices:
+    """Rows with a far-out prediction or number, which a draw would probably miss."""
+    columns = (table.background.column(at) for at in np.flatnonzero(~table.constant_columns))
+    numbers = (c.to_numpy(float, na_value=np.nan) for c in columns if c.dtype.kind in "iuf")
+    outputs = table.predictions.reshape(len(table.background), -1).T
+    found = []
+    for series in (outputs, numbers):
+        scores = np.zeros(len(table.background))
+        with np.errstate(all="ignore"):  # a constant series scores nothing
+            for values in map(np.ma.masked_invalid, series):
+                scores = np.fmax(
+                    scores, np.ma.filled(abs(values - values.mean()) / values.std(), 0)
+                )
+        found.append(_beyond(scores, MOST_EXTREMES))
+    return np.union1d(*found)
+
+
+def _beyond(scores: Floats, most: int) -> Indices:
+    """Where the highest scores are, among those past `FAR` standard deviations."""
+    far = np.flatnonzero(scores > FAR)
+    return far[np.argsort(-scores[far], kind="stable")[:most]]
+
+
+def _features(blocks: list[Floats], reference: Indices) -> Floats:
+    """The probes and the effects side by side, with mean square 1 about the `reference` rows."""
+    centred = [block - block[reference].mean(0) for block in blocks]
+    probes, effects = (block / (np.linalg.norm(block[reference]) or 1) for block in centred)
+    return np.c_[probes, effects / 2] * np.sqrt(len(reference) / 1.25)
 
 
 def _probe(table: Table, pool: Indices, effects: Floats, rng: np.random.Generator) -> Floats:
-    """``(pool, probes, outputs)``: centred outputs on random mixes, less the main effects."""
+    """``(pool, probes, outputs)``: outputs on random mixes, less the main effects."""
     coalitions = rng.random((PROBES, len(table.names))) < rng.uniform(0, 0.8, (PROBES, 1))
     outputs = [
         table.predict_mixed(
@@ -59,17 +116,16 @@ def _probe(table: Table, pool: Indices, effects: Floats, rng: np.random.Generato
         )
         for k, row in enumerate(rng.integers(len(table.background), size=PROBES))
     ]
-    left = np.stack(outputs, axis=1) - ~coalitions @ effects
-    return left - left.mean(0)
+    return np.stack(outputs, axis=1) - ~coalitions @ effects
 
 
-def _thin(features: Floats, rng: np.random.Generator) -> Indices:
-    """Rows whose centred features sum to nearly zero, by dropping one of each pair in rounds.
+def _thin(features: Floats, count: int, rng: np.random.Generator) -> Indices:
+    """`count` rows whose centred features sum to nearly zero, by halving pairs in rounds.
 
     Paired rows are equally far from the centre, so the sample keeps its outliers.
     """
     kept = np.argsort(np.einsum("nf,nf->n", features, features), kind="stable")
-    while (surplus := len(kept) - Sample.SIZE) > 0:
+    while (surplus := len(kept) - count) > 0:
         firsts = 2 * rng.permutation(len(kept) // 2)[:surplus] + len(kept) % 2
         dropped = firsts + rng.integers(2, size=len(firsts))
         total = features[np.delete(kept, dropped)].sum(0)
@@ -82,12 +138,15 @@ def _thin(features: Floats, rng: np.random.Generator) -> Indices:
     return kept
 
 
-def _closing_gap(table: Table, rows: Indices, effects: Floats) -> Floats:
-    """`effects` on the link's scale, shifted so that they account for the sample's whole offset."""
+def _closing_gap(
+    table: Table, rows: Indices, weights: Floats, effects: Floats
+) -> tuple[Floats, Floats]:
+    """`effects` on the link's scale, shifted to account for the whole offset, and the shifts."""
     predictions = table.predictions.reshape(len(table.background), -1)
-    base, own = predictions.mean(0), predictions[rows].mean(0)
+    base, own = predictions.mean(0), np.average(predictions[rows], 0, weights)
     effects = effects * table.link.slope(base)
-    gap = table.link(own) - table.link(base) - effects.mean(0).sum(0)
-    varying = np.isin(np.arange(len(table.names)), table.players[~table.constant_columns])
-    shares = np.mean(effects**2, axis=0) + 1e-300 * varying[:, None]
-    return effects + gap * shares / np.maximum(shares.sum(0), 1e-300)
+    gap = table.link(own) - table.link(base) - np.average(effects, 0, weights).sum(0)
+    varying = np.isin(np.arange(len(table.names)), table.varying_players)
+    shares = np.average(effects**2, 0, weights) + 1e-300 * varying[:, None]
+    shifts = gap * shares / np.maximum(shares.sum(0), 1e-300)
+    return effects + shifts, shifts

@@ -18,7 +18,6 @@ FINE_ROWS = 2**17
 COARSE_ROWS = 2**15
 COARSE_KNOTS = 24
 MOST_REFERENCES = 64
-MOST_PLAYERS = 4096
 
 
 def main_effects(table: Table, rows: Indices, rng: np.random.Generator) -> Floats:
@@ -27,13 +26,7 @@ def main_effects(table: Table, rows: Indices, rng: np.random.Generator) -> Float
     Coarse curves are averaged over many reference rows. One reference adds the fine detail,
     which makes the result exact for an additive model.
     """
-    players = np.unique(table.players[~table.constant_columns])
-    if len(players) > MOST_PLAYERS:
-        raise ValueError(
-            f"A large background may vary in at most {MOST_PLAYERS:,} features, got "
-            f"{len(players):,}. Group the features, or use a few background rows, such as one row "
-            "of zeros for sparse data."
-        )
+    players = table.varying_players
     effects = np.zeros((len(rows), len(table.names), table.n_outputs))
     if not len(players):
         return effects

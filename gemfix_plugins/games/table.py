@@ -151,6 +151,10 @@ class Table:
     def constant_columns(self) -> Masks:
         return self.background.constant_columns()
 
+    @property
+    def varying_players(self) -> Indices:
+        return np.unique(self.players[~self.constant_columns])
+
     @cached_property
     def sample(self) -> Sample:
         """For a `sampled` table: the rows in use, and what makes them stand for the rest."""

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -42,6 +43,7 @@ class TabularGame(Game):
 
     def __init__(self, table: Table, partners: Rows, row: Rows) -> None:
         self.table, self.partners, self.row = table, partners, row
+        self._weights = np.ones(len(partners))
         self._differs = np.zeros((len(partners), len(table.names)), bool)
         differing, columns = np.nonzero(partners.differs(row))
         self._differs[differing, table.players[columns]] = True
@@ -85,7 +87,10 @@ class TabularGame(Game):
         if count < 2 or self.link.function is not None:  # a link of a mean is no mean of links
             return [(1.0, self)]
         groups = [np.arange(start, len(self.partners), count) for start in range(count)]
-        return [(len(group) / len(self.partners), self._among(group)) for group in groups]
+        return [
+            (self._weights[group].sum() / self._weights.sum(), self._among(group))
+            for group in groups
+        ]
 
     def tabulate(self) -> TableGames | None:
         return TableGames(self.table, self.row)
@@ -96,6 +101,7 @@ class TabularGame(Game):
     def _among(self, partners: Indices) -> Self:
         part = copy.copy(self)
         part.partners, part._differs = self.partners.take(partners), self._differs[partners]
+        part._weights = self._weights[partners]
         if self.noise is not None:
             part.noise = self.noise * np.sqrt(len(self.partners) / len(partners))
         return part
@@ -108,7 +114,7 @@ class SampledGame(TabularGame):
 
     def __init__(self, table: Table, partners: Rows, row: Rows) -> None:
         super().__init__(table, partners, row)
-        self._effects = table.sample.effects
+        self._weights, self._effects = table.sample.weights, table.sample.effects
         self.active |= self._effects.any((0, 2))
 
     def __call__(self, coalitions: Masks) -> Floats:
@@ -122,13 +128,17 @@ class SampledGame(TabularGame):
     def _corrected(self, coalitions: Masks) -> tuple[Floats, Floats]:
         outputs = self.by_partner(coalitions)
         effects = np.tensordot(~coalitions, self._effects, (1, 1))
-        means, offsets = outputs.mean(1, keepdims=True), effects.mean(1, keepdims=True)
-        deviations = (outputs - means) * self.link.slope(means) - (effects - offsets)
-        count = len(self.partners)
-        draws = np.eye(_ERROR_DRAWS)[:, np.arange(count) % _ERROR_DRAWS] @ deviations
-        unsampled = 1 - len(self.table.sample.rows) / len(self.table.background)
-        errors = draws * np.sqrt(unsampled * _ERROR_DRAWS) / count
-        return (self.link(means) - offsets)[:, 0], errors
+        average = partial(np.average, axis=1, keepdims=True)
+        means, offsets = (average(part, weights=self._weights) for part in (outputs, effects))
+        # A partner that stands only for itself adds no error.
+        unsampled = np.maximum(1 - 1 / (self._weights * len(self.table.background)), 0)
+        deviations = (outputs - means) * self.link.slope(means) - effects
+        deviations -= average(deviations, weights=self._weights * unsampled)
+        shares = self._weights / self._weights.sum() * np.sqrt(unsampled * _ERROR_DRAWS)
+        draws = np.eye(_ERROR_DRAWS)[:, np.arange(len(shares)) % _ERROR_DRAWS] * shares
+        # Parts count as independent, so each takes more than its share of this common doubt.
+        doubt = ~coalitions @ self.table.sample.shifts / np.sqrt(self._weights.sum())
+        return (self.link(means) - offsets)[:, 0], draws @ deviations + doubt[:, None]
 
     def _among(self, partners: Indices) -> Self:
         part = super()._among(partners)

@@ -137,6 +137,7 @@ def test_text_against_dates_flags_or_numbered_categories_is_refused(known, new):
     ("known", "new", "dtype"),
     [
         ([1], [None], "float64"),
+        (pd.array([1, 2], "Int64"), np.array([3, pd.NA], object), "Int64"),
         ([1.5], pd.array([2.5], "Float64"), "float64"),
         (pd.to_datetime(["2020"], utc=True), pd.to_datetime(["2020"]).tz_localize("CET"), None),
     ],
@@ -189,3 +190,20 @@ def test_a_link_that_is_not_finite_is_refused():
     game = game_of(lambda x: x.sum(1), np.zeros(2), np.ones(2), link=Link(np.log))
     with pytest.raises(ValueError, match="link turned the output 0 into -inf"):
         gf.GemFix().solve(game)
+
+
+@pytest.mark.parametrize("partner", [1.0, 0.0])  # at 0 their own predictions are ordinary
+@pytest.mark.parametrize("count", [500, 20_000])
+def test_rare_rows_that_act_through_an_interaction_count_at_their_weight(count, partner):
+    background, row = np.random.default_rng(0).normal(size=(count, 4)), np.arange(1.0, 5)
+    background[:3, :2] = 1e5, partner
+
+    def product(x):
+        return x[:, 0] * x[:, 1] + x[:, 2] + x[:, 3]
+
+    game = game_of(product, background, row)
+    result, exact = gf.GemFix().solve(game), truth.tabular_game(product, row, background)
+    assert truth.relative_error(result.values, truth.shapley(exact, 4)) < 0.02
+    assert (np.abs(result.values - truth.shapley(exact, 4)) < 3 * result.std).all()
+    masks = truth.coalitions(4)
+    np.testing.assert_allclose(sum(w * part(masks) for w, part in game.split(4)), game(masks))
