@@ -10,7 +10,7 @@ from gemfix_plugins.gemfix.process import Points, Prior, capacity, learn, most_i
 from gemfix_plugins.threads import one_blas_thread
 
 MOST_CHOSEN = 384
-FEWEST_CANDIDATES = 256
+FEWEST_CANDIDATES = 384
 FEWEST_TO_LEARN_FROM = 8
 FEWEST_FOR_THREE_ROUNDS = 192
 MOST_PARTS = 4

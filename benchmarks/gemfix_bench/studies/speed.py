@@ -31,7 +31,7 @@ def run(data: Path | None, *, quick: bool) -> dict[str, pd.DataFrame]:
         orient="index",
     ).rename_axis(["background rows", "model"])
     return {
-        f"Times sooner, and times fewer evaluations, at the error of {PEER_BUDGET:,} evaluations": sooner.sort_index(),
+        f"At the error of a peer with {PEER_BUDGET:,} evaluations": sooner.sort_index(),
         "All models": sooner.groupby("background rows").agg([geometric_mean, "min", "max"]).T,
     }
 

@@ -7,7 +7,7 @@ from gemfix_plugins.gemfix.process.algebra import cholesky, whitener
 from gemfix_plugins.gemfix.process.observed import Points
 from gemfix_plugins.gemfix.process.prior import JITTER, Prior
 
-STEPS = 12
+STEPS = 20
 _CHUNK = 96
 
 

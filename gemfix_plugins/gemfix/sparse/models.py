@@ -9,7 +9,12 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.gemfix.sparse.checks import has_structure, is_uneven, is_whole, trusted_terms
-from gemfix_plugins.gemfix.sparse.evaluations import may_be_sparse, rounding_error, without_repeats
+from gemfix_plugins.gemfix.sparse.evaluations import (
+    entropy,
+    may_be_sparse,
+    rounding_error,
+    without_repeats,
+)
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
 from gemfix_plugins.gemfix.sparse.proof import is_beyond_chance, proven_fit
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, mobius_terms
@@ -73,14 +78,19 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
     coalitions, values = without_repeats(coalitions, values) or (coalitions, values)
     literals = Literals(coalitions, absences=False)
     terms, perfect = search(coalitions, values, SPARSE_PLAN)
-    if perfect and not is_beyond_chance(literals, terms, values):
-        # Enough terms fit any game of few values, such as a rare event.
+    # Enough terms fit any game of few values, such as a rare event, and mean nothing.
+    lucky = (
+        sum(len(term) > 1 for term in terms) > 2
+        and entropy(values) < 1
+        and not (perfect and is_beyond_chance(literals, terms, values))
+    )
+    if lucky:
         terms, perfect = [term for term in terms if len(term) == 1], False
     fit = LeastSquares(literals, terms, values)
     terms = trusted_terms(coalitions, fit)
     structured = not perfect and has_structure(coalitions, fit.residual)
     dense = structured or (not perfect and is_uneven(coalitions, fit.residual))
-    if structured:
+    if structured and not lucky:
         weaker, _ = search(coalitions, values, DENSE_PLAN)
         terms += [term for term in weaker if term not in terms and is_whole(coalitions, term)]
     fit = LeastSquares(literals, terms, values)
