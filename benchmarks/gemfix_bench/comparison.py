@@ -44,9 +44,13 @@ def compare(
     counter = Counted(as_predictor(model)[0])
     problems, doubts = [], []
     for game in TableGames(Table(counter, background, outputs=output), X):
+        if not game.active.any():
+            continue
         values, doubt = _reference(game)
         problems.append(Problem("", "", game, values, counter, len(game.partners)))
         doubts.append(doubt)
+    if not problems:
+        raise ValueError("X needs at least one row that differs from the background.")
     chosen = algorithms or {name: name for name in backends()}
     methods = {title: backend_method(algorithm) for title, algorithm in chosen.items()}
     runs = measure(problems, methods | shap_peers(), budgets, seeds)

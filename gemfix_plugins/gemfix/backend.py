@@ -87,6 +87,8 @@ class GemFix(Backend):
         if self.confirm:
             raise ValueError("confirm=True needs a game to evaluate. Use explain_game.")
         game = RecordedGame(coalitions, values, names=names)
+        if (game.coalitions == game.coalitions[0]).all():
+            raise ValueError("Shapley values need at least two different coalitions, got one.")
         self._check(game.n_players, len(game.coalitions))
         if self.kernel == "paper":
             given = Evaluations(game.coalitions, game.outputs)

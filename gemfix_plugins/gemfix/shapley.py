@@ -145,6 +145,8 @@ def _learned(parts: list[Evaluations], guide: Prior | None) -> Estimate:
         values, std = posterior.shapley, posterior.shapley_std
         if len(block.values) < len(part.values):
             values, std = regress_remainder(posterior, part.observed())
+        if part.observed().follows_size:
+            values = np.full_like(values, values.mean())  # nothing tells the players apart
         std = np.hypot(std, part.spread(block.on_values(posterior.shapley_weights)))
         base = part.values[1] if part.paired else posterior.base_value
         found.append(Estimate(values, std, base))

@@ -55,6 +55,13 @@ class Observed:
         fitted = (self.values[::2] - self.values[1::2]) / 2 if self.paired else self.values
         return (fitted - self.centre) / self.unit
 
+    @property
+    def follows_size(self) -> bool:
+        """Whether coalitions of one size all have one value, in a design that could tell."""
+        _, firsts, groups = np.unique(self.coalitions.sum(1), True, True)
+        ties = self.values == self.values[firsts][groups]
+        return len(ties) >= 2 * len(firsts) and bool(ties.all())
+
     def unseen_shares(self) -> Floats:
         """For each size, the share of its coalitions that were not evaluated."""
         n_players = self.coalitions.shape[1]

@@ -73,7 +73,7 @@ class Ridge:
 def find_ridge(observed: Observed, slopes: Floats) -> Ridge | None:
     """The ridge near `slopes`, by Gauss-Newton steps, if it explains what a line does not."""
     direction = slopes / np.abs(slopes).sum()
-    if _follows_size(observed) or not _bends(observed, direction):
+    if observed.follows_size or not _bends(observed, direction):
         return None
     return _fit(Points.of(observed.coalitions).signs, _standardised(observed), direction)
 
@@ -95,11 +95,6 @@ def optimism(observed: Observed) -> float:
 def _standardised(observed: Observed) -> Floats:
     values = observed.values / observed.unit
     return (values - values.mean()) / (values.std() or 1)
-
-
-def _follows_size(observed: Observed) -> bool:
-    _, firsts, groups = np.unique(observed.coalitions.sum(1), True, True)
-    return bool((observed.values == observed.values[firsts][groups]).all())
 
 
 def _fit(signs: Floats, values: Floats, direction: Floats) -> Ridge:

@@ -163,7 +163,7 @@ def test_any_design_can_be_explained(ends):
     assert (result.names[0], result.evaluations, result.exact) == ("a", len(design), False)
 
 
-@pytest.mark.parametrize("rows", [1, 2, 5, 5000])
+@pytest.mark.parametrize("rows", [2, 5, 5000])
 def test_fair_coin_designs_of_any_length(rows):
     design = np.random.default_rng(0).random((rows, 15)) < 0.5
     result = gf.GemFix().explain_samples(design, network(15)(design))
@@ -197,6 +197,8 @@ def test_bad_input_names_its_cause(settings, game, d, message):
 def test_bad_samples_name_their_cause():
     with pytest.raises(ValueError, match="0 and 1"):
         gf.GemFix().explain_samples([[0, 0.5]], [1])
+    with pytest.raises(ValueError, match="two different"):
+        gf.GemFix().explain_samples([[0, 1], [0, 1]], [1, 2])
     with pytest.raises(ValueError, match="2 values for 1"):
         gf.GemFix().explain_samples([[0, 1]], [1, 2])
 
@@ -220,3 +222,10 @@ def test_a_rare_event_lists_no_false_terms(seed):
     table = rare(truth.coalitions(13))
     listed = gf.GemFix(budget=512, seed=seed).explain_game(rare, 13).interactions
     assert all(v * truth.interaction(table, term, "mobius") > 0 for term, v in listed.items())
+
+
+@pytest.mark.parametrize("name", ["xor", "vote"])
+def test_a_game_of_size_alone_is_shared_equally(name):
+    for seed in range(4):
+        result = gf.GemFix(budget=128, seed=seed).explain_game(AWKWARD[name], 15)
+        np.testing.assert_allclose(result.values, 1 / 15)
