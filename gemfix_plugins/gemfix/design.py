@@ -10,7 +10,7 @@ from gemfix_plugins.gemfix.process import Points, Prior, capacity, learn, most_i
 from gemfix_plugins.threads import one_blas_thread
 
 MOST_CHOSEN = 384
-FEWEST_CANDIDATES = 384
+FEWEST_CANDIDATES = 512
 FEWEST_TO_LEARN_FROM = 8
 FEWEST_FOR_THREE_ROUNDS = 192
 MOST_PARTS = 4
@@ -86,13 +86,9 @@ def _widest_outputs(parts: list[Evaluations]) -> list[int]:
 def _choose(seen: Masks, guides: list[Prior], count: int, rng: np.random.Generator) -> Masks:
     """New pairs, of which each guide picks an equal share."""
     first = len(seen)
-    singles = np.eye(min(seen.shape[1], FEWEST_CANDIDATES), seen.shape[1], dtype=bool)
     for share, guide in zip(np.array_split(range(count), len(guides)), guides, strict=True):
-        wanted = max(3 * len(share), FEWEST_CANDIDATES)
-        # Single players give the slopes at both ends with no error, so they are on offer too.
-        pool = np.vstack([singles, _unseen(seen, wanted, rng)[:wanted]])
-        keys, firsts = np.unique(pair_keys(pool), return_index=True)
-        pool = pool[firsts[~np.isin(keys, pair_keys(seen))]]
+        wanted = max(4 * len(share), FEWEST_CANDIDATES)
+        pool = _unseen(seen, wanted, rng)[:wanted]
         picked = most_informative(
             guide, Points.of(seen), Points.of(pool), min(len(share), len(pool))
         )

@@ -33,12 +33,12 @@ def standard_errors(
     The constants were calibrated for 95% coverage.
     """
     unseen = np.concatenate([block.unseen_shares()[block.points.sizes] for block in blocks])
-    variance = 0.6 * np.maximum(believed, 0) + 0.15 * (left_out**2 * (unseen + 0.2)) @ weights**2
+    variance = 0.5 * np.maximum(believed, 0) + 0.12 * (left_out**2 * (unseen + 0.2)) @ weights**2
     variance += 0.15 * variance.mean()
     count, n_players = blocks[0].points.signs.shape
     variance *= 1 + min(n_players / count, 1.5) + 60 / count
     if prior.has_ridge:
-        variance += 3 * optimism(blocks[0]) * unseen.mean() / len(unseen)
+        variance += 2.5 * optimism(blocks[0]) * unseen.mean() / len(unseen)
     return np.sqrt(variance)
 
 
