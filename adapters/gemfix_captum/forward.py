@@ -11,9 +11,9 @@ from torch import Tensor
 from gemfix_captum.arguments import Target, Tensors
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import as_outputs
+from gemfix_plugins.games.table import MAX_CELLS_PER_CALL
 
 MAX_COPIES_PER_CALL = 1024
-MAX_CELLS_PER_CALL = 2**21
 CELLS_PER_TOKEN = 512  # an integer input is usually embedded, and costs what its vector does
 
 

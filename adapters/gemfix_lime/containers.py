@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.alignment import with_room_for
 
 
 class FrameCodec:
@@ -38,7 +39,7 @@ class FrameCodec:
         columns = {at: pd.Series(cells) for at, cells in enumerate(rows.T)}
         for at, dtype in self.dtypes.items():
             cells = columns[at].map(self.names[at]) if at in self.names else columns[at]
-            columns[at] = cells.astype(_widened(dtype, cells))
+            columns[at] = cells.astype(with_room_for(cells, dtype))
         return pd.DataFrame(columns).set_axis(self.columns, axis=1)
 
 
@@ -66,11 +67,3 @@ def as_numbers(data: Any) -> Floats:
 
 def _is_text(names: list[Any]) -> bool:
     return any(isinstance(name, str) for name in names)
-
-
-def _widened(dtype: Any, cells: pd.Series) -> Any:
-    """`dtype`, with room for categories that the row's own did not list."""
-    if not isinstance(dtype, pd.CategoricalDtype):
-        return dtype
-    unseen = [cell for cell in cells.dropna().unique() if cell not in dtype.categories]
-    return pd.CategoricalDtype([*dtype.categories, *unseen], dtype.ordered) if unseen else dtype

@@ -14,6 +14,7 @@ from shap import maskers
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game, as_outputs, as_predictor
 from gemfix_plugins.games.groups import assign_players
+from gemfix_plugins.games.outputs import require_one_name_each
 from gemfix_plugins.games.table import MAX_CELLS_PER_CALL, MAX_ROWS_PER_CALL
 from gemfix_shap.options import Options, choose_outputs
 
@@ -59,9 +60,8 @@ class MaskerGame(Game):
         inputs, counts = self._mask((coalitions | ~self.active)[:, self.players])
         outputs = as_outputs(self.model(*inputs), counts.sum())
         self.rows_spent += len(outputs)
-        columns, names = outputs.reshape(len(outputs), -1), self.output_names
-        if names is not None and len(names) != columns.shape[1]:
-            raise ValueError(f"Got {len(names)} output names for {columns.shape[1]} outputs.")
+        columns = outputs.reshape(len(outputs), -1)
+        require_one_name_each(self.output_names, columns.shape[1])
         chosen = outputs if self.outputs is None else columns[:, self.outputs]
         return (np.add.reduceat(chosen, np.cumsum(counts) - counts).T / counts).T
 

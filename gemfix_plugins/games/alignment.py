@@ -63,14 +63,20 @@ def _cast(column: pd.Series, dtype: Any) -> pd.Series:
     return column.where(column.notna()).astype(dtype)
 
 
+def with_room_for(cells: pd.Series, dtype: Any) -> Any:
+    """`dtype`, and if it is categorical, with the categories of `cells` that it lacks."""
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return dtype
+    unseen = [cell for cell in cells.dropna().unique() if cell not in dtype.categories]
+    return pd.CategoricalDtype([*dtype.categories, *unseen], dtype.ordered) if unseen else dtype
+
+
 def _common_dtype(known: pd.Series, new: pd.Series) -> Any:
     """The background's dtype wherever it holds the new values unchanged."""
     _refuse_text_for_numbers(known, new)
     for column, other in ((known, new), (new, known)):
         if isinstance(column.dtype, pd.CategoricalDtype):
-            seen, values = column.cat.categories, other.dropna().unique()
-            unseen = [value for value in values if value not in seen]
-            return pd.CategoricalDtype([*seen, *unseen] if unseen else seen, column.cat.ordered)
+            return with_room_for(other, column.dtype)
     holds_missing = not isinstance(known.dtype, np.dtype) or known.dtype.kind in "fOMm"
     if new.dtype == object and known.dtype.kind in "biuf":
         new = new.convert_dtypes()  # a gap keeps a column of numbers as objects

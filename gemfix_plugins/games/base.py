@@ -36,13 +36,10 @@ class Game(ABC):
 
     Attributes
     ----------
-    sampled
-        Whether the values estimate a larger average, so that no result is exact.
     noise
         For a model that answers at random, the standard deviation of one value, per output.
     """
 
-    sampled = False
     noise: Floats | None = None
 
     def __init__(
@@ -93,7 +90,7 @@ class Game(ABC):
         return wide
 
     def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
-        """The values, and for a `sampled` game ``(n, draws, outputs)`` typical errors in them.
+        """The values, and ``(n, draws, outputs)`` typical errors if they come from a sample.
 
         The mean square over the draws of any linear combination is its sampling variance.
         """

@@ -17,6 +17,14 @@ def all_coalitions(n_players: int) -> Masks:
     return np.unpackbits(positions, axis=1, bitorder="little")[:, :n_players].astype(bool)
 
 
+def as_masks(sets: Sequence[Sequence[int]], n_players: int) -> Masks:
+    """One row for each set of players."""
+    masks = np.zeros((len(sets), n_players), bool)
+    for mask, players in zip(masks, sets, strict=True):
+        mask[list(players)] = True
+    return masks
+
+
 def subsets_of(players: Sequence[int], n_players: int) -> tuple[Masks, Floats]:
     """Every subset of `players`, and the signs that sum their values to its Möbius coefficient."""
     subsets = np.zeros((2 ** len(players), n_players), bool)
@@ -38,6 +46,11 @@ def pair_keys(coalitions: Masks) -> np.ndarray:
 def with_complements(coalitions: Masks) -> Masks:
     """Each coalition followed by its complement."""
     return np.stack([coalitions, ~coalitions], axis=1).reshape(-1, coalitions.shape[1])
+
+
+def drop_repeats(coalitions: Masks) -> Masks:
+    """Each coalition once, in the order in which they first occur."""
+    return coalitions[np.sort(np.unique(row_keys(coalitions), return_index=True)[1])]
 
 
 def merge_repeats(coalitions: Masks, outputs: Floats) -> tuple[Masks, Floats, Indices]:

@@ -54,6 +54,11 @@ def as_outputs(returned: Any, n_rows: int) -> Floats:
     return outputs
 
 
+def require_one_name_each(names: tuple[str, ...] | None, n_outputs: int) -> None:
+    if names is not None and len(names) != n_outputs:
+        raise ValueError(f"Got {len(names)} output names for {n_outputs} outputs.")
+
+
 def require_finite(outputs: Floats, describe: Callable[[int], str]) -> None:
     """Refuse NaN and infinity, showing one input that caused them."""
     broken = ~np.isfinite(outputs)

@@ -78,6 +78,15 @@ def _unequal(cells: Any, cell: Any) -> Masks:
     return (cells != cell) & ~(missing & absent)
 
 
+def take_cells(frame: pd.DataFrame, sources: Indices, dtypes: pd.Series) -> pd.DataFrame:
+    """The frame whose j-th column holds the rows ``sources[j]`` of `frame`'s, with `dtypes`."""
+    columns = {
+        at: pd.Series(column.array.take(sources[at]), dtype=dtype, copy=False)
+        for at, ((_, column), dtype) in enumerate(zip(frame.items(), dtypes, strict=True))
+    }
+    return pd.DataFrame(columns).set_axis(frame.columns, axis=1)
+
+
 class ArrayRows(Rows):
     @property
     def _flat(self) -> np.ndarray:
@@ -114,13 +123,7 @@ class FrameRows(Rows):
     def mix(self, row: Self, keep: Masks, masks: Indices, partners: Indices) -> pd.DataFrame:
         both = pd.concat([self.data, row.data], ignore_index=True)
         sources = np.where(keep.T[:, masks], len(self), partners)
-        columns = {
-            position: pd.Series(column.array.take(sources[position]), dtype=dtype, copy=False)
-            for position, ((_, column), dtype) in enumerate(
-                zip(both.items(), self.data.dtypes, strict=True)
-            )
-        }
-        return pd.DataFrame(columns).set_axis(self.data.columns, axis=1)
+        return take_cells(both, sources, self.data.dtypes)
 
     def differs(self, row: Self) -> Masks:
         return _unequal(self.data.to_numpy(object), row.data.to_numpy(object))

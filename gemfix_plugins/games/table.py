@@ -13,7 +13,13 @@ from gemfix_plugins.games.alignment import align, match_columns
 from gemfix_plugins.games.background import Sample, choose_sample
 from gemfix_plugins.games.groups import Groups, assign_players
 from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy
-from gemfix_plugins.games.outputs import Link, as_outputs, as_predictor, require_finite
+from gemfix_plugins.games.outputs import (
+    Link,
+    as_outputs,
+    as_predictor,
+    require_finite,
+    require_one_name_each,
+)
 from gemfix_plugins.games.rows import Rows, as_rows
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
@@ -186,9 +192,8 @@ class Table:
     def _call(self, like: Rows, data: Any) -> Floats:
         self.rows_spent += data.shape[0]
         outputs = as_outputs(self.model(data), data.shape[0])
-        columns, names = outputs.reshape(len(outputs), -1), self._model_context.outputs
-        if names and len(names) != columns.shape[1]:
-            raise ValueError(f"Got {len(names)} output names for {columns.shape[1]} outputs.")
+        columns = outputs.reshape(len(outputs), -1)
+        require_one_name_each(self._model_context.outputs or None, columns.shape[1])
         if self.outputs is not None:
             if not all(-columns.shape[1] <= k < columns.shape[1] for k in np.ravel(self.outputs)):
                 raise IndexError(f"No output {self.outputs}: the model has {columns.shape[1]}.")

@@ -110,8 +110,6 @@ class TabularGame(Game):
 class SampledGame(TabularGame):
     """The partners are `table.sample`, corrected to stand for the whole background."""
 
-    sampled = True
-
     def __init__(self, table: Table, partners: Rows, row: Rows) -> None:
         super().__init__(table, partners, row)
         self._weights, self._effects = table.sample.weights, table.sample.effects

@@ -106,22 +106,17 @@ class Fitted:
         return scores if self.margin is None else to_probabilities(scores, exclusive=self.exclusive)
 
     def position_of(self, output: int | str) -> int:
-        if output not in self._output_names and output not in range(
-            -len(self.outputs), len(self.outputs)
-        ):
-            raise IndexError(
-                f"No output {output!r}. Pass a position, or one of {list(self._output_names)}."
-            )
-        return self._output_names.index(output) if isinstance(output, str) else output
+        return self.context.choose_output(output, len(self.outputs))[0]
 
-    def only(self, position: int) -> Self:
+    def only(self, output: int) -> Self:
+        position, context = self.context.choose_output(output, len(self.outputs))
         return replace(
             self,
             outputs=[self.outputs[position]],
             fidelity=self.fidelity[[position]],
             has_output_axis=False,
             exclusive=False,
-            context=replace(self.context, outputs=(self._output_names[position],)),
+            context=context,
         )
 
     def single(self) -> Self:
@@ -131,7 +126,3 @@ class Fitted:
                 f"This surrogate has {len(self.outputs)} outputs. Choose one first: g.output(1)."
             )
         return self.only(-1) if self.has_output_axis else self
-
-    @property
-    def _output_names(self) -> tuple[str, ...]:
-        return self.context.outputs or tuple(f"output {k}" for k in range(len(self.outputs)))

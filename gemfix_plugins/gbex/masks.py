@@ -6,7 +6,12 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.coalitions import all_coalitions, draw_pairs, pair_keys, row_keys
+from gemfix_plugins.games.coalitions import (
+    all_coalitions,
+    draw_pairs,
+    drop_repeats,
+    pair_keys,
+)
 from gemfix_plugins.gbex.explanations import known_fit, share_residual
 from gemfix_plugins.gbex.holdout import hold_out, r_squared
 from gemfix_plugins.gbex.quadratic import Quadratic
@@ -62,8 +67,7 @@ def _design(game: Game, budget: int, rng: np.random.Generator) -> Masks:
     else:
         half = draw_pairs(count, budget // 2 - 1, rng)
         inner = np.vstack([half, ~half])
-    design = np.vstack([np.zeros(count, bool), np.ones(count, bool), inner])
-    return design[np.sort(np.unique(row_keys(design), return_index=True)[1])]
+    return drop_repeats(np.vstack([np.zeros(count, bool), np.ones(count, bool), inner]))
 
 
 def _fidelity(

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games.rows import Rows
+from gemfix_plugins.games.rows import Rows, take_cells
 from gemfix_plugins.gbex.columns import Column, Scale
 from gemfix_plugins.gbex.interpolation import Spots
 from gemfix_plugins.threads import one_blas_thread
@@ -68,11 +67,7 @@ def interacts(crossed: Floats) -> bool | None:
 def assemble(rows: Rows, sources: Indices) -> Rows:
     """The table whose cells come from the `sources` of each column, with the dtypes of `rows`."""
     frame = rows.to_frame()
-    cells = {
-        at: pd.Series(column.array.take(sources[at]), dtype=column.dtype, copy=False)
-        for at, (_, column) in enumerate(frame.items())
-    }
-    return type(rows)(rows.from_frame(pd.DataFrame(cells).set_axis(frame.columns, axis=1)))
+    return type(rows)(rows.from_frame(take_cells(frame, sources, frame.dtypes)))
 
 
 @one_blas_thread()

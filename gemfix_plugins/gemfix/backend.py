@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.coalitions import all_coalitions, row_keys
+from gemfix_plugins.games.coalitions import all_coalitions, drop_repeats
 from gemfix_plugins.games.recorded import RecordedGame
 from gemfix_plugins.gemfix.confirmation import confirm
 from gemfix_plugins.gemfix.design import evaluate_in_rounds
@@ -157,8 +157,7 @@ class GemFix(Backend):
 def _with_ends(proposed: Masks) -> Masks:
     """The full and the empty coalition, then the others, each once."""
     ends = np.repeat([[True], [False]], proposed.shape[1], axis=1)
-    design = np.vstack([ends, proposed])
-    return design[np.sort(np.unique(row_keys(design), return_index=True)[1])]
+    return drop_repeats(np.vstack([ends, proposed]))
 
 
 def _among_all(numbers: Floats, game: Game) -> Floats:

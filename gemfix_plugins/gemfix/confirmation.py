@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.coalitions import row_keys, subsets_of
+from gemfix_plugins.games.coalitions import as_masks, row_keys, subsets_of
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.fits import significant
 from gemfix_plugins.results import Fit, KnownFit, Term
@@ -46,9 +46,7 @@ def confirm(game: Game, fits: Sequence[Fit], known: Evaluations) -> tuple[list[F
     confirmed: list[Fit] = []
     for output, fit in enumerate(fits):
         terms = [measure(t.players, output) if t.players in subsets else t for t in fit.terms]
-        members = np.zeros((len(terms), known.n_players), bool)
-        for row, term in zip(members, terms, strict=True):
-            row[list(term.players)] = True
+        members = as_masks([term.players for term in terms], known.n_players)
         changes = np.array(
             [new.value - old.value for new, old in zip(terms, fit.terms, strict=True)]
         )

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Self
 
 Name = str | int
 
@@ -31,6 +32,14 @@ class Context:
     background: str = "the empty coalition"
     notes: tuple[str, ...] = ()
     setup_rows: int = 0
+
+    def choose_output(self, which: int | str, count: int) -> tuple[int, Self]:
+        """The position of one of `count` outputs, given by position or name, and its context."""
+        names = self.outputs or tuple(f"output {k}" for k in range(count))
+        if which not in names and which not in range(-len(names), len(names)):
+            raise IndexError(f"No output {which!r}. Pass a position, or one of {list(names)}.")
+        position = (names.index(which) if isinstance(which, str) else which) % len(names)
+        return position, replace(self, outputs=(names[position],))
 
 
 def distinct_names(names: Iterable[object]) -> tuple[Name, ...]:

@@ -92,18 +92,14 @@ class Result:
 
     def output(self, which: int | str) -> Result:
         """The result for one output, by position or name."""
-        names = self.context.outputs or tuple(f"output {k}" for k in range(self.n_outputs))
-        if which not in names and which not in range(-len(names), len(names)):
-            raise IndexError(f"No output {which!r}. Pass a position, or one of {list(names)}.")
+        position, context = self.context.choose_output(which, self.n_outputs)
         if self.values.ndim == 1:
             return self
-        position = (names.index(which) if isinstance(which, str) else which) % len(names)
         chosen = {
             name: getattr(self, name)[..., position]
             for name in PER_OUTPUT_FIELDS
             if getattr(self, name) is not None
         }
-        context = replace(self.context, outputs=(names[position],))
         return replace(self, context=context, fits=self.fits[position : position + 1], **chosen)
 
     def single(self) -> Result:

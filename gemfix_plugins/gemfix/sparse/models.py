@@ -1,6 +1,6 @@
 """Sparse models of a game: exact where the evaluations prove one, and the best found otherwise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.coalitions import as_masks
 from gemfix_plugins.gemfix.sparse.checks import has_structure, is_uneven, is_whole, trusted_terms
 from gemfix_plugins.gemfix.sparse.evaluations import (
     entropy,
@@ -17,7 +18,7 @@ from gemfix_plugins.gemfix.sparse.evaluations import (
 )
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
 from gemfix_plugins.gemfix.sparse.proof import is_beyond_chance, proven_fit
-from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, mobius_terms
+from gemfix_plugins.gemfix.sparse.rules import Literals, mobius_terms
 from gemfix_plugins.gemfix.sparse.search import Plan, search
 from gemfix_plugins.threads import one_blas_thread
 
@@ -96,7 +97,7 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
     fit = LeastSquares(literals, terms, values)
     return SparseModel(
         intercept=float(fit.weights[0]),
-        terms=_masks(fit.rules[1:], coalitions.shape[1]),
+        terms=as_masks(fit.rules[1:], coalitions.shape[1]),
         weights=fit.weights[1:],
         std=fit.std[1:],
         residual_std=fit.residual_std,
@@ -126,12 +127,5 @@ def _expanded(fit: LeastSquares, n_players: int, rounding: float) -> SparseModel
     own = {rule for rule in fit.rules if len(rule) == 1}
     kept = {term: w for term, w in found.items() if abs(w) > 4 * rounding or term in own}
     weights = np.array(list(kept.values()))
-    terms = _masks(list(kept), n_players)
+    terms = as_masks(list(kept), n_players)
     return SparseModel(intercept, terms, weights, np.zeros_like(weights), fit.residual_std, True)
-
-
-def _masks(terms: Sequence[Rule], n_players: int) -> Masks:
-    masks = np.zeros((len(terms), n_players), bool)
-    for mask, term in zip(masks, terms, strict=True):
-        mask[list(term)] = True
-    return masks
