@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from shap import maskers
 
-from gemfix_plugins.games.noise import is_noisy, noise_level
+from gemfix_plugins.games.noise import Repeat, is_noisy, noise_level
 from gemfix_shap.images import ImageGame
 from gemfix_shap.masking import MaskerGame
 from gemfix_shap.options import Options
@@ -61,10 +61,11 @@ class _WithTarget:
 
 def _measure_noise(games: Sequence[MaskerGame], options: Options) -> None:
     """A random model shows on the full coalition, and a random masker on the empty one."""
+
+    def probes(game: MaskerGame) -> list[Repeat]:
+        return [partial(game.repeat, present) for present in (True, False)]
+
     if "noisy" not in options.shared:
-        probes = (partial(games[0].repeat, present) for present in (True, False))
-        options.shared["noisy"] = any(map(is_noisy, probes))
-    if options.shared["noisy"]:
-        for game in games:
-            levels = [noise_level(partial(game.repeat, present)) for present in (True, False)]
-            game.noise = np.maximum(*levels)
+        options.shared["noisy"] = is_noisy(*probes(games[0]))
+    for game in games if options.shared["noisy"] else ():
+        game.noise = noise_level(*probes(game))

@@ -46,14 +46,19 @@ def match_columns(frame: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
 
 def _align_frames(background: pd.DataFrame, rows: pd.DataFrame) -> tuple[Rows, Rows]:
     background, rows = background.copy(deep=False), rows.copy(deep=False)
-    for position in range(background.shape[1]):
-        known, new = background.iloc[:, position], rows.iloc[:, position]
-        both_categorical = known.dtype == "category" and new.dtype == "category"
-        if known.dtype != new.dtype or both_categorical:
+    for position, dtypes in enumerate(zip(background.dtypes, rows.dtypes, strict=True)):
+        if not _identical(*dtypes):
+            known, new = background.iloc[:, position], rows.iloc[:, position]
             dtype = _common_dtype(known, new.infer_objects())
             background.isetitem(position, _cast(known, dtype))
             rows.isetitem(position, _cast(new, dtype))
     return FrameRows(background), FrameRows(rows)
+
+
+def _identical(first: Any, second: Any) -> bool:
+    """pandas calls two sets of categories equal whatever their order."""
+    categorical = isinstance(first, pd.CategoricalDtype)
+    return first == second and (not categorical or first.categories.equals(second.categories))
 
 
 def _cast(column: pd.Series, dtype: Any) -> pd.Series:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -84,14 +85,18 @@ def _extreme_rows(table: Table) -> Indices:
     outputs = table.predictions.reshape(len(table.background), -1).T
     found = []
     for series in (outputs, numbers):
-        scores = np.zeros(len(table.background))
-        with np.errstate(all="ignore"):  # a constant series scores nothing
-            for values in map(np.ma.masked_invalid, series):
-                scores = np.fmax(
-                    scores, np.ma.filled(abs(values - values.mean()) / values.std(), 0)
-                )
+        scores = reduce(np.fmax, map(_standard_scores, series), np.zeros(len(table.background)))
         found.append(_beyond(scores, MOST_EXTREMES))
     return np.union1d(*found)
+
+
+def _standard_scores(values: Floats) -> Floats:
+    """Distances from the mean in standard deviations; NaN for gaps and for a constant."""
+    values = np.where(np.isfinite(values), values, np.nan)
+    count = np.count_nonzero(~np.isnan(values))
+    with np.errstate(all="ignore"):
+        distances = np.abs(values - np.nansum(values) / count)
+        return distances / np.sqrt(np.nansum(distances**2) / count)
 
 
 def _beyond(scores: Floats, most: int) -> Indices:
@@ -110,13 +115,14 @@ def _features(blocks: list[Floats], reference: Indices) -> Floats:
 def _probe(table: Table, pool: Indices, effects: Floats, rng: np.random.Generator) -> Floats:
     """``(pool, probes, outputs)``: outputs on random mixes, less the main effects."""
     coalitions = rng.random((PROBES, len(table.names))) < rng.uniform(0, 0.8, (PROBES, 1))
-    outputs = [
-        table.predict_mixed(
-            table.background, table.background.take([row]), coalitions, np.full(len(pool), k), pool
-        )
-        for k, row in enumerate(rng.integers(len(table.background), size=PROBES))
-    ]
-    return np.stack(outputs, axis=1) - ~coalitions @ effects
+    rows = table.background.take(rng.integers(len(table.background), size=PROBES))
+    partners, probes = np.divmod(np.arange(len(pool) * PROBES), PROBES)
+    outputs = table.predict_mixed(
+        table.background.take(pool), rows, coalitions, probes, partners, probes
+    )
+    return outputs.reshape(len(pool), PROBES, -1) - np.tensordot(
+        ~coalitions, effects, (1, 1)
+    ).swapaxes(0, 1)
 
 
 def _thin(features: Floats, count: int, rng: np.random.Generator) -> Indices:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games.rows import comparable
+from gemfix_plugins.games.cells import comparable
 
 if TYPE_CHECKING:
     from gemfix_plugins.games.table import Table
@@ -32,36 +31,54 @@ def main_effects(table: Table, rows: Indices, rng: np.random.Generator) -> Float
         return effects
     levels = [_Levels(table, player, rows) for player in players]
     coarse = [level.curve(COARSE_KNOTS) for level in levels]
-    count = np.clip(COARSE_ROWS // sum(len(knots) for knots, _ in coarse), 1, MOST_REFERENCES)
+    count = np.clip(COARSE_ROWS // sum(len(c.knots) for c in coarse), 1, MOST_REFERENCES)
     references = rng.choice(len(table.background), count, replace=False)
     limit = _knot_limit(np.array([len(level.counts) for level in levels]))
     fine = [level.curve(limit) for level in levels]
 
-    def along(curves: list[tuple[Indices, sparse.csr_array]], reference: int) -> Floats:
-        sizes = [len(knots) for knots, _ in curves]
+    def along(curves: list[_Curve], references: Indices) -> Floats:
+        """``(references, knots, outputs)``: each reference with one player moved to each knot."""
+        knots = np.concatenate([curve.knots for curve in curves])
+        moved = np.repeat(np.arange(len(players)), [len(curve.knots) for curve in curves])
         outputs = table.predict_mixed(
             table.background,
-            table.background.take([reference]),
+            table.background.take(references),
             np.arange(len(table.names)) != players[:, None],
-            np.repeat(np.arange(len(players)), sizes),
-            np.concatenate([knots for knots, _ in curves]),
+            np.tile(moved, len(references)),
+            np.tile(knots, len(references)),
+            np.repeat(np.arange(len(references)), len(knots)),
         )
-        pieces = np.split(outputs, np.cumsum(sizes)[:-1])
-        centred = [piece - piece[0] for piece in pieces]
-        return np.stack(
-            [
-                (at := weights @ piece)[1:] - at[0]
-                for (_, weights), piece in zip(curves, centred, strict=True)
-            ],
-            axis=1,
-        )
+        return outputs.reshape(len(references), len(knots), -1)
 
-    effects[:, players] = along(fine, references[0]) - along(coarse, references[0]) * (
-        1 - 1 / count
-    )
-    for reference in references[1:]:
-        effects[:, players] += along(coarse, reference) / count
+    rough = along(coarse, references)
+    effects[:, players] = _read(fine, along(fine, references[:1])[0])
+    effects[:, players] += _read(coarse, (rough - rough[0]).mean(0))
     return effects
+
+
+class _Curve(NamedTuple):
+    """Straight lines between knots, which are background rows.
+
+    `weights` give the background's mean from the outputs at the knots. Each wanted row lies a
+    `share` of the way from the knot `below` to the knot `above`.
+    """
+
+    knots: Indices
+    weights: Floats
+    below: Indices
+    above: Indices
+    share: Floats
+
+    def at_wanted(self, outputs: Floats) -> Floats:
+        outputs = outputs - outputs[0]
+        low, high = outputs[self.below], outputs[self.above]
+        return low + self.share[:, None] * (high - low) - self.weights @ outputs
+
+
+def _read(curves: list[_Curve], outputs: Floats) -> Floats:
+    """``(rows, players, outputs)``, from the outputs at all the curves' knots in turn."""
+    pieces = np.split(outputs, np.cumsum([len(curve.knots) for curve in curves])[:-1])
+    return np.stack(list(map(_Curve.at_wanted, curves, pieces)), axis=1)
 
 
 def _knot_limit(counts: Indices) -> int:
@@ -93,11 +110,8 @@ class _Levels:
         self.positions, self.examples, codes, self.counts = np.unique(keys, True, True, True)
         self.wanted = codes[rows]
 
-    def curve(self, limit: int) -> tuple[Indices, sparse.csr_array]:
-        """Background rows to use as knots, and interpolation weights on the outputs there.
-
-        The first row of weights gives the background's mean, and the others the wanted rows.
-        """
+    def curve(self, limit: int) -> _Curve:
+        """A curve with about `limit` knots, or one for each value if there are no more."""
         count = len(self.counts)
         knots = np.arange(count)
         if count > limit:
@@ -112,8 +126,7 @@ class _Levels:
         between, share = knots[below] != np.arange(count), np.zeros(count)
         low, high = (self.positions[knots[side[between]]] for side in (below, above))
         share[between] = (self.positions[between] - low) / (high - low)
-        weights = sparse.csr_array(
-            (np.r_[1 - share, share], (np.tile(np.arange(count), 2), np.r_[below, above]))
-        )
-        mean = sparse.csr_array((self.counts / self.counts.sum())[None] @ weights)
-        return self.examples[knots], sparse.vstack([mean, weights[self.wanted]], format="csr")
+        shares = self.counts / self.counts.sum()
+        weights = np.bincount(np.r_[below, above], np.r_[shares * (1 - share), shares * share])
+        wanted = self.wanted
+        return _Curve(self.examples[knots], weights, below[wanted], above[wanted], share[wanted])

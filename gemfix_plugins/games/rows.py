@@ -1,15 +1,25 @@
 """Tables in the container that the model expects, and the mixing of their cells."""
 
-import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
-from typing import Any, Self
+from collections.abc import Mapping
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games.cells import as_frame, cells_of, comparable, joined, select, unequal
+
+
+class Picks(NamedTuple):
+    """For each mixed row: its mask, and the rows that give its absent and its present cells."""
+
+    masks: Indices
+    partners: Indices
+    owners: Indices
 
 
 class Rows(ABC):
@@ -20,7 +30,7 @@ class Rows(ABC):
     def __init__(self, data: Any) -> None:
         self.data = data
         self.row_shape: tuple[int, ...] = data.shape[1:]
-        self.n_columns = int(np.prod(self.row_shape))
+        self.n_columns = prod(self.row_shape)
 
     def __len__(self) -> int:
         return self.data.shape[0]
@@ -33,8 +43,8 @@ class Rows(ABC):
         return self.n_columns
 
     @abstractmethod
-    def mix(self, row: Self, keep: Masks, masks: Indices, partners: Indices) -> Any:
-        """Model input whose i-th row is `row` where ``keep[masks[i]]``, else ``partners[i]``."""
+    def mix(self, rows: Self, keep: Masks, picks: Picks) -> Any:
+        """Model input, a row per pick, with kept cells from `rows` and the others from here."""
 
     @abstractmethod
     def differs(self, row: Self) -> Masks:
@@ -60,44 +70,18 @@ class Rows(ABC):
         return f"the row {str(cells)[:1000]}"
 
 
-_hashable = np.frompyfunc(lambda c: c if isinstance(c, Hashable) else pickle.dumps(c), 1, 1)
-
-
-def comparable(column: pd.Series) -> pd.Series:
-    """`column` with a stand-in for each list or array, so that its cells can be told apart."""
-    return _hashable(column) if column.dtype == object else column
-
-
-def _unequal(cells: Any, cell: Any) -> Masks:
-    missing, absent = np.asarray(pd.isna(cells)), np.asarray(pd.isna(cell))
-    if cells.dtype == object:  # pandas' NA refuses to be compared
-        cells, cell = (
-            np.where(missing, None, _hashable(cells)),
-            np.where(absent, None, _hashable(cell)),
-        )
-    return (cells != cell) & ~(missing & absent)
-
-
-def take_cells(frame: pd.DataFrame, sources: Indices, dtypes: pd.Series) -> pd.DataFrame:
-    """The frame whose j-th column holds the rows ``sources[j]`` of `frame`'s, with `dtypes`."""
-    columns = {
-        at: pd.Series(column.array.take(sources[at]), dtype=dtype, copy=False)
-        for at, ((_, column), dtype) in enumerate(zip(frame.items(), dtypes, strict=True))
-    }
-    return pd.DataFrame(columns).set_axis(frame.columns, axis=1)
-
-
 class ArrayRows(Rows):
-    @property
+    @cached_property
     def _flat(self) -> np.ndarray:
-        return self.data.reshape(len(self), self.n_columns)
+        return np.ascontiguousarray(self.data).reshape(len(self), self.n_columns)
 
-    def mix(self, row: Self, keep: Masks, masks: Indices, partners: Indices) -> np.ndarray:
-        mixed = np.where(keep[masks], row._flat, self._flat[partners])
-        return mixed.reshape(len(masks), *self.row_shape)
+    def mix(self, rows: Self, keep: Masks, picks: Picks) -> np.ndarray:
+        present = rows._flat if len(rows) == 1 else rows._flat.take(picks.owners, 0)
+        mixed = select(keep.take(picks.masks, 0), present, self._flat.take(picks.partners, 0))
+        return mixed.reshape(len(mixed), *self.row_shape)
 
     def differs(self, row: Self) -> Masks:
-        return _unequal(self._flat, row._flat)
+        return unequal(self._flat, row._flat)
 
     def constant_columns(self) -> Masks:
         return ~np.any(self.differs(self.take([0])), axis=0)
@@ -120,13 +104,31 @@ class FrameRows(Rows):
     def take(self, rows: Indices | slice | list[int]) -> Self:
         return type(self)(self.data.iloc[rows])
 
-    def mix(self, row: Self, keep: Masks, masks: Indices, partners: Indices) -> pd.DataFrame:
-        both = pd.concat([self.data, row.data], ignore_index=True)
-        sources = np.where(keep.T[:, masks], len(self), partners)
-        return take_cells(both, sources, self.data.dtypes)
+    @cached_property
+    def _matrix(self) -> ArrayRows | None:
+        """The cells as one array, if all are numbers of one dtype."""
+        dtype, *others = set(self.data.dtypes)
+        uniform = not others and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        return ArrayRows(self.data.to_numpy()) if uniform else None
+
+    @cached_property
+    def _columns(self) -> list[Any]:
+        return cells_of(self.data)
+
+    def mix(self, rows: Self, keep: Masks, picks: Picks) -> pd.DataFrame:
+        if self._matrix and rows._matrix:
+            mixed = self._matrix.mix(rows._matrix, keep, picks)
+            return pd.DataFrame(mixed, columns=self.data.columns, copy=False)
+        kept = np.ascontiguousarray(keep.take(picks.masks, 0).T)
+        steps = len(self) + picks.owners - picks.partners
+        both = zip(map(joined, self._columns, rows._columns), kept, strict=True)
+        columns = [cells.take(picks.partners + at * steps) for cells, at in both]
+        return as_frame(columns, self.data.columns)
 
     def differs(self, row: Self) -> Masks:
-        return _unequal(self.data.to_numpy(object), row.data.to_numpy(object))
+        if self._matrix and row._matrix:
+            return self._matrix.differs(row._matrix)
+        return np.column_stack(list(map(unequal, self._columns, row._columns)))
 
     def constant_columns(self) -> Masks:
         return np.array(
@@ -148,14 +150,16 @@ class SparseRows(Rows):
     def cells_per_row(self) -> int:
         return 1 + 4 * self.data.nnz // len(self)
 
-    def mix(self, row: Self, keep: Masks, masks: Indices, partners: Indices) -> Any:
-        present, absent = row.data[np.zeros_like(masks)], self.data[partners]
+    def mix(self, rows: Self, keep: Masks, picks: Picks) -> Any:
+        present, absent = rows.data[picks.owners], self.data[picks.partners]
         for part, wanted in ((present, True), (absent, False)):
-            part.data[keep[np.repeat(masks, np.diff(part.indptr)), part.indices] != wanted] = 0
+            part.data[
+                keep[np.repeat(picks.masks, np.diff(part.indptr)), part.indices] != wanted
+            ] = 0
         return present + absent
 
     def differs(self, row: Self) -> Masks:
-        return _unequal(self.data.toarray(), row.data.toarray())
+        return unequal(self.data.toarray(), row.data.toarray())
 
     def constant_columns(self) -> Masks:
         highest: Floats = self.data.max(axis=0).toarray().ravel()

@@ -20,13 +20,14 @@ from gemfix_plugins.games.outputs import (
     require_finite,
     require_one_name_each,
 )
-from gemfix_plugins.games.rows import Rows, as_rows
+from gemfix_plugins.games.rows import Picks, Rows, as_rows
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
 
 MAX_ROWS_PER_CALL = 16_384
 MAX_CELLS_PER_CALL = 2**21
 MAX_WHOLE_BACKGROUND = 128
+_CELLS_TO_PROBE = 256
 
 
 class Table:
@@ -138,14 +139,23 @@ class Table:
         return np.concatenate(outputs)
 
     def predict_mixed(
-        self, background: Rows, row: Rows, coalitions: Masks, masks: Indices, partners: Indices
+        self,
+        background: Rows,
+        rows: Rows,
+        coalitions: Masks,
+        masks: Indices,
+        partners: Indices,
+        owners: Indices | None = None,
     ) -> Floats:
-        """``(n, outputs)``: players in ``coalitions[masks]`` from `row`, others from `partners`."""
-        keep = coalitions[:, self.players] if self.groups else coalitions
-        outputs = [
-            self._call(background, background.mix(row, keep, masks[part], partners[part]))
-            for part in self._parts(background, len(masks))
-        ]
+        """``(n, outputs)``: players in ``coalitions[masks]`` from `rows`, others from `partners`.
+
+        `owners` says which of `rows`, if there are several.
+        """
+        keep = coalitions.take(self.players, 1) if self.groups else coalitions
+        owners = np.zeros_like(masks) if owners is None else owners
+        parts = self._parts(background, len(masks))
+        picks = (Picks(masks[part], partners[part], owners[part]) for part in parts)
+        outputs = [self._call(background, background.mix(rows, keep, some)) for some in picks]
         return np.concatenate(outputs).reshape(len(masks), -1)
 
     @cached_property
@@ -173,7 +183,10 @@ class Table:
         """Find out, once, what the model's outputs are like, from the first row of each probe."""
         if self.noisy is None:
             before = self.rows_spent
-            self.noisy = any(is_noisy(partial(self.repeat, rows), repeats) for rows in probes)
+            # Dropout may spare a few cells many times over, but not a wide row, which costs more.
+            enough = _CELLS_TO_PROBE // max(probes[0].cells_per_row, 1)
+            count = min(repeats, max(enough, REPEATS_TO_DETECT))
+            self.noisy = is_noisy(*(partial(self.repeat, rows) for rows in probes), count=count)
             self._setup_rows += self.rows_spent - before
 
     def repeat(self, rows: Rows, count: int) -> Floats:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games.rows import Rows, take_cells
+from gemfix_plugins.games.cells import as_frame, cells_of
+from gemfix_plugins.games.rows import Rows
 from gemfix_plugins.gbex.columns import Column, Scale
 from gemfix_plugins.gbex.interpolation import Spots
 from gemfix_plugins.threads import one_blas_thread
@@ -67,7 +68,8 @@ def interacts(crossed: Floats) -> bool | None:
 def assemble(rows: Rows, sources: Indices) -> Rows:
     """The table whose cells come from the `sources` of each column, with the dtypes of `rows`."""
     frame = rows.to_frame()
-    return type(rows)(rows.from_frame(take_cells(frame, sources, frame.dtypes)))
+    columns = (cells.take(at) for cells, at in zip(cells_of(frame), sources, strict=True))
+    return type(rows)(rows.from_frame(as_frame(columns, frame.columns)))
 
 
 @one_blas_thread()

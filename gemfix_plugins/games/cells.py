@@ -1,0 +1,69 @@
+"""Compare, choose and gather cells of any dtype, without pandas' cost per column."""
+
+import pickle
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gemfix_plugins.arrays import Masks
+
+_hashable = np.frompyfunc(lambda c: c if isinstance(c, Hashable) else pickle.dumps(c), 1, 1)
+
+
+def comparable(column: pd.Series) -> pd.Series:
+    """`column` with a stand-in for each list or array, so that its cells can be told apart."""
+    return _hashable(column) if column.dtype == object else column
+
+
+def unequal(cells: Any, cell: Any) -> Masks:
+    """Where `cells` are not exactly `cell`, of the same dtype. Missing values equal each other."""
+    if isinstance(cells, pd.Categorical):
+        return cells.codes != cell.codes
+    if not isinstance(cells, np.ndarray):
+        cells, cell = np.asarray(cells, object), np.asarray(cell, object)
+    missing, absent = pd.isna(cells), pd.isna(cell)
+    if cells.dtype == object:  # pandas' NA refuses to be compared
+        cells, cell = (
+            np.where(missing, None, _hashable(cells)),
+            np.where(absent, None, _hashable(cell)),
+        )
+    return (cells != cell) & ~(missing & absent)
+
+
+def select(keep: Masks, present: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    """``np.where(keep, present, absent)``, which may overwrite `absent`.
+
+    Choosing by bits is five times quicker, since a processor cannot predict a random mask.
+    """
+    if present.dtype != absent.dtype or absent.dtype.kind not in "biuf" or absent.itemsize > 8:
+        return np.where(keep, present, absent)
+    bits, own = absent.view(f"u{absent.itemsize}"), present.view(f"u{absent.itemsize}")
+    bits ^= own
+    bits *= ~keep
+    bits ^= own
+    return absent
+
+
+def cells_of(frame: pd.DataFrame) -> list[Any]:
+    """Each column's NumPy array, or its pandas array where the dtype is pandas' own."""
+    return [c.to_numpy() if isinstance(c.dtype, np.dtype) else c.array for _, c in frame.items()]
+
+
+def joined(first: Any, second: Any) -> Any:
+    """Two columns of one dtype, end to end."""
+    if isinstance(first, np.ndarray):
+        return np.concatenate([first, second])
+    if isinstance(first, pd.Categorical):
+        codes = np.concatenate([first.codes, second.codes])
+        return pd.Categorical.from_codes(codes, dtype=first.dtype, validate=False)
+    return first._concat_same_type([first, second])
+
+
+def as_frame(columns: Iterable[Any], names: pd.Index) -> pd.DataFrame:
+    """The reverse of `cells_of`. Left to itself, pandas would guess a dtype for objects."""
+    typed = (pd.Series(c, dtype=object, copy=False) if c.dtype == object else c for c in columns)
+    frame = pd.DataFrame(dict(enumerate(typed)), copy=False)
+    frame.columns = names
+    return frame
