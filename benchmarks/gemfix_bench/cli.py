@@ -1,7 +1,6 @@
 """The ``gemfix`` command."""
 
 from enum import StrEnum
-from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 from typing import Annotated
@@ -10,12 +9,14 @@ import typer
 from threadpoolctl import threadpool_limits
 
 import gemfix_plugins
-from gemfix_bench import studies
+from gemfix_bench import suites
 from gemfix_plugins.extras import from_extra
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-Study = StrEnum("Study", [module.name for module in iter_modules(studies.__path__)])  # type: ignore[misc]
+Suite = StrEnum(
+    "Suite", [module.name for module in iter_modules(suites.__path__) if module.name[0] != "_"]
+)  # type: ignore[misc]
 
 
 @app.command()
@@ -36,20 +37,44 @@ def demo(
 
 @app.command()
 def bench(
-    study: Study,
+    suite: Annotated[Suite, typer.Argument(help="What to measure.")] = Suite["quick"],
     data: Annotated[
-        Path | None, typer.Option(exists=True, file_okay=False, help="The data sets' folder.")
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="Read the data sets here, not download."),
     ] = None,
-    quick: Annotated[bool, typer.Option(help="A small run, to see that it works.")] = False,
-    report: Annotated[Path | None, typer.Option(help="Also save the tables as HTML.")] = None,
+    quick: Annotated[bool, typer.Option("--quick", help="A small run, to see it work.")] = False,
+    full: Annotated[bool, typer.Option("--full", help="The full size; it can take hours.")] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(
+            dir_okay=False,
+            help="The HTML page. JSON and CSV go beside it.",
+            show_default="output/SUITE.html",
+        ),
+    ] = None,
+    extra: Annotated[
+        list[str] | None, typer.Option("--with", help="Add a slow method, such as ShaplEIG.")
+    ] = None,
+    store: Annotated[
+        Path, typer.Option(file_okay=False, help="Where finished work is kept, to resume from.")
+    ] = Path("output/store"),
+    fresh: Annotated[bool, typer.Option("--fresh", help="Repeat finished work too.")] = False,
 ) -> None:
-    """Repeat one of the measurements in the docs, on one thread."""
-    from gemfix_bench.report import Report
+    """Run a suite on one thread and write its report. Run it again to resume."""
+    from gemfix_bench.methods import all_methods
+    from gemfix_bench.session import Session, Size
 
-    module = f"{studies.__name__}.{study}"
-    run = from_extra(module, "run", "all")
+    if quick and full:
+        raise typer.BadParameter("Pass --quick or --full, not both.")
+    if unknown := set(extra or ()) - all_methods().keys():
+        raise typer.BadParameter(f"No method {sorted(unknown)}. There are {list(all_methods())}.")
+    page = report or Path(f"output/{suite}.html")
+    page.parent.mkdir(parents=True, exist_ok=True)
+    size: Size = "quick" if quick else "full" if full else "default"
+    session = Session(data, size, store, fresh, extra or (), progress=True)
+    run = from_extra(f"{suites.__name__}.{suite}", "run", "all")
     with threadpool_limits(1):
-        found = Report(study, import_module(module).__doc__ or "", run(data, quick=quick))
+        found = session.finish(run(session))
     print(found)
-    if report:
-        found.save(report)
+    found.save(page)
+    print(f"\nSaved {page}, with its JSON and CSV beside it.")

@@ -10,8 +10,8 @@ from sklearn.ensemble import GradientBoostingRegressor
 
 import gemfix_plugins as gf
 from gemfix_bench import truth
-from gemfix_bench.measure import geometric_mean, relative_error
 from gemfix_bench.methods import global_seed
+from gemfix_bench.scores import geometric_mean, relative_error
 
 BUDGET = 512
 

@@ -1,70 +1,92 @@
-"""Run methods on problems, and pool their errors."""
+"""Run methods on problems, each held to the same number of model rows."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from contextlib import redirect_stdout, suppress
+from functools import cache, partial
+from io import StringIO
 from time import process_time
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from gemfix_bench.methods import Method
+from gemfix_bench.methods import Estimate, Estimator, Method, global_seed
 from gemfix_bench.problems import Problem
-from gemfix_plugins.arrays import Floats
-
-FLOOR = 1e-3
-_TRUTH_ROUNDING = 1e-6
-
-
-def relative_error(estimate: Floats, exact: Floats) -> float:
-    """The L2 error as a share of the truth's length, and at least `FLOOR`."""
-    error = np.linalg.norm(estimate - exact) / (np.linalg.norm(exact) or 1)
-    return float(np.maximum(error, FLOOR))
-
-
-def geometric_mean(numbers: Iterable[float]) -> float:
-    return float(np.exp(np.log(pd.Series(numbers, dtype=float)).mean()))
+from gemfix_bench.session import Refused, Session
+from gemfix_bench.units import Record, Unit
 
 
 def measure(
-    problems: Iterable[Problem], methods: Mapping[str, Method], budgets: Sequence[int], seeds: int
+    session: Session,
+    title: str,
+    problems: Iterable[Problem],
+    methods: Mapping[str, Method],
+    budgets: Sequence[int],
+    seeds: int,
+    *,
+    target: Literal["values", "pairs"] = "values",
 ) -> pd.DataFrame:
-    """One row per run, with its error, its 95% intervals' coverage, its time and its model rows."""
-    runs = []
-    for number, problem in enumerate(problems):
-        for name, method in methods.items():
-            if number == 0:
-                method(problem.game, budgets[-1], 0)  # imports and compilation are not timed
-            for budget, seed in product(budgets, range(number * seeds, (number + 1) * seeds)):
-                problem.counter.rows, started = 0, process_time()
-                values, std = method(problem.game, budget, seed)
-                run = {
-                    "group": problem.group,
-                    "family": problem.family,
-                    "method": name,
-                    "budget": budget,
-                    "seconds": process_time() - started,
-                    "spent": problem.counter.rows / problem.rows_per_evaluation / budget,
-                    "error": relative_error(values, problem.truth),
-                    "coverage": _coverage(values, std, problem),
-                }
-                runs.append(run)
-    return pd.DataFrame(runs)
+    """The runs of every method that estimates `target`; see `units_for`."""
+    units = [
+        unit
+        for each in problems
+        for unit in units_for(each, methods, budgets, seeds, target=target)
+    ]
+    return session.run(title, units)
 
 
-def family_errors(runs: pd.DataFrame) -> pd.DataFrame:
-    """The geometric mean error of each method, by budget, group and family."""
-    errors = runs.groupby(["budget", "group", "family", "method"], sort=False)["error"]
-    return errors.agg(geometric_mean).unstack("method").sort_index()
+def units_for(
+    problem: Problem,
+    methods: Mapping[str, Method],
+    budgets: Sequence[int],
+    seeds: int,
+    *,
+    target: Literal["values", "pairs"] = "values",
+) -> list[Unit]:
+    """A unit per method, budget and seed, with the problem's `key` as ``problem``.
+
+    Its record holds the fields of the `Estimate`, the CPU ``seconds``, and the share of the
+    allowed model rows that was ``spent``.
+    """
+    return [
+        Unit(
+            {**problem.labels, "problem": problem.key, "method": name, "budget": budget}
+            | {"repeat": repeat, "seed": problem.seed + repeat},
+            partial(run_once, estimator, problem, budget, problem.seed + repeat),
+            inputs=(target, method.backend),
+            needs=method.needs,
+            sources=[Method.__module__, Problem.__module__, *method.sources],
+        )
+        for budget in budgets
+        for repeat in range(seeds)
+        for name, method in methods.items()
+        if (estimator := getattr(method, target))
+    ]
 
 
-def advantage(ours: pd.Series, peer: pd.Series) -> pd.Series:
-    """How many times lower our error is. Missing where the peer is at the floor."""
-    return peer.where(peer > FLOOR * (1 + 1e-9)) / ours
+def run_once(estimator: Estimator, problem: Problem, budget: int, seed: int) -> Record:
+    _warm_up(estimator)
+    problem.counter.rows, started = 0, process_time()
+    estimate = _quietly(estimator, problem, budget, seed)
+    seconds, rows = process_time() - started, problem.counter.rows
+    one_off = min(estimate.one_off, rows)
+    spent = (rows - one_off) / (budget * problem.rows_per_evaluation)
+    if spent > 1:
+        raise Refused(f"overspent: took {spent:.3g} times the allowed model rows")
+    if not np.isfinite(estimate.values).all():
+        raise ArithmeticError("its values are not all finite")
+    return {**estimate._asdict(), "seconds": seconds, "spent": spent}
 
 
-def _coverage(values: Floats, std: Floats | None, problem: Problem) -> float:
-    if std is None:
-        return np.nan
-    slack = _TRUTH_ROUNDING * np.linalg.norm(problem.truth)
-    covered = np.abs(values - problem.truth) <= 1.96 * std + slack
-    return float(covered[problem.game.active].mean())
+def _quietly(estimator: Estimator, problem: Problem, budget: int, seed: int) -> Estimate:
+    with global_seed(seed), warnings.catch_warnings(action="ignore"), redirect_stdout(StringIO()):
+        return estimator(problem, budget, seed)
+
+
+@cache
+def _warm_up(estimator: Estimator) -> None:
+    """Imports and compilation are not timed. A failure shows in the run itself."""
+    problem = Problem.of_function({}, lambda masks: np.sqrt(masks @ np.arange(1, 8)), 7)
+    with suppress(Exception):
+        _quietly(estimator, problem, 48, 0)

@@ -1,57 +1,144 @@
-"""Our back ends and their peers, behind one signature. Peers run from their own packages."""
+"""The methods that take part: every registered back end, and the baselines of this hook.
 
-from collections.abc import Callable, Iterator
+A baseline comes from a module in `gemfix_bench.baselines`, or one named in the ``gemfix_bench``
+entry-point group. The hosts never read either.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import NamedTuple
 
 import numpy as np
-import shap
+import pluggy
 
-from gemfix_plugins import Backend, get_backend
+from gemfix_bench import baselines
+from gemfix_bench.problems import Problem
+from gemfix_bench.session import Refused
+from gemfix_plugins import Backend, GemFix, Result, backends, get_backend
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import Game
 
-Method = Callable[[Game, int, int], tuple[Floats, Floats | None]]
-"""From a game, a budget and a seed to Shapley values, and standard errors if there are any."""
+PROJECT = "gemfix_bench"
+OURS, PRINTED, KERNEL_SHAP = "GEM-FIX", "GEM-FIX as printed", "KernelSHAP"
+TITLES = {"gemfix": OURS, "gbex": "GBEx"}
 
-KERNEL_SHAP = "KernelSHAP"
-_SHAPIQ_PEERS: dict[str, dict[str, Any]] = {
-    "UnbiasedKernelSHAP": {"pairing_trick": True},
-    "LeverageSHAP": {},
-    "RegressionMSR": {"index": "SV"},
-    "OddSHAP": {},
-}
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+class Estimate(NamedTuple):
+    """A method's answer.
+
+    Attributes
+    ----------
+    values, std
+        A number per player, or per pair in the order of ``np.triu_indices``; its standard error.
+    one_off
+        Model rows spent on work that all explained rows share. They are reported apart.
+    terms
+        The players and the coefficient of each Möbius term that the method lists.
+    """
+
+    values: Floats
+    std: Floats | None = None
+    one_off: int = 0
+    terms: Sequence[tuple[Sequence[int], float]] | None = None
+
+
+Estimator = Callable[[Problem, int, int], Estimate]
+"""From a problem, a budget of evaluations and a seed. NumPy's global state is seeded too."""
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to explain a problem within ``budget * problem.rows_per_evaluation`` model rows.
+
+    Attributes
+    ----------
+    values, pairs
+        Its estimators of each player's value, and of each pair's Shapley interaction index.
+    needs, sources
+        As for a `Unit`. The module that offers a baseline counts by itself.
+    shapley
+        Whether it aims at Shapley values. If not, its error against them is not scored.
+    on_request
+        Whether it takes part only where it is named.
+    backend
+        The back end behind it, if it is no baseline.
+    """
+
+    values: Estimator | None = None
+    pairs: Estimator | None = None
+    needs: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    shapley: bool = True
+    on_request: bool = False
+    backend: Backend | None = None
+
+
+class Hooks:
+    @hookspec
+    def gemfix_baselines(self) -> Mapping[str, Method]:  # type: ignore[empty-body]
+        """Offer baselines by title. Import their packages inside the estimators only."""
+
+
+def all_methods() -> dict[str, Method]:
+    """Every back end and baseline, installed or not, those on request included."""
+    return backend_methods() | baseline_methods()
+
+
+def backend_methods() -> dict[str, Method]:
+    named = {TITLES.get(name, name): backend_method(name) for name in backends()}
+    return {OURS: named[OURS], PRINTED: backend_method(GemFix(kernel="paper"))} | named
+
+
+def baseline_methods() -> dict[str, Method]:
+    manager = pluggy.PluginManager(PROJECT)
+    manager.add_hookspecs(Hooks)
+    for module in iter_modules(baselines.__path__, f"{baselines.__name__}."):
+        manager.register(import_module(module.name))
+    manager.load_setuptools_entrypoints(PROJECT)
+    return {
+        title: replace(method, sources=[*method.sources, offer.function.__module__])
+        for offer in manager.hook.gemfix_baselines.get_hookimpls()
+        for title, method in offer.function().items()  # type: ignore[attr-defined]
+    }
+
+
+def unless_unasked(methods: Mapping[str, Method], extra: Sequence[str]) -> dict[str, Method]:
+    """`methods` without those on request that `extra` does not name."""
+    return {name: each for name, each in methods.items() if name in extra or not each.on_request}
 
 
 def backend_method(algorithm: str | Backend) -> Method:
-    def solve(game: Game, budget: int, seed: int) -> tuple[Floats, Floats | None]:
-        result = get_backend(algorithm, budget=budget, seed=seed).solve(game).single()
-        return result.values, result.std
-
-    return solve
-
-
-def shap_peers() -> dict[str, Method]:
-    return {
-        KERNEL_SHAP: partial(_on_active_players, _kernel),
-        "Permutation": partial(_on_active_players, _permutation),
-    }
+    backend = get_backend(algorithm)
+    sources = "gemfix_plugins", type(backend).__module__.partition(".")[0]
+    return Method(
+        partial(_solve, backend), partial(_solve_pairs, backend), sources=sources, backend=backend
+    )
 
 
-def shapiq_peers() -> dict[str, Method]:
-    """Those that the installed shapiq has; most came with 1.8, which needs Python 3.12."""
-    from shapiq import approximator
+def on_active_players(peer: Callable[[Callable, int, int, int], Floats]) -> Estimator:
+    """An estimator from ``peer(value, n_players, budget, seed)``, where `value` takes 0/1 rows.
 
-    def run(name: str, value: Callable, count: int, budget: int, seed: int) -> Floats:
-        peer = getattr(approximator, name)(count, random_state=seed, **_SHAPIQ_PEERS[name])
-        return peer.approximate(budget, value).get_n_order_values(1)
+    Peers, like our back ends, are spared the players that are known to change nothing.
+    """
 
-    return {
-        name: partial(_on_active_players, partial(run, name))
-        for name in _SHAPIQ_PEERS
-        if hasattr(approximator, name)
-    }
+    def estimate(problem: Problem, budget: int, seed: int) -> Estimate:
+        game, active = problem.game, problem.game.active
+
+        def value(coalitions: Masks) -> Floats:
+            return game(game.widen(np.atleast_2d(coalitions) > 0.5))[:, 0]
+
+        found = np.asarray(peer(value, int(active.sum()), budget, seed))
+        wide = np.zeros((game.n_players,) * found.ndim)
+        wide[np.ix_(*[active] * found.ndim)] = found
+        return Estimate(wide if wide.ndim == 1 else wide[np.triu_indices(len(wide), 1)])
+
+    return estimate
 
 
 @contextmanager
@@ -65,27 +152,22 @@ def global_seed(seed: int) -> Iterator[None]:
         np.random.set_state(state)  # noqa: NPY002
 
 
-def _on_active_players(
-    peer: Callable[..., Floats], game: Game, budget: int, seed: int
-) -> tuple[Floats, None]:
-    """Peers, like our back ends, are spared the players that are known to change nothing."""
-
-    def value(coalitions: Masks) -> Floats:
-        return game(game.widen(np.atleast_2d(coalitions) > 0.5))[:, 0]
-
-    values = np.zeros(game.n_players)
-    with global_seed(seed):
-        values[game.active] = peer(value, int(game.active.sum()), budget, seed)
-    return values, None
+def _solve(backend: Backend, problem: Problem, budget: int, seed: int) -> Estimate:
+    result = backend.using(budget=budget, seed=seed).solve(problem.game).single()
+    return Estimate(result.values, result.std, _one_off(result, problem))
 
 
-def _kernel(value: Callable, count: int, budget: int, seed: int) -> Floats:
-    explainer = shap.KernelExplainer(value, np.zeros((1, count)))
-    return explainer.shap_values(np.ones(count), nsamples=budget - 2, l1_reg=False, silent=True)
+def _solve_pairs(backend: Backend, problem: Problem, budget: int, seed: int) -> Estimate:
+    result = backend.using(budget=budget, seed=seed).solve(problem.game).single()
+    if not result.fits:
+        raise Refused("gives no interactions")
+    pairs = 2 * result.pairwise[np.triu_indices(result.n_players, 1)]
+    terms = [term[:2] for term in result.interactions.terms]
+    return Estimate(pairs, None, _one_off(result, problem), terms)
 
 
-def _permutation(value: Callable, count: int, budget: int, seed: int) -> Floats:
-    if budget < 2 * count + 1:
-        return np.full(count, np.nan)  # shap refuses a budget below one walk there and back
-    explainer = shap.PermutationExplainer(value, np.zeros((1, count)), seed=seed)
-    return explainer(np.ones((1, count)), max_evals=budget, silent=True).values[0]
+def _one_off(result: Result, problem: Problem) -> int:
+    """The rows of a back end's own shared work; what the game took to set up is no method's."""
+    if result.context.setup_rows == problem.game.context.setup_rows:
+        return 0
+    return result.context.setup_rows

@@ -1,24 +1,22 @@
-"""Games with known Shapley values."""
+"""What every method is given: one game, behind one counter of model rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
+import joblib
 import numpy as np
 import pandas as pd
-from sklearn import datasets
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
-from sklearn.neural_network import MLPRegressor
-from sklearn.preprocessing import scale
-from sklearn.svm import SVR
+from pandas.api.types import is_float_dtype, is_integer_dtype
 
-from gemfix_bench import truth
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import FunctionGame, Game
+from gemfix_plugins.games import FunctionGame, Game, as_predictor
+from gemfix_plugins.games.rows import Rows, as_rows, comparable
 from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.games.tabular import TableGames, TabularGame
+
+_PROBES = 8
 
 
 @dataclass
@@ -33,77 +31,98 @@ class Counted:
         return self.model(inputs)
 
 
+class Numeric(NamedTuple):
+    """A problem as methods for tables want it: a counted model of float arrays."""
+
+    predict: Callable[[Floats], Floats]
+    row: Floats
+    background: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A game with one output, its Shapley values, and the family whose errors it is pooled with."""
+    """A game with one output. `labels` become columns of its runs, whose seeds start at `seed`."""
 
-    group: str
-    family: str
+    labels: Mapping[str, Any]
     game: Game
-    truth: Floats
     counter: Counted
-    rows_per_evaluation: int = 1
+    seed: int = 0
+
+    @classmethod
+    def of_function(
+        cls, labels: Mapping[str, Any], value: Callable[[Masks], Any], n_players: int, seed: int = 0
+    ) -> Self:
+        counter = Counted(value)
+        return cls(labels, FunctionGame(counter, n_players), counter, seed)
+
+    @classmethod
+    def of_rows(
+        cls,
+        labels: Mapping[str, Any],
+        model: Any,
+        rows: Any,
+        background: Any,
+        *,
+        output: int = -1,
+        seed: int = 0,
+    ) -> list[Self]:
+        """A problem for each of `rows` that differs from the background, which is used whole."""
+        counter = Counted(as_predictor(model)[0])
+        games = TableGames(Table(counter, background, outputs=output, sample=False), rows)
+        return [
+            cls({**labels, "row": number}, game, counter, seed + 100 * number)
+            for number, game in enumerate(games)
+            if game.active.any()
+        ]
+
+    @property
+    def rows_per_evaluation(self) -> int:
+        return len(self.game.partners) if isinstance(self.game, TabularGame) else 1
+
+    @cached_property
+    def key(self) -> str:
+        """Tells games apart by their values, whatever model and data are behind them."""
+        shares = np.linspace(0, 1, _PROBES)[:, None]
+        probes = np.random.default_rng(0).random((_PROBES, self.game.n_players)) < shares
+        values = self.game(np.vstack([probes, ~probes])).astype(np.float32)
+        return joblib.hash((values, self.game.active, self.rows_per_evaluation))
+
+    @cached_property
+    def numeric(self) -> Numeric:
+        """Categories and texts become codes. A game without a table is ones against zeros."""
+        game = self.game
+        if not isinstance(game, TabularGame):
+            ones = np.ones(game.n_players)
+            return Numeric(lambda cells: game(cells > 0.5)[:, 0], ones, 0 * ones[None])
+        cells, decode = _encode(game.row, game.partners)
+        return Numeric(lambda numbers: game.table.predict(decode(numbers)), cells[0], cells[1:])
 
 
-class Fitted(NamedTuple):
-    """A trained model, its table, and ``exact(row, background)`` for its Shapley values."""
+def _encode(row: Rows, background: Rows) -> tuple[Floats, Callable[[Floats], Rows]]:
+    """Both as numbers, and the way from any numbers back to rows that the model takes."""
+    if isinstance(row.data, np.ndarray) and row.data.ndim == 2 and row.data.dtype == float:
+        return np.vstack([row.data, background.data]), as_rows
+    frame = pd.concat([row.to_frame(), background.to_frame()], ignore_index=True)
+    cells, decoders = zip(*(_encode_column(column) for _, column in frame.items()), strict=True)
 
-    name: str
-    model: Any
-    features: Floats
-    exact: Callable[[Floats, Floats], Floats]
+    def decode(numbers: Floats) -> Rows:
+        columns = {at: decoder(numbers[:, at]) for at, decoder in enumerate(decoders)}
+        return as_rows(row.from_frame(pd.DataFrame(columns).set_axis(frame.columns, axis=1)))
 
-
-def game_tables(data: Path | None) -> dict[str, Floats]:
-    """The files ``games/*.npy``. Each holds all 2^d values; bit j of a position is player j."""
-    return {path.stem: np.load(path) for path in sorted(data.glob("games/*.npy"))} if data else {}
-
-
-def table_problem(name: str, table: Floats) -> Problem:
-    exact, counter = truth.of_table(table), Counted(partial(_look_up, table))
-    return Problem("game tables", name, FunctionGame(counter, len(exact)), exact, counter)
+    return np.column_stack(cells), decode
 
 
-def model_problems(
-    fitted: Fitted, size: int, rows: int, rng: np.random.Generator
-) -> Iterator[Problem]:
-    """Random rows of a model's table, each against `size` other rows."""
-    group = "models, one baseline" if size == 1 else f"models, {size} background rows"
-    while rows:
-        row, background = np.split(rng.choice(fitted.features, size + 1, replace=False), [1])
-        exact, counter = fitted.exact(row[0], background), Counted(fitted.model.predict)
-        if np.linalg.norm(exact) > 1e-6:  # a relative error needs something to explain
-            game = TableGames(Table(counter, background), row)[0]
-            yield Problem(group, fitted.name, game, exact, counter, size)
-            rows -= 1
-
-
-def fitted_models(data: Path | None, seed: int = 0) -> Iterator[Fitted]:
-    """Trees, networks and kernel machines, on tables of 30, 64 and 100 features."""
-    tables = {
-        "breast cancer": datasets.load_breast_cancer(return_X_y=True),
-        "digits": datasets.load_digits(return_X_y=True),
-    }
-    if data:
-        crime = pd.read_csv(data / "communities_crime.csv.gz").to_numpy(float)
-        tables["crime"] = crime[:, :100], crime[:, -1]
-    for name, (features, target) in tables.items():
-        features = truth.for_tree_shap(scale(features))
-        for kind, model, exact in _models(features.shape[1], seed):
-            model.fit(features, scale(target))
-            yield Fitted(f"{kind}, {name}", model, features, partial(exact, model))
-
-
-def _models(n_features: int, seed: int) -> list[tuple[str, Any, Callable[..., Floats]]]:
-    trees = {"max_features": 0.3, "random_state": seed}
-    network = {"hidden_layer_sizes": 32, "early_stopping": True, "max_iter": 1000}
-    return [
-        ("forest", RandomForestRegressor(50, max_depth=8, **trees), truth.of_trees),
-        ("boosting", GradientBoostingRegressor(max_depth=4, **trees), truth.of_trees),
-        ("network", MLPRegressor(**network, random_state=seed), truth.of_network),
-        ("kernel machine", SVR(gamma=1 / n_features, C=3), truth.of_kernel_machine),
-    ]
-
-
-def _look_up(table: Floats, coalitions: Masks) -> Floats:
-    return table[coalitions @ 2 ** np.arange(coalitions.shape[1])]
+def _encode_column(column: pd.Series) -> tuple[Floats, Callable[[Floats], pd.Series]]:
+    """Floats stay. Any other column takes only the cells that it has, the nearest each time."""
+    if is_float_dtype(column) and column.notna().all():
+        return column.to_numpy(float), lambda numbers: pd.Series(numbers, dtype=column.dtype)
+    if is_integer_dtype(column) and column.notna().all() and column.abs().max() < 2**53:
+        cells = column.to_numpy(float)
+    else:
+        sort = is_float_dtype(column)
+        cells = pd.factorize(comparable(column), sort=sort, use_na_sentinel=False)[0].astype(float)
+    levels, firsts = np.unique(cells, return_index=True)
+    between = (levels[1:] + levels[:-1]) / 2
+    return cells, lambda numbers: column.iloc[firsts[between.searchsorted(numbers)]].reset_index(
+        drop=True
+    )

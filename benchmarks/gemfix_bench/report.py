@@ -1,47 +1,61 @@
-"""Titled tables, as text or as one self-contained page."""
+"""What a benchmark found, as text, as one self-contained page, and as JSON and CSV."""
 
-from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-import jinja2
 import pandas as pd
+from matplotlib.figure import Figure
 
-_PAGE = """<!doctype html>
-<meta charset="utf-8">
-<title>{{ report.title }}</title>
-<style>
-  .gemfix-report { font: 15px/1.5 system-ui, sans-serif; margin: 2em; }
-  .gemfix-report table { border-collapse: collapse; text-align: right; }
-  .gemfix-report :is(td, th) { border-bottom: 1px solid #ddd; padding: .2em .8em; }
-</style>
-<div class="gemfix-report">
-<h1>{{ report.title }}</h1>
-<p>{{ report.method }}</p>
-{% for title, table in report.tables.items() %}
-<h2>{{ title }}</h2>
-{{ table.to_html(float_format=number, border=0, na_rep="–") | safe }}
-{% endfor %}
-</div>
-"""
-_NUMBER = "{:.3g}".format
+OK = "ok"
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A line per value of the column `by`, through the mean of `y` at each `x`.
+
+    Attributes
+    ----------
+    spread
+        The column, such as the seed, between whose lowest and highest mean a band is drawn.
+    panels
+        The column with a panel for each of its values.
+    along
+        The column whose values are the points, if `x` is itself measured and so averaged too.
+    log
+        The logarithmic axes. Their means are geometric.
+    """
+
+    frame: pd.DataFrame
+    x: str
+    y: str
+    by: str = "method"
+    spread: str | None = None
+    panels: str | None = None
+    along: str | None = None
+    log: str = "xy"
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """A table or a chart with a note above it. `shaded` colours cells by sign and size."""
+
+    content: pd.DataFrame | Curves | Figure
+    note: str = ""
+    shaded: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Report:
+    """`verdict` is a few plain sentences, and `method` says what was measured and how."""
+
     title: str
+    verdict: Sequence[str]
     method: str
-    tables: dict[str, pd.DataFrame]
+    sections: Mapping[str, Section | pd.DataFrame | Curves | Figure]
+    runs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    setting: Mapping[str, str] = field(default_factory=dict)
 
-    def __str__(self) -> str:
-        tables = [
-            f"{title}\n{t.to_string(float_format=_NUMBER)}" for title, t in self.tables.items()
-        ]
-        return "\n\n".join([self.title, self.method, *tables])
-
-    def _repr_html_(self) -> str:
-        return jinja2.Template(_PAGE, autoescape=True).render(report=self, number=_NUMBER)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the report as an HTML page."""
-        Path(path).write_text(self._repr_html_(), encoding="utf-8")
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        contents = {name: getattr(s, "content", s) for name, s in self.sections.items()}
+        return {name: each for name, each in contents.items() if isinstance(each, pd.DataFrame)}

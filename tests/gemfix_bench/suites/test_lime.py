@@ -7,7 +7,7 @@ pytest.importorskip("lime")
 
 from lime.lime_tabular import LimeTabularExplainer
 
-from gemfix_bench.studies.lime import Problem, measure
+from gemfix_bench.suites.lime import Problem, measure
 
 
 def test_five_clear_features_always_agree_and_match_limes_distribution():

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 import shap
 
-from gemfix_bench.measure import geometric_mean, relative_error
 from gemfix_bench.methods import global_seed
-from gemfix_bench.problems import Fitted, fitted_models
+from gemfix_bench.models import Fitted, fitted_models
+from gemfix_bench.scores import geometric_mean, relative_error
 from gemfix_plugins.arrays import Floats
 
 PEER_BUDGET = 2048

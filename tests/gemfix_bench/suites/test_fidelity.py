@@ -1,6 +1,6 @@
 import pytest
 
-from gemfix_bench.studies import fidelity
+from gemfix_bench.suites import fidelity
 
 pytest.importorskip("interpret")
 

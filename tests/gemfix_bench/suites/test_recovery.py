@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import truth
-from gemfix_bench.studies import recovery
+from gemfix_bench.suites import recovery
 
 
 def test_a_planted_game_knows_its_shapley_values():

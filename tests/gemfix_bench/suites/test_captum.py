@@ -5,7 +5,7 @@ import truth
 torch = pytest.importorskip("torch")
 pytest.importorskip("captum")
 
-from gemfix_bench.studies.captum import Network, measure, reference  # noqa: E402
+from gemfix_bench.suites.captum import Network, measure, reference  # noqa: E402
 
 
 def test_the_reference_converges_to_enumeration_and_all_methods_are_scored():

@@ -1,0 +1,1 @@
+"""Every method on a few small problems, with no download."""
