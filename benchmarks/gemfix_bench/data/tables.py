@@ -1,0 +1,155 @@
+"""The catalogue of tables, and the one tidying that both routes to a table end in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from gemfix_bench.data import columns, publishers
+from gemfix_bench.data.downloads import downloading, reading
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table's file in the user's folder, its publisher, and its columns, parted by spaces.
+
+    `texts` are the columns that are not numbers, `gaps` those that may have empty cells, and
+    `unused` the identifiers and those that give the target away.
+    """
+
+    file: str
+    download: Callable[[], pd.DataFrame]
+    columns: str
+    target: str
+    texts: Sequence[str] = ()
+    gaps: Sequence[str] = ()
+    unused: Sequence[str] = ()
+
+
+_ADULT_GAPS = ("workclass", "occupation", "native-country")
+_SOURCES = (
+    Source(
+        "adult.csv.gz",
+        publishers.adult,
+        columns.ADULT,
+        "income",
+        texts=(
+            *_ADULT_GAPS,
+            "education",
+            "marital-status",
+            "relationship",
+            "race",
+            "sex",
+            "income",
+        ),
+        gaps=_ADULT_GAPS,
+    ),
+    Source(
+        "australian_credit.csv",
+        publishers.australian_credit,
+        "A1 A2 A3 A4 A5 A6 A7 A8 A9 A10 A11 A12 A13 A14 class",
+        "class",
+    ),
+    Source(
+        "bike_day.csv",
+        publishers.bike_day,
+        columns.BIKE,
+        "cnt",
+        texts=("dteday",),
+        unused=("instant", "dteday", "casual", "registered"),
+    ),
+    Source("california.csv.gz", publishers.california, columns.CALIFORNIA, "MedHouseVal"),
+    Source(
+        "communities_crime.csv.gz",
+        publishers.communities_crime,
+        columns.CRIME,
+        "ViolentCrimesPerPop",
+    ),
+    Source(
+        "german_credit.csv",
+        publishers.german_credit,
+        columns.GERMAN,
+        "credit_risk",
+        texts=(*columns.GERMAN_CODES, "credit_risk"),
+    ),
+    Source("heart.csv", publishers.heart, columns.HEART, "num", gaps=("ca", "thal")),
+    Source(
+        "mode_choice.csv",
+        publishers.mode_choice,
+        "individual mode choice ttme invc invt gc hinc psize",
+        "choice",
+        unused=("individual",),
+    ),
+    *(
+        Source(
+            f"sentiment_{name}.csv",
+            partial(publishers.sentiment, site),
+            "text label",
+            "label",
+            texts=("text",),
+        )
+        for name, site in {"amazon": "amazon_cells", "imdb": "imdb", "yelp": "yelp"}.items()
+    ),
+    Source("skin.csv.gz", publishers.skin, "B G R label", "label"),
+    Source("wine_quality.csv", publishers.wine_quality, columns.WINE, "quality", texts=("color",)),
+)
+SOURCES = {source.file.split(".")[0]: source for source in _SOURCES}
+
+
+def table(name: str, folder: Path | None) -> pd.DataFrame:
+    """Every column of a table, from `folder`, or else downloaded once from its publisher."""
+    source = SOURCES[name]
+    names = source.columns.split()
+    if folder is None:
+        with downloading(source.file):
+            return _tidy(source.download().set_axis(names, axis="columns"), source)
+    path = folder / source.file
+    with reading(path, f"comma-separated UTF-8 text whose first line is {','.join(names)}"):
+        cells = pd.read_csv(path, skipinitialspace=True)
+        return _tidy(cells.rename(columns=str.strip).dropna(how="all"), source)
+
+
+def supervised(name: str, folder: Path | None) -> tuple[pd.DataFrame, pd.Series]:
+    """A table's features and its target. Two small tables always come with their libraries."""
+    if name == "diabetes":
+        from sklearn.datasets import load_diabetes
+
+        return load_diabetes(return_X_y=True, as_frame=True)
+    if name == "fair":
+        from statsmodels.datasets import fair
+
+        survey = fair.load_pandas()
+        return survey.exog, survey.endog
+    features = table(name, folder).drop(columns=list(SOURCES[name].unused))
+    return features, features.pop(SOURCES[name].target)
+
+
+def _tidy(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
+    names = source.columns.split()
+    if absent := [name for name in names if name not in cells]:
+        raise ValueError(f"it has no column {absent[0]!r}")
+    if cells.empty:
+        raise ValueError("it has no rows")
+    cells = cells.reset_index(drop=True)
+    return pd.DataFrame({name: _column(cells[name], source) for name in names})
+
+
+def _column(cells: pd.Series, source: Source) -> pd.Series:
+    """Text without outer spaces, or numbers, as integers where all are whole."""
+    if cells.name in source.texts:
+        column = cells.astype(str).str.strip().where(cells.notna())
+        valid = column.notna()
+    else:
+        column = pd.to_numeric(cells, errors="coerce")
+        valid = np.isfinite(column)
+        column = column.astype(int) if (column % 1 == 0).all() else column
+    if cells.name in source.gaps:
+        valid |= cells.isna()
+    if not valid.all():
+        cell = cells[valid.idxmin()]
+        found = "is empty" if pd.isna(cell) else f"holds {str(cell)!r}, which is not a number"
+        raise ValueError(f"row {valid.idxmin() + 1} of column {cells.name!r} {found}")
+    return column
