@@ -30,6 +30,8 @@ class Explainer(ShapleyValueSampling):
         Replaces the back end's seed.
     perturb_func
         Draws the coalitions in the back end's place, as it does for Captum's ``Lime``.
+    tolerance
+        Stop evaluating once the error bars are this small relative to the values.
 
     Examples
     --------
@@ -46,10 +48,11 @@ class Explainer(ShapleyValueSampling):
         *,
         seed: int | None = None,
         perturb_func: Callable[..., Any] | None = None,
+        tolerance: float | None = None,
     ) -> None:
         super().__init__(forward_func)
         chosen = self.default_algorithm if algorithm is None else algorithm
-        self.backend = get_backend(chosen, seed=seed)
+        self.backend = get_backend(chosen, seed=seed, tolerance=tolerance)
         self.perturb_func = perturb_func
 
     @log_usage()
@@ -66,6 +69,7 @@ class Explainer(ShapleyValueSampling):
         show_progress: bool = False,
         *,
         background: Any = None,
+        tolerance: float | None = None,
     ) -> Tensor | Tensors:
         """The values of `explain` as tensors, laid out as ``KernelShap`` lays them out.
 
@@ -83,6 +87,7 @@ class Explainer(ShapleyValueSampling):
             perturbations_per_eval,
             show_progress=show_progress,
             background=background,
+            tolerance=tolerance,
         )
         tensors = read_inputs(inputs)
         players = read_players(feature_mask, tensors)
@@ -105,6 +110,7 @@ class Explainer(ShapleyValueSampling):
         show_progress: bool = False,
         background: Any = None,
         feature_names: Sequence[str] | None = None,
+        tolerance: float | None = None,
     ) -> Results:
         """One result per example, with error bars, interactions and a graph.
 
@@ -125,7 +131,7 @@ class Explainer(ShapleyValueSampling):
         """
         if baselines is not None and background is not None:
             raise ValueError("Pass baselines or background, not both.")
-        backend = get_backend(self.backend, budget=n_samples)
+        backend = self.backend.using(budget=n_samples, tolerance=tolerance)
         title = f"{type(backend).__name__} attribution"
         with tqdm(
             desc=title, unit=" coalitions", unit_scale=True, disable=not show_progress

@@ -29,10 +29,17 @@ class Explainer:
         A back end's name, or a configured back end.
     seed
         Replaces the back end's seed. lime's ``random_state`` plays no part.
+    tolerance
+        Stop evaluating once the error bars are this small relative to the values.
     """
 
     def __init__(
-        self, explainer: Any, algorithm: str | Backend = "gemfix", *, seed: int | None = None
+        self,
+        explainer: Any,
+        algorithm: str | Backend = "gemfix",
+        *,
+        seed: int | None = None,
+        tolerance: float | None = None,
     ) -> None:
         if (kind := kind_of(explainer)) is None:
             raise TypeError(
@@ -40,10 +47,10 @@ class Explainer:
                 f"LimeImageExplainer, got {type(explainer).__name__}."
             )
         self.explainer, self._kind = explainer, kind
-        self.backend = get_backend(algorithm, seed=seed)
+        self.backend = get_backend(algorithm, seed=seed, tolerance=tolerance)
         self._tables: dict[Any, Any] = {}
 
-    def explain_instance(self, *args: Any, **kwargs: Any) -> Any:
+    def explain_instance(self, *args: Any, tolerance: float | None = None, **kwargs: Any) -> Any:
         """Take the arguments of the wrapped explainer's method, and return its type of result.
 
         ``num_samples`` counts model rows. Every feature is listed unless ``num_features`` is
@@ -57,7 +64,7 @@ class Explainer:
         options |= {"labels": labels, "tables": self._tables}
         (game,) = games = get_games("lime", self.explainer, model, data, **options)
         budget = instance.budget(game, options["num_samples"], self.backend.budget)
-        (result,) = get_backend(self.backend, budget=budget).solve_all(games)
+        (result,) = self.backend.using(budget=budget, tolerance=tolerance).solve_all(games)
         exp = instance.explanation(prediction.ravel())
         if instance.is_regression:
             fill_regression(exp, result.single(), instance.ids, options["num_features"])

@@ -41,6 +41,8 @@ class Explainer(shap.Explainer):
         Whether to spend further evaluations on measuring each listed interaction outright.
     n_jobs
         Workers across rows, as joblib counts them.
+    tolerance
+        Stop evaluating once the error bars are this small relative to the values.
 
     Examples
     --------
@@ -65,6 +67,7 @@ class Explainer(shap.Explainer):
         segments: Any = None,
         confirm: bool | None = None,
         n_jobs: int | None = None,
+        tolerance: float | None = None,
     ) -> None:
         if not is_table(masker):
             wrapped = _Wrapping(model, masker)
@@ -76,7 +79,9 @@ class Explainer(shap.Explainer):
             raise TypeError("groups= is for the columns of a table, and segments= for an image.")
         self.model, self.masker, self.link, self.linearize_link = model, masker, link, False
         self.output_names, self.feature_names = output_names, feature_names
-        self.backend = registry.get_backend(algorithm, seed=seed, confirm=confirm)
+        self.backend = registry.get_backend(
+            algorithm, seed=seed, confirm=confirm, tolerance=tolerance
+        )
         self.n_jobs = n_jobs
         self._options = Options(link=as_link(link), groups=groups, segments=segments)
 
@@ -92,6 +97,7 @@ class Explainer(shap.Explainer):
         silent: bool = False,
         confirm: bool | None = None,
         n_jobs: int | None = None,
+        tolerance: float | None = None,
     ) -> Any:
         """Explain each example. A single example gives an explanation without an axis for rows.
 
@@ -108,7 +114,9 @@ class Explainer(shap.Explainer):
             as ``shap.Explanation.argsort.flip[:2]``.
         """
         started = time.perf_counter()
-        backend = self.backend.using(budget=_unless_auto(max_evals), confirm=confirm)
+        backend = self.backend.using(
+            budget=_unless_auto(max_evals), confirm=confirm, tolerance=tolerance
+        )
         batch, single = as_batch(self.masker, inputs)
         options = replace(
             self._options,

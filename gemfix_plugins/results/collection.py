@@ -8,6 +8,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.results.result import Result
@@ -47,6 +48,11 @@ class Results(Sequence[Result]):
     @property
     def values(self) -> Floats:
         return self.stacked("values")
+
+    @property
+    def converged(self) -> NDArray[np.bool_] | None:
+        """Whether each row reached the `tolerance` that was asked for, or ``None`` without one."""
+        return self.stacked("converged")
 
     def output(self, which: int | str) -> Results:
         """The results for one output, by position or name."""

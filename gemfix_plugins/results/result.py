@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most
 from gemfix_plugins.results.closed_form import Index
 from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.interactions import Fit, Interactions
@@ -39,6 +40,8 @@ class Result:
         Coalitions evaluated within the budget, and beyond it to measure listed terms.
     exact
         Whether the values are the game's own, up to rounding.
+    converged
+        Whether the error bars reached the `tolerance` that was asked for, or ``None`` without one.
     names, labels
         Each player's distinct name, and longer text for plots, such as ``"temp 0.2 to 0.4"``.
     fidelity, residual, node_values
@@ -52,6 +55,7 @@ class Result:
     evaluations: int
     std: Floats | None = None
     exact: bool = False
+    converged: bool | None = None
     algorithm: str = ""
     names: tuple[Name, ...] = ()
     context: Context = field(default_factory=Context)
@@ -124,6 +128,12 @@ class Result:
     @cached_property
     def pairwise(self) -> Floats:
         """Shapley interaction values as shap has them: half a pair per cell, rows sum to values."""
+        require_at_most(
+            self.n_players * self.values.size,
+            MAX_PAIRWISE_CELLS,
+            "cells in a table of pairs",
+            "Read `interactions`, which lists only the terms that matter.",
+        )
         if self.values.ndim == 2:
             table = np.stack([self.output(k).pairwise for k in range(self.n_outputs)], axis=-1)
         else:

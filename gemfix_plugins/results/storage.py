@@ -52,13 +52,15 @@ def save(saved: Result | Results, path: archive.Location) -> None:
 def result_state(result: Result) -> State:
     state = {name: getattr(result, name) for name in _PER_PLAYER + _PER_OUTPUT + _FACTS + _LISTS}
     fits = [_fit_state(fit) for fit in result.fits]
-    return state | {"context": context_state(result.context), "fits": fits}
+    context = context_state(result.context)
+    return state | {"converged": result.converged, "context": context, "fits": fits}
 
 
 def restore_result(state: State) -> Result:
     result = Result(
         **{name: state[name] for name in _PER_PLAYER + _PER_OUTPUT + _FACTS},
         **{name: _as_tuple(state[name]) for name in _LISTS},
+        converged=state.get("converged"),
         context=restore_context(state["context"]),
         fits=tuple(_restore_fit(fit) for fit in state["fits"]),
     )

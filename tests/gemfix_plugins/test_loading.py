@@ -93,6 +93,12 @@ def test_an_estimate_comes_back_whole(reloaded, d, budget):
     assert_same(reloaded(result), result)
 
 
+def test_whether_the_tolerance_was_reached_comes_back(reloaded):
+    rows = gf.Results([planted_result([1], converged=flag) for flag in (True, False)])
+    assert reloaded(rows).converged.tolist() == [True, False]
+    assert gf.load(VERSION_1).converged is None
+
+
 def test_empty_results_come_back(reloaded):
     assert len(reloaded(gf.Results([]))) == 0
     assert reloaded(planted_result([])).prediction == 10

@@ -1,0 +1,13 @@
+"""The sizes past which work is refused before it starts. ``docs/scaling.md`` lists every limit."""
+
+MAX_FEATURES = 2**22
+MAX_OUTPUTS = 4096
+MAX_PAIRWISE_CELLS = 2**29
+MAX_GRAPH_ITEMS = 2**21
+MAX_FILE_BYTES = 2**32
+
+
+def require_at_most(count: int, limit: int, what: str, fix: str) -> None:
+    """Refuse a `count` of `what` above `limit`, in a message that ends with the `fix`."""
+    if count > limit:
+        raise ValueError(f"The limit is {limit:,} {what}, got {count:,}. {fix}")
