@@ -1,5 +1,6 @@
 """Fetch a publisher's file once, and say what to do when a data set cannot be had."""
 
+import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,7 +34,7 @@ def downloading(file: str) -> Iterator[None]:
 def reading(path: Path, expected: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, EOFError) as error:
+    except (OSError, ValueError, EOFError, csv.Error) as error:
         raise DataError(
             f"Could not read {path}: {error}\n"
             f"It should hold {expected}. Leave out --data to download it instead."

@@ -24,6 +24,7 @@ class Source:
     download: Callable[[], pd.DataFrame]
     columns: str
     target: str
+    rows: int
     texts: Sequence[str] = ()
     gaps: Sequence[str] = ()
     unused: Sequence[str] = ()
@@ -36,6 +37,7 @@ _SOURCES = (
         publishers.adult,
         columns.ADULT,
         "income",
+        48_842,
         texts=(
             *_ADULT_GAPS,
             "education",
@@ -52,35 +54,40 @@ _SOURCES = (
         publishers.australian_credit,
         "A1 A2 A3 A4 A5 A6 A7 A8 A9 A10 A11 A12 A13 A14 class",
         "class",
+        690,
     ),
     Source(
         "bike_day.csv",
         publishers.bike_day,
         columns.BIKE,
         "cnt",
+        731,
         texts=("dteday",),
         unused=("instant", "dteday", "casual", "registered"),
     ),
-    Source("california.csv.gz", publishers.california, columns.CALIFORNIA, "MedHouseVal"),
+    Source("california.csv.gz", publishers.california, columns.CALIFORNIA, "MedHouseVal", 20_640),
     Source(
         "communities_crime.csv.gz",
         publishers.communities_crime,
         columns.CRIME,
         "ViolentCrimesPerPop",
+        1994,
     ),
     Source(
         "german_credit.csv",
         publishers.german_credit,
         columns.GERMAN,
         "credit_risk",
+        1000,
         texts=(*columns.GERMAN_CODES, "credit_risk"),
     ),
-    Source("heart.csv", publishers.heart, columns.HEART, "num", gaps=("ca", "thal")),
+    Source("heart.csv", publishers.heart, columns.HEART, "num", 303, gaps=("ca", "thal")),
     Source(
         "mode_choice.csv",
         publishers.mode_choice,
         "individual mode choice ttme invc invt gc hinc psize",
         "choice",
+        840,
         unused=("individual",),
     ),
     *(
@@ -89,12 +96,15 @@ _SOURCES = (
             partial(publishers.sentiment, site),
             "text label",
             "label",
+            1000,
             texts=("text",),
         )
         for name, site in {"amazon": "amazon_cells", "imdb": "imdb", "yelp": "yelp"}.items()
     ),
-    Source("skin.csv.gz", publishers.skin, "B G R label", "label"),
-    Source("wine_quality.csv", publishers.wine_quality, columns.WINE, "quality", texts=("color",)),
+    Source("skin.csv.gz", publishers.skin, "B G R label", "label", 245_057),
+    Source(
+        "wine_quality.csv", publishers.wine_quality, columns.WINE, "quality", 6497, texts=("color",)
+    ),
 )
 SOURCES = {source.file.split(".")[0]: source for source in _SOURCES}
 
@@ -107,9 +117,11 @@ def table(name: str, folder: Path | None) -> pd.DataFrame:
         with downloading(source.file):
             return _tidy(source.download().set_axis(names, axis="columns"), source)
     path = folder / source.file
-    with reading(path, f"comma-separated UTF-8 text whose first line is {','.join(names)}"):
-        cells = pd.read_csv(path, skipinitialspace=True)
-        return _tidy(cells.rename(columns=str.strip).dropna(how="all"), source)
+    with reading(path, f"a UTF-8 table whose first line is {','.join(names)}"):
+        cells = pd.read_csv(
+            path, sep=None, engine="python", encoding="utf-8-sig", skipinitialspace=True
+        )
+        return _tidy(cells.dropna(how="all"), source)
 
 
 def supervised(name: str, folder: Path | None) -> tuple[pd.DataFrame, pd.Series]:
@@ -129,10 +141,14 @@ def supervised(name: str, folder: Path | None) -> tuple[pd.DataFrame, pd.Series]
 
 def _tidy(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
     names = source.columns.split()
+    spellings = {name.lower(): name for name in names}
+    cells = cells.rename(columns=lambda name: spellings.get(name.strip().lower(), name))
+    if cells.columns.has_duplicates:
+        raise ValueError("two of its columns have the same name")
     if absent := [name for name in names if name not in cells]:
         raise ValueError(f"it has no column {absent[0]!r}")
-    if cells.empty:
-        raise ValueError("it has no rows")
+    if not 0 < len(cells) <= source.rows:
+        raise ValueError(f"it has {len(cells):,} rows, and the published table has {source.rows:,}")
     cells = cells.reset_index(drop=True)
     return pd.DataFrame({name: _column(cells[name], source) for name in names})
 

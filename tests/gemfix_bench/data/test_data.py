@@ -163,7 +163,7 @@ def test_an_incomplete_game_is_refused(values, tmp_path):
 
 
 def test_a_table_saved_by_a_spreadsheet_reads_the_same(tmp_path):
-    write(tmp_path / "sentiment_yelp.csv", "\ufefflabel , text,\r\n1.0, Good ,\r\n,,\r\n0,Bad,\r\n")
+    write(tmp_path / "sentiment_yelp.csv", "\ufeffLabel;Text ;\r\n1.0; Good ;\r\n;;\r\n0;Bad;\r\n")
     expected = pd.DataFrame({"text": ["Good", "Bad"], "label": [1, 0]})
     pd.testing.assert_frame_equal(data.table("sentiment_yelp", tmp_path), expected)
 
@@ -171,8 +171,9 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("text;label\nGood;1\n", "no column 'text'"),
-        ("text,label\n", "no rows"),
+        ("review,label\nGood,1\n", "no column 'text'"),
+        ("text,label\n", "has 0 rows"),
+        ("text,label\n" + "Good,1\n" * 1000 + "Total,1000\n", "has 1,001 rows"),
         ("text,label\nGood,1\nBad,no\n", "row 2 of column 'label' holds 'no'"),
         ("text,label\nGood,\n", "row 1 of column 'label' is empty"),
         ("text,label\ncafé,1\n".encode("cp1252"), "UTF-8"),
