@@ -111,8 +111,11 @@ def read_targets(target: Any, n_examples: int) -> list[Target]:
 
 
 def select(tensors: Tensors, example: int) -> Tensors:
-    """One example's part of tensors that have a row per example, or one row for all."""
-    return tuple(tensor if len(tensor) == 1 else tensor[example, None] for tensor in tensors)
+    """One example's part of tensors that have a row per example, or one row for all.
+
+    It is a copy, since a view would take the whole batch with it to a worker.
+    """
+    return tuple(part if len(part) == 1 else part[example, None].clone() for part in tensors)
 
 
 def _index(entry: Any) -> int | slice:

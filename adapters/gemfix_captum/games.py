@@ -120,7 +120,9 @@ def _has_one_output(forward: Forward, inputs: Tensors) -> bool:
 
 def _own_part(extra: Any, example: int, count: int) -> Any:
     listed = isinstance(extra, list) or (isinstance(extra, Tensor) and extra.ndim > 0)
-    return extra[example : example + 1] if listed and len(extra) == count > 1 else extra
+    if not (listed and len(extra) == count > 1):
+        return extra
+    return [extra[example]] if isinstance(extra, list) else select((extra,), example)[0]
 
 
 def _tables(
@@ -134,15 +136,19 @@ def _tables(
     """For each example, a way to get its game against a table, which is built on first use."""
     shared: dict[Any, BaselineTable] = {}
 
-    def table(example: Example) -> TableGames:
+    def kind(example: Example) -> tuple[Any, ...]:
         own = (*example.forward.extras, *example.players.cells)
-        key = (repr(example.forward.target), *map(id, own))
+        return repr(example.forward.target), *map(id, own)
+
+    def table(example: Example, key: tuple[Any, ...]) -> TableGames:
         if key not in shared:
             outputs = example.forward.output_names if one_output else None
             shared[key] = BaselineTable(example, names, outputs, per_call)
         return shared[key].games(example.inputs)
 
     return [
-        partial(table, example) if possible and example.players.all_have_cells else None
+        partial(table, example, kind(example))
+        if possible and example.players.all_have_cells
+        else None
         for example in examples
     ]

@@ -10,6 +10,7 @@ import torch
 
 from gemfix_captum.masking import Example
 from gemfix_plugins.arrays import Masks
+from gemfix_plugins.threads import lock_for
 
 
 def draw_coalitions(
@@ -33,7 +34,7 @@ def draw_coalitions(
         )
 
     # Such functions draw from torch's global generator, which is put back afterwards.
-    with torch.random.fork_rng():
+    with lock_for(torch.random), torch.random.fork_rng():
         torch.manual_seed(seed)
         generates = isgeneratorfunction(perturb_func)
         draws = list(islice(call(), count)) if generates else [call() for _ in range(count)]

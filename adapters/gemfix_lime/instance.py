@@ -10,6 +10,7 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import Game, as_outputs, as_predictor
 from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy, noise_level
+from gemfix_plugins.games.ordered import OrderedGame
 from gemfix_plugins.results import Context
 
 PROBE_ROWS = 1 + REPEATS_TO_DETECT  # the prediction, and the check for a random model
@@ -91,7 +92,7 @@ class RenderedInstance(Instance):
         return self.outputs(np.ones((1, len(self.ids)), bool))
 
 
-class RenderedGame(Game):
+class RenderedGame(OrderedGame):
     def __init__(
         self, instance: RenderedInstance, labels: list[int], background: str, **options: Any
     ) -> None:

@@ -13,6 +13,7 @@ import shap
 from slicer import Alias, Obj, Slicer
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most
 from gemfix_plugins.results import Interactions, Name, Result, Results
 from gemfix_shap.layout import pack
 
@@ -146,9 +147,11 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     @cached_property
     def interaction_values(self) -> Floats:
         """Shapley interaction values as ``TreeExplainer`` lays them out: rows, d, d, outputs."""
-        tables = []
-        rows = zip(self._rows_with("output_index"), self._by_row("player_index"), strict=True)
-        for (result, outputs), cells in rows:
+        tables, rows = [], list(self._rows_with("output_index"))
+        size = sum(result.n_players**2 * np.size(outputs) for result, outputs in rows)
+        fix = "Take fewer rows or outputs, as in e[:100], or read e.interactions."
+        require_at_most(size, MAX_PAIRWISE_CELLS, "interaction values", fix)
+        for (result, outputs), cells in zip(rows, self._by_row("player_index"), strict=True):
             table = np.stack([result.output(int(k)).pairwise for k in np.ravel(outputs)], axis=-1)
             table = table if self.output_dims else table[..., 0]
             cells = np.asarray(cells, np.intp)
@@ -156,6 +159,14 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
             players = cells.ravel() if players.size == cells.size else players
             tables.append(table[np.ix_(players, players)] if cells.ndim else table[cells])
         return pack(tables) if self._axes("row_index") else tables[0]
+
+    @property
+    def converged(self) -> Any:
+        """Whether each row's error bars reached the ``tolerance``, or ``None`` without one."""
+        flags = [result.converged for result, _ in self._rows_with("row_index")]
+        if None in flags:
+            return None
+        return np.array(flags, bool) if self._axes("row_index") else flags[0]
 
     @property
     def segments(self) -> Any:

@@ -12,14 +12,16 @@ from scipy import sparse
 from shap import maskers
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games import Game, as_outputs, as_predictor
+from gemfix_plugins.games import as_outputs, as_predictor
 from gemfix_plugins.games.groups import assign_players
+from gemfix_plugins.games.ordered import OrderedGame
 from gemfix_plugins.games.outputs import require_one_name_each
 from gemfix_plugins.games.table import MAX_CELLS_PER_CALL, MAX_ROWS_PER_CALL
+from gemfix_plugins.threads import lock_for
 from gemfix_shap.options import Options, choose_outputs
 
 
-class MaskerGame(Game):
+class MaskerGame(OrderedGame):
     """The mean output over the rows that ``masker(mask, *args)`` returns.
 
     Attributes
@@ -57,7 +59,9 @@ class MaskerGame(Game):
             self._choose_outputs(options.outputs)
 
     def evaluate(self, coalitions: Masks) -> Floats:
-        inputs, counts = self._mask((coalitions | ~self.active)[:, self.players])
+        masks = (coalitions | ~self.active).take(self.players, 1)
+        with lock_for(getattr(self.masker, "tokenizer", self.masker)):  # they keep state
+            inputs, counts = self._mask(masks)
         outputs = as_outputs(self.model(*inputs), counts.sum())
         self.rows_spent += len(outputs)
         columns = outputs.reshape(len(outputs), -1)

@@ -21,8 +21,10 @@ from gemfix_plugins.games.outputs import (
     require_one_name_each,
 )
 from gemfix_plugins.games.rows import Picks, Rows, as_rows
+from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
+from gemfix_plugins.threads import lock_for
 
 MAX_ROWS_PER_CALL = 16_384
 MAX_CELLS_PER_CALL = 2**21
@@ -90,6 +92,7 @@ class Table:
         self.n_outputs, self.has_output_axis = 1, False
         self.rows_spent = 0
         self._setup_rows = 0
+        self._sample: Sample | None = None
 
     @cached_property
     def _assignment(self) -> tuple[Indices, list[Any]]:
@@ -171,23 +174,25 @@ class Table:
     def varying_players(self) -> Indices:
         return np.unique(self.players[~self.constant_columns])
 
-    @cached_property
+    @property
     def sample(self) -> Sample:
         """For a `sampled` table: the rows in use, and what makes them stand for the rest."""
-        before = self.rows_spent
-        sample = choose_sample(self)
-        self._setup_rows += self.rows_spent - before
-        return sample
+        with lock_for(self):
+            if self._sample is None:
+                before = self.rows_spent
+                self._sample = choose_sample(self)
+                self._setup_rows += self.rows_spent - before
+        return self._sample
 
     def prepare(self, *probes: Rows, repeats: int = REPEATS_TO_DETECT) -> None:
         """Find out, once, what the model's outputs are like, from the first row of each probe."""
-        if self.noisy is None:
-            before = self.rows_spent
-            # Dropout may spare a few cells many times over, but not a wide row, which costs more.
-            enough = _CELLS_TO_PROBE // max(probes[0].cells_per_row, 1)
-            count = min(repeats, max(enough, REPEATS_TO_DETECT))
-            self.noisy = is_noisy(*(partial(self.repeat, rows) for rows in probes), count=count)
-            self._setup_rows += self.rows_spent - before
+        with lock_for(self):
+            if self.noisy is None:
+                # Dropout may spare a few cells many times over, but not a wide and costly row.
+                before, enough = self.rows_spent, _CELLS_TO_PROBE // max(probes[0].cells_per_row, 1)
+                count = min(repeats, max(enough, REPEATS_TO_DETECT))
+                self.noisy = is_noisy(*(partial(self.repeat, rows) for rows in probes), count=count)
+                self._setup_rows += self.rows_spent - before
 
     def repeat(self, rows: Rows, count: int) -> Floats:
         """The outputs for `count` copies of the first of `rows`."""
@@ -212,5 +217,6 @@ class Table:
                 raise IndexError(f"No output {self.outputs}: the model has {columns.shape[1]}.")
             outputs = columns[:, self.outputs]
         self.n_outputs, self.has_output_axis = outputs.size // len(outputs), outputs.ndim == 2
+        require_at_most(self.n_outputs, MAX_OUTPUTS, "outputs", "Choose some, as with outputs=.")
         require_finite(outputs, lambda at: like.show(type(like)(data).take([at]).data))
         return outputs

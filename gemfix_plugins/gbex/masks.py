@@ -15,10 +15,13 @@ from gemfix_plugins.games.coalitions import (
 from gemfix_plugins.gbex.explanations import known_fit, share_residual
 from gemfix_plugins.gbex.holdout import hold_out, r_squared
 from gemfix_plugins.gbex.quadratic import Quadratic
+from gemfix_plugins.limits import require_at_most
 from gemfix_plugins.results import Result
 from gemfix_plugins.threads import one_blas_thread
 
 MIN_HELD_OUT = 8
+MAX_PLAYERS = 4096
+MAX_DESIGN_CELLS = 2**26
 
 Fitter = Callable[[Masks, Floats], Quadratic]
 
@@ -60,6 +63,9 @@ def _design(game: Game, budget: int, rng: np.random.Generator) -> Masks:
     count = int(game.active.sum())
     if not count:
         return np.zeros((1, 0), bool)
+    require_at_most(count, MAX_PLAYERS, "features in a game for GBEx", "Group the features.")
+    most, what = MAX_DESIGN_CELLS // count, f"evaluations of {count:,} features"
+    require_at_most(min(budget, 2**count), most, what, "Lower the budget.")
     if 2**count <= budget:
         inner = all_coalitions(count)
     elif (proposed := game.propose(budget - 2, rng)) is not None:

@@ -12,6 +12,7 @@ import networkx as nx
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.limits import MAX_GRAPH_ITEMS, require_at_most
 from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.interactions import Term
 
@@ -59,6 +60,10 @@ def build_graph(
       ``algorithm``, ``evaluations``, ``exact``, ``base_value``, ``prediction`` for one row,
       ``rows`` for many, and a surrogate's ``fidelity`` and ``residual``.
     """
+    terms = list(terms)
+    size = len(names) + sum(1 + len(players) * (len(players) > 2) for players, *_ in terms)
+    fix = "Group the features, or take fewer rows."
+    require_at_most(size, MAX_GRAPH_ITEMS, "nodes and edges in a graph", fix)
     graph = nx.Graph()
     graph.graph.update(
         _attributes(

@@ -141,3 +141,14 @@ def test_errors_name_their_cause():
         Explainer(SENTIMENT)
     with pytest.warns(UserWarning, match="distance_metric has no effect"):
         explain("not bad", distance_metric="cosine")
+
+
+def test_texts_of_like_length_share_a_batch():
+    lengths = []
+
+    def model(texts):
+        lengths.append([len(text.split()) for text in texts])
+        return np.tanh(np.outer(lengths[-1], [0.1, -0.1]))
+
+    explain(" ".join(f"w{k}" for k in range(30)), model, num_samples=2000)
+    assert sum(len(batch) * max(batch) for batch in lengths) < 1.5 * sum(map(sum, lengths))

@@ -192,3 +192,11 @@ def test_plots_take_a_frame_with_text_and_gaps(mixed, plot):
     assert any("job" in label for label in labels)
     assert_allclose(e.values, values)
     assert e.interactions["term"].tolist() == [("job", "age")]
+
+
+def test_too_many_interaction_values_are_refused_before_any_is_computed():
+    explainer = shap.Explainer(lambda x: x.sum(1), np.zeros((1, 24_000)), algorithm="gemfix")
+    e = explainer(np.eye(1, 24_000))
+    assert e.converged is None
+    with pytest.raises(ValueError, match="fewer rows"):
+        _ = e.interaction_values

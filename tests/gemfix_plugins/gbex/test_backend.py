@@ -126,3 +126,9 @@ def test_a_game_beyond_pairs_warns():
 def test_copies_of_one_row_teach_nothing_so_coalitions_are_used():
     explainer = shap.Explainer(lambda X: X @ [1, 2, 3], np.zeros((60, 3)), algorithm="gbex")
     assert explainer(np.ones((1, 3))).values[0] == pytest.approx([1, 2, 3])
+
+
+@pytest.mark.parametrize(("budget", "n_players"), [(10**9, 40), (16, 5000)])
+def test_a_game_past_the_limits_is_refused_before_any_evaluation(budget, n_players):
+    with pytest.raises(ValueError, match="The limit is"):
+        gf.GBEx(budget=budget).explain_game(pytest.fail, n_players)
