@@ -2,17 +2,24 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import islice
 from numbers import Integral
 from typing import Any, Self
 
-from joblib import Parallel, delayed
+import numpy as np
 from numpy.typing import ArrayLike
 
-from gemfix_plugins.arrays import Masks
+from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.files import Location
 from gemfix_plugins.games import FunctionGame, Game
-from gemfix_plugins.progress import progress_bar
+from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results import Name, Result, Results
+from gemfix_plugins.runs import Checkpoint, Run
+
+_CHUNKS = 256  # enough to keep a cluster busy, and to lose little when a run is cut short
+_MOST_ROWS_PER_CHUNK = 32
 
 
 class Backend(ABC):
@@ -35,11 +42,31 @@ class Backend(ABC):
         """Explain every output of one game. `Game.result` builds the answer."""
 
     def solve_all(
-        self, games: Sequence[Game], *, n_jobs: int | None = None, progress: bool = False
+        self,
+        games: Sequence[Game],
+        *,
+        n_jobs: int | None = None,
+        progress: bool = False,
+        checkpoint: Checkpoint | None = None,
     ) -> Results:
         """Explain many games. Override this where they can share work."""
-        solved = Parallel(n_jobs, return_as="generator")(map(delayed(self.solve), games))
-        return Results(list(progress_bar(solved, len(games), type(self).__name__, show=progress)))
+        run = Run(n_jobs, progress, checkpoint)
+        if run.is_parallel:
+            # Building a table's first game does what all of its games share, such as the sample.
+            for game in islice(games, 1 if isinstance(games, TableGames) else None):
+                self._prepare(game)
+        chunks = run.in_chunks(
+            type(self).__name__,
+            partial(_solve_rows, self, games),
+            count=len(games),
+            size=min(max(len(games) // _CHUNKS, 1), _MOST_ROWS_PER_CHUNK),
+            take=lambda rows: rows,
+            probe=lambda rows: _some_values(games[rows[0]]),
+        )
+        return Results([result for chunk in chunks for result in chunk])
+
+    def _prepare(self, game: Game) -> None:  # noqa: B027  (most back ends have none)
+        """Do the work that `game` shares with others, so that no worker has to."""
 
     def explain_game(
         self,
@@ -72,3 +99,29 @@ class Backend(ABC):
                 f"coalition), got {self.budget!r}."
             )
         return int(self.budget)
+
+
+def solve_resumably(
+    backend: Backend,
+    games: Sequence[Game],
+    folder: Location | None,
+    identity: Mapping[str, Any],
+    **options: Any,
+) -> Results:
+    """``solve_all``, with a checkpoint in `folder` if one is given.
+
+    `identity` is all that the host's call says about the games, apart from the model.
+    """
+    if folder is not None:
+        options["checkpoint"] = Checkpoint(folder, backend, identity)
+    return backend.solve_all(games, **options)
+
+
+def _solve_rows(backend: Backend, games: Sequence[Game], rows: range) -> list[Result]:
+    return [backend.solve(games[row]) for row in rows]
+
+
+def _some_values(game: Game) -> Floats:
+    """The values of the empty coalition, two fixed random ones, and their complements."""
+    halves = np.random.default_rng(0).random((3, game.n_players)) < [[0], [0.5], [0.5]]
+    return game(np.vstack([halves, ~halves]))

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from gemfix_plugins.files import Location
 from gemfix_plugins.results import archive, storage
 
 
-def load(path: archive.Location) -> Any:
+def load(path: Location) -> Any:
     """The `Result`, `Results` or fitted `GBEx` that ``save`` wrote. No model is needed.
 
     Raises

@@ -11,13 +11,16 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from gemfix_captum.arguments import Players, Tensors, read_inputs, read_players
-from gemfix_plugins.backend import Backend
+from gemfix_plugins.backend import Backend, solve_resumably
+from gemfix_plugins.files import Location
+from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.registry import get_backend, get_games
 from gemfix_plugins.results import Results
+from gemfix_plugins.runs import Run
 
 
 # LLMAttribution gives per-token scores only to the classes that it lists, and their subclasses.
-class Explainer(ShapleyValueSampling):
+class Explainer(Cloudpickled, ShapleyValueSampling):
     """Shapley values from any back end, called as Captum's ``KernelShap`` is.
 
     Parameters
@@ -32,6 +35,8 @@ class Explainer(ShapleyValueSampling):
         Draws the coalitions in the back end's place, as it does for Captum's ``Lime``.
     tolerance
         Stop evaluating once the error bars are this small relative to the values.
+    n_jobs
+        Workers across examples, as joblib counts them.
 
     Examples
     --------
@@ -49,11 +54,12 @@ class Explainer(ShapleyValueSampling):
         seed: int | None = None,
         perturb_func: Callable[..., Any] | None = None,
         tolerance: float | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         super().__init__(forward_func)
         chosen = self.default_algorithm if algorithm is None else algorithm
         self.backend = get_backend(chosen, seed=seed, tolerance=tolerance)
-        self.perturb_func = perturb_func
+        self.perturb_func, self.n_jobs = perturb_func, n_jobs
 
     @log_usage()
     def attribute(
@@ -70,6 +76,8 @@ class Explainer(ShapleyValueSampling):
         *,
         background: Any = None,
         tolerance: float | None = None,
+        n_jobs: int | None = None,
+        checkpoint: Location | None = None,
     ) -> Tensor | Tensors:
         """The values of `explain` as tensors, laid out as ``KernelShap`` lays them out.
 
@@ -88,6 +96,8 @@ class Explainer(ShapleyValueSampling):
             show_progress=show_progress,
             background=background,
             tolerance=tolerance,
+            n_jobs=n_jobs,
+            checkpoint=checkpoint,
         )
         tensors = read_inputs(inputs)
         players = read_players(feature_mask, tensors)
@@ -111,6 +121,8 @@ class Explainer(ShapleyValueSampling):
         background: Any = None,
         feature_names: Sequence[str] | None = None,
         tolerance: float | None = None,
+        n_jobs: int | None = None,
+        checkpoint: Location | None = None,
     ) -> Results:
         """One result per example, with error bars, interactions and a graph.
 
@@ -128,30 +140,45 @@ class Explainer(ShapleyValueSampling):
             A set of baselines, over which every example's values are averaged.
         feature_names
             One per distinct id; by default the ids themselves.
+        checkpoint
+            A folder that keeps finished examples. The same call resumes from it.
         """
         if baselines is not None and background is not None:
             raise ValueError("Pass baselines or background, not both.")
         backend = self.backend.using(budget=n_samples, tolerance=tolerance)
+        n_jobs = self.n_jobs if n_jobs is None else n_jobs
+        remover = baselines if background is None else background
+        options = {
+            "is_set": background is not None,
+            "target": target,
+            "additional_forward_args": additional_forward_args,
+            "feature_mask": feature_mask,
+            "feature_names": feature_names,
+            "perturb_func": self.perturb_func,
+        }
         title = f"{type(backend).__name__} attribution"
         with tqdm(
             desc=title, unit=" coalitions", unit_scale=True, disable=not show_progress
         ) as bar:
             games = get_games(
                 "captum",
-                baselines if background is None else background,
+                remover,
                 self.forward_func,
                 inputs,
-                is_set=background is not None,
-                target=target,
-                additional_forward_args=additional_forward_args,
-                feature_mask=feature_mask,
-                feature_names=feature_names,
                 perturbations_per_eval=perturbations_per_eval,
-                perturb_func=self.perturb_func,
-                on_batch=bar.update,
+                # A bar cannot go to a worker. The one for examples still moves.
+                on_batch=(lambda count: None) if Run(n_jobs).is_parallel else bar.update,
+                **options,
             )
             bar.total = backend.budget and backend.budget * len(games)
-            results = backend.solve_all(games, progress=show_progress and len(games) > 1)
+            results = solve_resumably(
+                backend,
+                games,
+                checkpoint,
+                options | {"inputs": inputs, "baselines": remover},
+                n_jobs=n_jobs,
+                progress=show_progress and len(games) > 1,
+            )
             bar.total = bar.n = sum(result.evaluations for result in results)
         return results
 

@@ -14,10 +14,11 @@ from gemfix_lime.instance import Instance
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.games.outputs import require_finite
+from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.registry import get_backend, get_games
 
 
-class Explainer:
+class Explainer(Cloudpickled):
     """Shapley values from any back end, called as the lime explainer that it wraps is.
 
     Parameters
@@ -75,11 +76,8 @@ class Explainer:
         return exp
 
     def __getstate__(self) -> bytes:
-        # lime's explainers hold closures, which pickle refuses.
+        # The tables hold past calls' models, which are no part of the wrapper.
         return cloudpickle.dumps(vars(self) | {"_tables": {}})
-
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(cloudpickle.loads(state))
 
     def _read_call(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

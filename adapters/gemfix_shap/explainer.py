@@ -9,12 +9,17 @@ import shap
 from shap._serializable import Deserializer, Serializer
 
 from gemfix_plugins import registry
-from gemfix_plugins.backend import Backend
+from gemfix_plugins.backend import Backend, solve_resumably
+from gemfix_plugins.files import Location
+from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
+from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.pickling import Cloudpickled
+from gemfix_plugins.threads import lock_for
 from gemfix_shap.assembly import assemble
 from gemfix_shap.inputs import as_batch
 from gemfix_shap.options import Options, as_link
-from gemfix_shap.tables import is_table
+from gemfix_shap.tables import MixedGames, is_table
 
 _SAVED_BLOCK = "gemfix_shap.Explainer"
 
@@ -23,7 +28,7 @@ class _Wrapping(shap.Explainer):
     """shap's own wrapping of tokenizers, pipelines and language models, with no algorithm."""
 
 
-class Explainer(shap.Explainer):
+class Explainer(Cloudpickled, shap.Explainer):
     """Explains with any registered back end. It takes shap's arguments, and these.
 
     Parameters
@@ -98,6 +103,7 @@ class Explainer(shap.Explainer):
         confirm: bool | None = None,
         n_jobs: int | None = None,
         tolerance: float | None = None,
+        checkpoint: Location | None = None,
     ) -> Any:
         """Explain each example. A single example gives an explanation without an axis for rows.
 
@@ -112,6 +118,8 @@ class Explainer(shap.Explainer):
         outputs
             A position, a name, a list of them, or a rule that each row's prediction decides, such
             as ``shap.Explanation.argsort.flip[:2]``.
+        checkpoint
+            A folder that keeps finished rows. The same call resumes from it.
         """
         started = time.perf_counter()
         backend = self.backend.using(
@@ -126,8 +134,16 @@ class Explainer(shap.Explainer):
             batch_size=_unless_auto(batch_size),
             further_inputs=tuple([given] if single else given for given in further_inputs),
         )
-        games = registry.get_games("shap", self.masker, self.model, batch, **vars(options))
-        results = backend.solve_all(games, n_jobs=n_jobs or self.n_jobs, progress=not silent)
+        with lock_for(self):  # posing fills in what the calls share
+            games = registry.get_games("shap", self.masker, self.model, batch, **vars(options))
+        results = solve_resumably(
+            backend,
+            games,
+            checkpoint,
+            _identity(games, self.masker, batch, options),
+            n_jobs=self.n_jobs if n_jobs is None else n_jobs,
+            progress=not silent,
+        )
         built = assemble(
             games, results, batch, main_effects=main_effects, error_bounds=error_bounds
         )
@@ -173,6 +189,16 @@ class Explainer(shap.Explainer):
             return loaded
         with Deserializer(in_file, _SAVED_BLOCK, min_version=0, max_version=0) as block:
             return loaded | block.load("settings")
+
+
+def _identity(games: Sequence[Game], masker: Any, batch: Any, options: Options) -> dict[str, Any]:
+    """What a checkpoint compares. A masker without a table shows in the model's answers."""
+    games = games.whole if isinstance(games, MixedGames) else games
+    if isinstance(games, TableGames):  # aligned, so the order of named columns is no difference
+        masker, batch = games.background.data, games.rows.data
+    ignored = {"batch_size": None, "shared": None}
+    described = {"outputs": repr(options.outputs), "link": options.link.scale}
+    return vars(options) | ignored | described | {"background": masker, "rows": batch}
 
 
 def _unless_auto(setting: Any) -> Any:

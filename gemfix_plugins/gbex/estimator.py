@@ -6,7 +6,6 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
+from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.rows import as_rows
 from gemfix_plugins.games.tabular import TableGames
@@ -28,10 +28,11 @@ from gemfix_plugins.gbex.masks import solve_masks
 from gemfix_plugins.gbex.odds import on_scale
 from gemfix_plugins.gbex.quadratic import Quadratic, fit_sparse
 from gemfix_plugins.gbex.settings import Settings
-from gemfix_plugins.gbex.tables import can_fit_on, solve_table
+from gemfix_plugins.gbex.tables import can_fit_on, fit_once, predict_in_chunks, solve_table
 from gemfix_plugins.gbex.tasks import Oracle, is_model, logged_outputs, pose
 from gemfix_plugins.gbex.training import train
 from gemfix_plugins.results import Name, Result, Results, Term, archive
+from gemfix_plugins.runs import Checkpoint, Run
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -164,15 +165,24 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             raise ValueError(f"explain takes one row, got {len(rows)}. Use explain_all for many.")
         return self.explain_all(rows, None if prediction is None else _one_row(prediction))[0]
 
-    def explain_all(self, X: Any, predictions: Any = None) -> Results:
+    def explain_all(
+        self,
+        X: Any,
+        predictions: Any = None,
+        *,
+        n_jobs: int | None = None,
+        checkpoint: Location | None = None,
+    ) -> Results:
         """Values that add up to the model's `predictions`, with the gap reported as `residual`.
 
-        A surrogate that was fitted to a model asks it. With neither, they add up to its own.
+        A surrogate that was fitted to a model asks it, on `n_jobs` workers, and keeps the answers
+        in a `checkpoint` folder. With neither, the values add up to the surrogate's own output.
         """
         fitted, rows = self._fitted, as_rows(X)
         codes = fitted.schema.read(rows)
         if predictions is None and self._oracle is not None and len(rows):
-            predictions = self._oracle(rows)
+            kept = Checkpoint(checkpoint, self, {"rows": rows.data}) if checkpoint else None
+            predictions = predict_in_chunks(self._oracle, rows, Run(n_jobs, self.progress, kept))
         actual = None if predictions is None else self._outputs(predictions, len(rows))
         return explain_rows(
             fitted,
@@ -184,7 +194,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             context=fitted.context,
         )
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: Location) -> None:
         """Write a file that `gemfix_plugins.load` restores without the model."""
         from gemfix_plugins.gbex.storage import state_of
 
@@ -193,7 +203,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
     def solve(self, game: Game) -> Result:
         settings, games = self._settings(), game.tabulate()
         if games is not None and can_fit_on(games):
-            return solve_table(games, settings, progress=False)[0]
+            return solve_table(games, settings, Run())[0]
         paper = partial(Quadratic.from_paper, solution=self.solution)
         budget = self.budget_or(max(512, 4 * int(game.active.sum())))
         result = solve_masks(game, budget, self.seed, paper if settings.is_paper else fit_sparse)
@@ -201,11 +211,20 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         return result
 
     def solve_all(
-        self, games: Sequence[Game], *, n_jobs: int | None = None, progress: bool = False
+        self,
+        games: Sequence[Game],
+        *,
+        n_jobs: int | None = None,
+        progress: bool = False,
+        checkpoint: Checkpoint | None = None,
     ) -> Results:
         if isinstance(games, TableGames) and len(games) and can_fit_on(games):
-            return solve_table(games, self._settings(), progress=progress)
-        return super().solve_all(games, n_jobs=n_jobs, progress=progress)
+            return solve_table(games, self._settings(), Run(n_jobs, progress, checkpoint))
+        return super().solve_all(games, n_jobs=n_jobs, progress=progress, checkpoint=checkpoint)
+
+    def _prepare(self, game: Game) -> None:
+        if (games := game.tabulate()) is not None and can_fit_on(games):
+            fit_once(games, self._settings(), Run())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

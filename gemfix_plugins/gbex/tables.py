@@ -1,8 +1,14 @@
 """GBEx on the games of a table: one fit, then one model row for each row explained."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.rows import Rows
+from gemfix_plugins.games.table import MAX_ROWS_PER_CALL
 from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.gbex.explanations import explain_rows
 from gemfix_plugins.gbex.fitted import Fitted
@@ -11,8 +17,14 @@ from gemfix_plugins.gbex.settings import Settings
 from gemfix_plugins.gbex.tasks import MAX_COLUMNS, Task
 from gemfix_plugins.gbex.training import train
 from gemfix_plugins.results import Results
+from gemfix_plugins.runs import Run
+from gemfix_plugins.threads import lock_for
 
 MIN_BACKGROUND = 50
+_CHUNKS = 64
+_FEWEST_ROWS_PER_CHUNK = 32
+_CELLS_PER_CHUNK = 2**19
+_PROBED_ROWS = 8
 
 
 def can_fit_on(games: TableGames) -> bool:
@@ -21,21 +33,49 @@ def can_fit_on(games: TableGames) -> bool:
     return suits and not games.table.constant_columns.all()
 
 
-def solve_table(games: TableGames, settings: Settings, *, progress: bool) -> Results:
+def fit_once(games: TableGames, settings: Settings, run: Run) -> tuple[Fitted, Floats]:
+    """The table's surrogate and the model's mean output, for all calls, threads and workers."""
     table, key = games.table, ("gbex", settings)
-    if key not in table.shared:
-        table.shared[key] = _fit(games, settings, progress)
-        warn_if_low(table.shared[key].fidelity)
-    fitted, link = table.shared[key], replace(table.link)
-    actual = link(table.predict(games.rows)).reshape(len(games), -1)
-    base = link(table.predictions.mean(0, keepdims=True)).ravel()
+
+    def fit() -> tuple[Fitted, Floats]:
+        return _fit(games, settings, run.progress), table.predictions.mean(0, keepdims=True)
+
+    with lock_for(table):
+        if key not in table.shared:
+            probe = partial(table.predict, games.background.take(slice(_PROBED_ROWS)))
+            table.shared[key] = run.once("fit", fit, probe)
+            warn_if_low(table.shared[key][0].fidelity)
+    return table.shared[key]
+
+
+def predict_in_chunks(predict: Callable[[Rows], Floats], rows: Rows, run: Run) -> Floats:
+    """The model's outputs. The rest of an explanation costs less than sending it to a worker."""
+    size = len(rows)
+    if run.is_parallel or run.checkpoint:
+        most = min(MAX_ROWS_PER_CALL, _CELLS_PER_CHUNK // max(rows.cells_per_row, 1))
+        size = min(max(size // _CHUNKS, _FEWEST_ROWS_PER_CHUNK), max(most, 1))
+
+    def take(chunk: range) -> Rows:
+        return rows.take(slice(chunk.start, chunk.stop))
+
+    def probe(chunk: range) -> Floats:
+        return predict(take(chunk[:_PROBED_ROWS]))
+
+    chunks = run.in_chunks("Model", predict, count=len(rows), size=size, take=take, probe=probe)
+    return np.concatenate(chunks)
+
+
+def solve_table(games: TableGames, settings: Settings, run: Run) -> Results:
+    table, link = games.table, replace(games.table.link)
+    fitted, mean = fit_once(games, settings, run)
+    actual = link(predict_in_chunks(table.predict, games.rows, run)).reshape(len(games), -1)
     return explain_rows(
         fitted,
         fitted.schema.read(games.rows),
         actual,
         players=table.players,
         names=table.names,
-        base=base,
+        base=link(mean).ravel(),
         context=link.describe(fitted.context),
     )
 

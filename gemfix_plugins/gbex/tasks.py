@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-import cloudpickle
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
@@ -17,6 +16,7 @@ from gemfix_plugins.games.table import MAX_ROWS_PER_CALL, Table
 from gemfix_plugins.gbex.cells import as_categories
 from gemfix_plugins.gbex.odds import are_class_probabilities
 from gemfix_plugins.gbex.settings import MIN_ROWS, require_choice
+from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
@@ -49,7 +49,7 @@ class Task:
     players: Indices
 
 
-class Oracle:
+class Oracle(Cloudpickled):
     """A model that gets rows in the container, order and dtypes of the table it was met with."""
 
     def __init__(self, model: Any, rows: Rows, chosen: int | None = None) -> None:
@@ -64,12 +64,6 @@ class Oracle:
     def only(self, position: int) -> Self:
         chosen = position if self.chosen is None else self.chosen
         return type(self)(self.table.model, self.table.background, chosen)
-
-    def __getstate__(self) -> bytes:
-        return cloudpickle.dumps(vars(self))  # the model is often a lambda, which pickle refuses
-
-    def __setstate__(self, state: bytes) -> None:
-        vars(self).update(cloudpickle.loads(state))
 
 
 def is_model(target: Any) -> bool:

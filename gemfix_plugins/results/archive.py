@@ -12,16 +12,20 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
+from hashlib import sha256
+from itertools import chain
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
+
+from gemfix_plugins.files import Location, replacing
+from gemfix_plugins.limits import MAX_FILE_BYTES
 
 FORMAT = "gemfix-plugins"
 VERSION = 1
 
 _MANIFEST = "manifest.json"
+_CHECKSUMS = "sha256.json"
 _NUMBER_KINDS = "biuf"
 # Files are written uncompressed. This much growth lets a small one that was zipped anew load.
 _MOST_GROWTH = 2**24
@@ -30,11 +34,9 @@ _SIGNS_OF_DAMAGE = (
     *(OSError, zipfile.BadZipFile, zlib.error),
 )
 
-Location = str | os.PathLike[str]
-
 
 class FileFormatError(ValueError):
-    """A file is damaged, of another kind, or from a newer release."""
+    """A file is damaged, too large, of another kind, or from a newer release."""
 
 
 @contextmanager
@@ -54,36 +56,28 @@ def reporting_damage(path: Location) -> Iterator[None]:
 def write(path: Location, kind: str, state: Any) -> None:
     """Write `state` at exactly `path`, which holds the old file until the new one is whole.
 
-    `state` nests dicts, lists, tuples, JSON scalars, and boolean, integer or float arrays.
+    `state` nests dicts, lists, tuples, iterators, JSON scalars, and numeric arrays.
     """
     packer = _Packer()
     document = {"format": FORMAT, "version": VERSION, "kind": kind, "state": packer.pack(state)}
-    target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save {os.fspath(path)!r}: create its folder first.")
-    draft = target.with_name(f".{uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(document))
-                for dtype, pool in packer.pools():
-                    with archive.open(f"{dtype}.npy", "w", force_zip64=True) as member:
-                        np.lib.format.write_array(member, pool, version=(1, 0))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    manifest = json.dumps(document).encode()
+    _require_within_limit(len(manifest) + packer.n_bytes)
+    checksums = {}
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, contents in chain([(_MANIFEST, manifest)], packer.members()):
+            archive.writestr(zipfile.ZipInfo(name), contents)
+            checksums[name] = sha256(contents).hexdigest()
+        archive.writestr(zipfile.ZipInfo(_CHECKSUMS), json.dumps(checksums))
 
 
 def read(path: Location) -> tuple[str, Any]:
     """The kind and the state that `write` was given, with lists in place of tuples."""
+    _require_within_limit(size := os.path.getsize(path), slack=_MOST_GROWTH)
     with open(path, "rb") as file, reporting_damage(path), zipfile.ZipFile(file) as archive:
-        members = archive.infolist()
-        size = sum(member.file_size for member in members)
-        if size > os.fstat(file.fileno()).st_size + _MOST_GROWTH:
-            raise ValueError(f"it claims to unpack to {size:,} bytes")
-        document = json.loads(_contents(archive, _MANIFEST))
+        if (claimed := sum(entry.file_size for entry in archive.infolist())) > size + _MOST_GROWTH:
+            raise ValueError(f"it claims to unpack to {claimed:,} bytes")
+        members = {name: _contents(archive, name) for name in dict.fromkeys(archive.namelist())}
+        document = json.loads(members[_MANIFEST])
         if document["format"] != FORMAT or document["version"] < 1:
             raise ValueError("its manifest names another format")
         if document["version"] > VERSION:
@@ -91,7 +85,19 @@ def read(path: Location) -> tuple[str, Any]:
                 f"{os.fspath(path)!r} has format version {document['version']}, which is newer "
                 f"than this release reads ({VERSION}): pip install --upgrade {FORMAT}"
             )
-        return document["kind"], _Unpacker(archive).unpack(document["state"])
+        # zip's own checksums notice damage, but an editor renews them.
+        for name, checksum in json.loads(members.get(_CHECKSUMS, "{}")).items():
+            if sha256(members[name]).hexdigest() != checksum:
+                raise ValueError(f"{name} was changed after it was saved")
+        return document["kind"], _Unpacker(members).unpack(document["state"])
+
+
+def _require_within_limit(size: int, slack: int = 0) -> None:
+    if size > MAX_FILE_BYTES + slack:
+        raise FileFormatError(
+            f"The limit is {MAX_FILE_BYTES:,} bytes in a file, got {size:,}. Save the rows in "
+            "parts, as in results[:10_000].save(path)."
+        )
 
 
 def _contents(archive: zipfile.ZipFile, name: str) -> bytes:
@@ -108,13 +114,14 @@ class _Packer:
     def __init__(self) -> None:
         self._arrays: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
+        self.n_bytes = 0
 
     def pack(self, state: Any) -> Any:
         if state is None or isinstance(state, str | int):
             return state
         if isinstance(state, float):
             return state if math.isfinite(state) else {"$float": str(state)}
-        if isinstance(state, list | tuple):
+        if isinstance(state, list | tuple | Iterator):
             return [self.pack(entry) for entry in state]
         if isinstance(state, Mapping):
             if all(isinstance(key, str) and not key.startswith("$") for key in state):
@@ -127,21 +134,27 @@ class _Packer:
     def _pool(self, array: np.ndarray) -> dict[str, Any]:
         dtype = array.dtype.name
         reference = {"$array": dtype, "start": self._sizes[dtype], "shape": array.shape}
-        self._arrays[dtype].append(array.ravel())
+        self.n_bytes += array.nbytes // 8 if dtype == "bool" else array.nbytes
+        _require_within_limit(self.n_bytes)
+        self._arrays[dtype].append(array.astype(dtype, copy=False).ravel())
         self._sizes[dtype] += array.size
         return reference
 
-    def pools(self) -> Iterator[tuple[str, np.ndarray]]:
+    def members(self) -> Iterator[tuple[str, bytes]]:
         for dtype, arrays in self._arrays.items():
-            pool = np.concatenate(arrays)
-            yield dtype, np.packbits(pool) if dtype == "bool" else pool
+            parts = [np.packbits(np.concatenate(arrays))] if dtype == "bool" else arrays
+            header = np.lib.format.header_data_from_array_1_0(parts[0])
+            header["shape"], stream = (sum(map(len, parts)),), io.BytesIO()
+            np.lib.format.write_array_header_1_0(stream, header)
+            stream.writelines(part.data for part in parts)
+            yield f"{dtype}.npy", stream.getvalue()
 
 
 class _Unpacker:
     """Undoes `_Packer`. It builds no more numbers than the file holds."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive = archive
+    def __init__(self, members: Mapping[str, bytes]) -> None:
+        self._members = members
         self._pools: dict[str, np.ndarray] = {}
         self._taken: Counter[str] = Counter()
 
@@ -169,7 +182,7 @@ class _Unpacker:
 
     def _load(self, dtype: str) -> np.ndarray:
         # numpy's own reader would first allocate whatever size the header claims.
-        contents = _contents(self._archive, f"{dtype}.npy")
+        contents = self._members[f"{dtype}.npy"]
         stream = io.BytesIO(contents)
         np.lib.format.read_magic(stream)
         (length,), _, stored = np.lib.format.read_array_header_1_0(stream)

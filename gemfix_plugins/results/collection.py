@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.files import Location
 from gemfix_plugins.results.result import Result
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Results(Sequence[Result]):
 
         return general_graph(self)
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: Location) -> None:
         """Write a file that `gemfix_plugins.load` restores without the model."""
         from gemfix_plugins.results.storage import save
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.files import Location
 from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most
 from gemfix_plugins.results.closed_form import Index
 from gemfix_plugins.results.context import Context, Name
@@ -163,7 +163,7 @@ class Result:
         """The Banzhaf interaction index of any set of players."""
         return self._index(players, "banzhaf")
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: Location) -> None:
         """Write a file that `gemfix_plugins.load` restores without the model."""
         from gemfix_plugins.results.storage import save
 

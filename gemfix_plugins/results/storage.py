@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gemfix_plugins.files import Location
 from gemfix_plugins.results import archive
 from gemfix_plugins.results.closed_form import (
     ClosedForm,
@@ -40,13 +41,13 @@ _FACTS = ("evaluations", "confirmations", "exact", "algorithm")
 _LISTS = ("names", "labels", "active")
 
 
-def save(saved: Result | Results, path: archive.Location) -> None:
+def save(saved: Result | Results, path: Location) -> None:
     """Write one result or many. Terms not yet searched for are found now."""
     with one_blas_thread():
         if isinstance(saved, Result):
             archive.write(path, "result", result_state(saved))
         else:
-            archive.write(path, "results", {"rows": [result_state(row) for row in saved]})
+            archive.write(path, "results", {"rows": map(result_state, saved)})
 
 
 def result_state(result: Result) -> State:

@@ -1,0 +1,89 @@
+"""One call's way of getting through its rows."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+from joblib import effective_n_jobs
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.progress import progress_bar
+from gemfix_plugins.runs.checkpoint import Checkpoint, Probe
+from gemfix_plugins.runs.workers import in_workers
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where rows are worked on and kept. None of it changes a result.
+
+    Attributes
+    ----------
+    n_jobs
+        Workers, as joblib counts them.
+    """
+
+    n_jobs: int | None = None
+    progress: bool = False
+    checkpoint: Checkpoint | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
+            raise ValueError(
+                f"n_jobs must be a number of workers, or -1 for every core, got {self.n_jobs!r}."
+            )
+
+    @property
+    def is_parallel(self) -> bool:
+        return effective_n_jobs(self.n_jobs) > 1
+
+    def once(self, name: str, work: Callable[[], Any], probe: Probe) -> Any:
+        """What `work` returns, or what it returned in an earlier run."""
+        if self.checkpoint is None:
+            return work()
+        if (done := self.checkpoint.read(name, probe)) is None:
+            self.checkpoint.write(name, done := work(), probe)
+        return done
+
+    def in_chunks(
+        self,
+        title: str,
+        work: Callable[[Any], Any],
+        *,
+        count: int,
+        size: int,
+        take: Callable[[range], Any],
+        probe: Callable[[range], Floats],
+    ) -> list[Any]:
+        """``work(take(rows))`` for `count` rows, `size` at a time, in order.
+
+        `work` goes to each worker once, and what `take` gives goes with its own chunk. `probe`
+        asks the model a little about a chunk, so that a checkpoint can recognise it.
+        """
+        chunks = {start: range(start, min(start + size, count)) for start in range(0, count, size)}
+        pieces = {
+            start: (f"rows-{start}-{rows[-1]}", partial(probe, rows))
+            for start, rows in chunks.items()
+        }
+        done = {
+            start: self.checkpoint and self.checkpoint.read(*piece)
+            for start, piece in pieces.items()
+        }
+        left = [start for start in chunks if done[start] is None]
+        if len(left) > 1 and self.is_parallel:
+            tasks = ((start, (take(chunks[start]),)) for start in left)
+            finished = in_workers(work, tasks, self.n_jobs)
+        else:
+            finished = ((start, work(take(chunks[start]))) for start in left)
+        total = sum(len(chunks[start]) for start in left)
+        # Closing stops the workers, even while a traceback keeps this frame alive.
+        with closing(finished), progress_bar(None, total, title, show=self.progress) as bar:
+            for start, outcome in finished:
+                done[start] = outcome
+                if self.checkpoint:
+                    name, ask = pieces[start]
+                    self.checkpoint.write(name, outcome, ask)
+                bar.update(len(chunks[start]))
+        return list(done.values())

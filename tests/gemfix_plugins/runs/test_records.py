@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import gemfix_plugins as gf
+from gemfix_plugins.games.table import Table
+from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.results import archive
+from gemfix_plugins.runs import records
+from watched import smooth, table
+
+
+@pytest.mark.parametrize(
+    ("backend", "n_background"),
+    [
+        (gf.GemFix(budget=4096), 1),
+        (gf.GemFix(budget=64), 1),
+        (gf.GemFix(budget=32), 200),
+        (gf.GemFix(budget=64, confirm=True), 1),
+        (gf.GemFix(budget=64, kernel="paper"), 1),
+        (gf.GBEx(), 1),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::gemfix_plugins.gbex.holdout.LowFidelityWarning")
+def test_every_kind_of_result_comes_back(tmp_path, backend, n_background):
+    def model(x):
+        return np.c_[smooth(x), x[:, 0] * x[:, 1]]
+
+    result = backend.solve(TableGames(Table(model, table(n_background, 0)), table(1, 1))[0])
+    archive.write(tmp_path / "piece", "k", records.flatten(result))
+    restored = records.restore(archive.read(tmp_path / "piece")[1])
+    assert (restored.names, restored.context) == (result.names, result.context)
+    np.testing.assert_array_equal(restored.std, result.std)
+    np.testing.assert_allclose(restored.output(1).pairwise, result.output(1).pairwise, atol=1e-9)
+    assert dict(restored.output(1).interactions) == pytest.approx(result.output(1).interactions)
+
+
+def test_what_was_shared_stays_shared():
+    array = np.arange(3)
+    first, second = records.restore(records.flatten([(array, 1), {"again": array}]))
+    assert first[0] is second["again"]
+
+
+@pytest.mark.parametrize("kind", ["builtins:dict", "gemfix_plugins.loading:load"])
+def test_only_records_are_built(kind):
+    with pytest.raises(ValueError, match="not one of this package's records"):
+        records.restore([[kind]])

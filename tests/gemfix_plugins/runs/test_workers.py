@@ -1,0 +1,109 @@
+import os
+import threading
+
+import joblib
+import numpy as np
+import pytest
+import shap
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose
+
+import gemfix_plugins as gf
+from watched import Watched, smooth, table
+
+BACKGROUND, ROWS, MANY_ROWS = table(200, 1), table(12, 2), table(300, 3)
+QUICK = {"gemfix": gf.GemFix(budget=16), "gbex": gf.GBEx(extra_rows=200)}
+pytestmark = pytest.mark.filterwarnings("ignore::gemfix_plugins.gbex.holdout.LowFidelityWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **private) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(params=["loky", "dask"])
+def two_workers(request):
+    if request.param == "dask":
+        request.getfixturevalue("client").wait_for_workers(2)
+    return lambda: joblib.parallel_config(request.param, n_jobs=2)
+
+
+def explain(model, name, rows, **options):
+    return shap.Explainer(model, BACKGROUND, algorithm=QUICK[name])(rows, **options)
+
+
+@pytest.mark.parametrize(("name", "rows"), [("gemfix", ROWS), ("gbex", MANY_ROWS)])
+def test_workers_get_the_model_once_and_change_nothing(two_workers, tmp_path, name, rows):
+    (tmp_path / "alone").mkdir()
+    alone, shared = Watched(tmp_path / "alone"), Watched(tmp_path, ballast=2**24)
+    expected, order = explain(alone, name, rows), np.random.default_rng(0).permutation(len(rows))
+    with two_workers():
+        found = explain(shared, name, rows[order])
+    assert_allclose(found.values, expected.values[order], atol=1e-9, rtol=0)
+    assert found[0].result.context == expected[0].result.context
+    assert dict(found[0].interactions) == pytest.approx(expected[int(order[0])].interactions)
+
+    processes, blas_threads = shared.read("arrivals")
+    assert len(processes) == len(set(processes)) <= 2 and os.getpid() not in processes
+    assert blas_threads.max() <= max(joblib.cpu_count() // 2, 1)
+    # No worker repeats the one-off work, and no row is left to this process.
+    spent = alone.read("calls")[1].sum()
+    assert shared.read("calls")[1].sum() == spent
+    assert shared.rows_in_workers() == spent - expected[0].result.context.setup_rows
+
+
+def test_rows_with_their_own_outputs_share_their_fits(tmp_path):
+    watched = Watched(tmp_path)
+    top = {"outputs": shap.Explanation.argsort.flip[:1]}
+    expected = explain(lambda x: smooth(x)[:, None] * [1, -1], "gbex", ROWS, **top)
+    found = explain(lambda x: watched(x)[:, None] * [1, -1], "gbex", ROWS, n_jobs=2, **top)
+    assert_allclose(found.values, expected.values, atol=1e-9, rtol=0)
+    assert watched.rows_in_workers() == len(ROWS)
+
+
+def test_a_fitted_surrogate_asks_its_model_on_workers(tmp_path):
+    model = Watched(tmp_path)
+    surrogate = QUICK["gbex"].using().fit(BACKGROUND, model)
+    found = surrogate.explain_all(MANY_ROWS, n_jobs=2)
+    assert_allclose(found.values, surrogate.explain_all(MANY_ROWS).values, atol=1e-9, rtol=0)
+    assert model.rows_in_workers() == len(MANY_ROWS)
+
+
+@pytest.mark.parametrize(("name", "rows", "at"), [("gemfix", ROWS, 1), ("gbex", MANY_ROWS, 150)])
+def test_a_killed_dask_worker_loses_nothing(client, tmp_path, name, rows, at):
+    client.wait_for_workers(2)
+    with joblib.parallel_config("dask"):
+        found = explain(Watched(tmp_path, fatal=rows[at, 0], ballast=2**16), name, rows)
+    assert (tmp_path / "killed").exists()
+    assert_allclose(found.values, explain(smooth, name, rows).values, atol=1e-9, rtol=0)
+
+
+def test_a_models_exception_comes_back_from_a_worker(two_workers):
+    def model(x, fatal=ROWS[5, 0]):
+        return 1 / 0 if (x[:, 0] == fatal).any() else x.sum(1)
+
+    with two_workers(), pytest.raises(ZeroDivisionError):
+        explain(model, "gemfix", ROWS)
+
+
+def test_a_model_that_cannot_be_pickled_runs_on_threads():
+    def model(x, lock=threading.Lock()):  # noqa: B008
+        with lock:
+            return smooth(x)
+
+    with pytest.raises(TypeError, match="backend='threading'"):
+        explain(model, "gemfix", ROWS[:3], n_jobs=2)
+    with joblib.parallel_config("threading"):
+        found = explain(model, "gemfix", ROWS[:3], n_jobs=2)
+    assert_allclose(found.values, explain(smooth, "gemfix", ROWS[:3]).values, atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "all"])
+def test_a_bad_number_of_workers_is_named(n_jobs):
+    with pytest.raises(ValueError, match="n_jobs must be"):
+        explain(smooth, "gemfix", ROWS, n_jobs=n_jobs)
