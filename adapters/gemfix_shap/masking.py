@@ -93,8 +93,8 @@ class MaskerGame(OrderedGame):
 
     def _mask_one(self, mask: Masks) -> tuple[Any, ...]:
         # Copies, since maskers edit their arguments and reuse their buffers.
-        masked = copy.deepcopy(self.masker(mask, *map(copy.copy, self.args)))
-        masked = masked if isinstance(masked, tuple) else (masked,)
+        masked = self.masker(mask, *map(copy.copy, self.args))
+        masked = tuple(map(_own_copy, masked if isinstance(masked, tuple) else (masked,)))
         shape = np.shape(masked[0])
         if not shape or (len(shape) == 1 < shape[0] and shape == np.shape(self.args[0])):
             raise ValueError(
@@ -148,6 +148,11 @@ class MaskerGame(OrderedGame):
         chosen = (f"output {k}" if names is None else names[k] for k in np.ravel(self.outputs))
         self.context = replace(self.context, outputs=tuple(chosen))
         self.link = replace(self.link, clipped=False)  # a clip in another output is no concern
+
+
+def _own_copy(part: Any) -> Any:
+    plain = isinstance(part, np.ndarray) and part.dtype != object
+    return part.copy() if plain else copy.deepcopy(part)
 
 
 def _join(parts: Sequence[Any]) -> Any:

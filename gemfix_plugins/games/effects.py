@@ -107,26 +107,32 @@ class _Levels:
         else:
             coded = [pd.factorize(comparable(column))[0] for column in columns]
             keys = pd.MultiIndex.from_arrays(coded).factorize()[0]
-        self.positions, self.examples, codes, self.counts = np.unique(keys, True, True, True)
-        self.wanted = codes[rows]
+        order = np.argsort(keys)
+        self.positions, firsts, self.counts = np.unique(keys[order], True, return_counts=True)
+        self.examples, self.wanted = order[firsts], self.positions.searchsorted(keys[rows])
 
     def curve(self, limit: int) -> _Curve:
         """A curve with about `limit` knots, or one for each value if there are no more."""
-        count = len(self.counts)
+        count, shares = len(self.counts), self.counts / self.counts.sum()
         knots = np.arange(count)
         if count > limit:
             # Half the knots follow the rows, and half the distinct values, to reach the tails.
-            mass = np.cumsum(self.counts / self.counts.sum() + 1 / count)
-            spaced = np.searchsorted(mass, np.linspace(0, 2, limit, endpoint=False))
-            finite = np.flatnonzero(np.isfinite(self.positions))
-            odd = np.flatnonzero(~np.isfinite(self.positions))
-            knots = np.unique(np.r_[spaced, finite[[0, -1]], odd])
-        below = np.searchsorted(knots, np.arange(count), side="right") - 1
-        above = np.minimum(below + 1, len(knots) - 1)
-        between, share = knots[below] != np.arange(count), np.zeros(count)
-        low, high = (self.positions[knots[side[between]]] for side in (below, above))
-        share[between] = (self.positions[between] - low) / (high - low)
-        shares = self.counts / self.counts.sum()
-        weights = np.bincount(np.r_[below, above], np.r_[shares * (1 - share), shares * share])
-        wanted = self.wanted
-        return _Curve(self.examples[knots], weights, below[wanted], above[wanted], share[wanted])
+            spaced = np.cumsum(shares + 1 / count).searchsorted(np.arange(limit) * 2 / limit)
+            finite = np.isfinite(self.positions)
+            knots = np.unique(np.r_[spaced, knots[finite][[0, -1]], knots[~finite]])
+        lines, places = np.diff(knots, append=count) > 1, self.positions[knots]
+        above = np.arange(len(knots)) + lines
+
+        def share(positions: Floats, below: Indices) -> Floats:
+            low, high = places[below], places[above[below]]
+            with np.errstate(all="ignore"):
+                return np.where(lines[below], (positions - low) / (high - low), 0)
+
+        # The mean along a straight line is its height at the mean position.
+        masses = np.add.reduceat(shares, knots)
+        centres = np.add.reduceat(shares * self.positions, knots) / masses
+        passed_on = masses * share(centres, np.arange(len(knots)))
+        weights = masses - passed_on + np.bincount(above, passed_on)
+        below = knots.searchsorted(self.wanted, side="right") - 1
+        wanted = below, above[below], share(self.positions[self.wanted], below)
+        return _Curve(self.examples[knots], weights, *wanted)
