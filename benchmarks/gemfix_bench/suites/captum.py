@@ -1,27 +1,35 @@
 """GemFix against Captum's KernelShap and ShapleyValueSampling, at equal forward rows."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
-from pathlib import Path
+from time import process_time
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from captum.attr import KernelShap, ShapleyValueSampling
-from scipy.stats import gmean
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.preprocessing import scale
 from torch import Tensor, nn
 
+from gemfix_bench.report import Report
+from gemfix_bench.scores import geometric_mean, relative_error
+from gemfix_bench.session import Session
+from gemfix_bench.timing import SOURCES
+from gemfix_bench.timing.networks import train
+from gemfix_bench.timing.reference import reference
+from gemfix_bench.units import Record, Unit
 from gemfix_captum import GemFix
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
 
 SAMPLES = 512
 PEERS = ("KernelShap", "ShapleyValueSampling")
+METHOD = """Small networks against a baseline of zeros. The peers get as many forward rows as \
+GemFix spent, its probes included, in batches. The truth is a long run of KernelSHAP on \
+complementary pairs, whose own error is the column "reference". Means are geometric."""
 
 
 @dataclass
@@ -51,15 +59,6 @@ class Network:
 def mlp(*widths: int, activation: Any = nn.ReLU) -> nn.Module:
     pairs = pairwise(widths)
     return nn.Sequential(*[m for pair in pairs for m in (nn.Linear(*pair), activation())][:-1])
-
-
-def train(net: nn.Module, inputs: Tensor, labels: Any) -> nn.Module:
-    optimiser = torch.optim.Adam(net.parameters(), 3e-3, weight_decay=1e-4)
-    for batch in torch.randint(len(inputs), (400, 64)):
-        optimiser.zero_grad()
-        nn.functional.cross_entropy(net(inputs[batch]), torch.tensor(labels)[batch]).backward()
-        optimiser.step()
-    return net.eval()
 
 
 def networks() -> Iterator[Network]:
@@ -94,39 +93,21 @@ def networks() -> Iterator[Network]:
     )
 
 
-@torch.no_grad()
-def reference(network: Network, example: Tensor, pairs: int) -> Floats:
-    """Plain KernelSHAP on very many complementary pairs, which converges to the Shapley values."""
-
-    def value(keep: Tensor) -> Tensor:
-        return network(example * keep[:, network.mask]).flatten().double()
-
-    d = network.groups
-    sizes = torch.arange(1, d)
-    gram, moments = torch.zeros(d, d).double(), torch.zeros(d).double()
-    for _ in range(pairs // 1024):
-        drawn = sizes[torch.multinomial(1 / (sizes * (d - sizes)), 1024, replacement=True)]
-        keep = torch.rand(1024, d).argsort(1) < drawn[:, None]
-        signs = 2 * keep.double() - 1
-        gram += signs.T @ signs
-        moments += signs.T @ (value(keep) - value(~keep))
-    empty, full = value(torch.tensor([[False] * d, [True] * d]))
-    free, shift = torch.linalg.solve(gram, torch.stack([moments, torch.ones(d)], 1)).T
-    return (free + shift * (full - empty - free.sum()) / shift.sum()).numpy()
-
-
-def measure(network: Network, example: Tensor, seed: int, pairs: int) -> dict[str, float]:
+def measure(network: Network, example: Tensor, seed: int, effort: int) -> dict[str, float]:
     """Each method's error and seconds. The peers get every row that GemFix used, or a few more."""
-    halves = [reference(network, example, network.reference_effort * pairs // 2) for _ in range(2)]
-    truth = np.mean(halves, axis=0)
-    size = np.linalg.norm(truth)
-    row = {"reference": float(np.linalg.norm(halves[0] - truth) / size)}
+
+    @torch.no_grad()
+    def value(keep: Masks) -> Floats:
+        return network(example * torch.from_numpy(keep)[:, network.mask]).flatten().double().numpy()
+
+    truth = reference(value, network.groups, network.reference_effort * effort)
+    row = {"reference": truth.error}
 
     def record(name: str, method: Any, **options: Any) -> None:
-        network.rows, start = 0, time.process_time()
+        network.rows, start = 0, process_time()
         values = method.attribute(example, feature_mask=network.mask[None], **options)
-        row[f"{name} seconds"] = time.process_time() - start
-        row[name] = max(float(np.linalg.norm(network.per_group(values) - truth) / size), 0.001)
+        row[f"{name} seconds"] = process_time() - start
+        row[name] = relative_error(network.per_group(values), truth.values)
 
     record("GemFix", GemFix(network, seed=seed), n_samples=SAMPLES)
     rows = network.rows
@@ -136,22 +117,33 @@ def measure(network: Network, example: Tensor, seed: int, pairs: int) -> dict[st
     return row
 
 
-def run(data: Path | None, *, quick: bool) -> dict[str, pd.DataFrame]:
-    examples, pairs = (1, 2**11) if quick else (5, 2**17)
-    means = {}
+def run(session: Session) -> Report:
+    sizes = session.pick(quick=(1, 2**11), default=(5, 2**17), full=(8, 2**20))
+    unit = Unit({}, partial(_measure_all, *sizes), sizes, ["captum", "torch"], SOURCES)
+    runs = session.run("Networks", [unit]).drop(columns=["part", "status"])
+    table = runs.groupby("network (groups)", sort=False).agg(geometric_mean)
+    table.loc["all"] = table.apply(geometric_mean)
+    errors, times = table[["reference", "GemFix", *PEERS]].copy(), table[["GemFix seconds"]].copy()
+    verdict = []
+    for peer in PEERS:
+        ratio = f"{peer} / GemFix"
+        errors[ratio] = table[peer] / table["GemFix"]
+        times[ratio] = table[f"{peer} seconds"] / table["GemFix seconds"]
+        verdict.append(
+            f"{peer} has {errors.loc['all', ratio]:.2g} times the error of GemFix, in "
+            f"{times.loc['all', ratio]:.2g} times its time."
+        )
+    sections = {f"Relative error at {SAMPLES} samples": errors, "Time": times}
+    return Report("Through Captum, at equal forward rows", verdict, METHOD, sections)
+
+
+def _measure_all(examples: int, effort: int) -> list[Record]:
+    records: list[Record] = []
     with torch.random.fork_rng():
         torch.manual_seed(0)
         for network in list(networks()):
-            measure(network, network.examples[:1], 0, 2**11)  # warms up imports
-            runs = [measure(network, network.examples[k, None], k, pairs) for k in range(examples)]
-            means[f"{network.name} ({network.groups})"] = pd.DataFrame(runs).apply(gmean)
-    table = pd.DataFrame(means).T
-    table.loc["all"] = table.apply(gmean)
-    errors, times = table[["reference", "GemFix", *PEERS]].copy(), table[["GemFix seconds"]].copy()
-    for peer in PEERS:
-        errors[f"{peer} / GemFix"] = table[peer] / table["GemFix"]
-        times[f"{peer} / GemFix"] = table[f"{peer} seconds"] / table["GemFix seconds"]
-    return {
-        f"Relative error at {SAMPLES} samples": errors.rename_axis("network (groups)"),
-        "Time, with the peers' calls batched": times.rename_axis("network (groups)"),
-    }
+            measure(network, network.examples[:1], 0, 2**8)  # warms up imports
+            name = {"network (groups)": f"{network.name} ({network.groups})"}
+            for at in range(examples):
+                records.append(name | measure(network, network.examples[at, None], at, effort))
+    return records

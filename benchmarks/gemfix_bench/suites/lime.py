@@ -8,11 +8,9 @@ from contextlib import redirect_stderr
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from lime.lime_image import LimeImageExplainer
 from lime.lime_tabular import LimeTabularExplainer
 from lime.lime_text import LimeTextExplainer
@@ -24,11 +22,18 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from gemfix_bench import data
+from gemfix_bench.report import Report
+from gemfix_bench.session import Session
+from gemfix_bench.timing import SOURCES
+from gemfix_bench.units import Unit
 from gemfix_lime import Explainer
 from gemfix_plugins.arrays import Floats
 
 TOP = 5
-TABLES = {"australian_credit.csv": "class", "statlog_heart.csv": "disease"}
+METHOD = """Each instance is explained with several seeds. "same five" is the share of pairs of \
+seeds that name the same top five features, and "shared" is how many they have in common. "error" \
+is relative to a long run of permutations over lime's own draws."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +49,14 @@ def network() -> MLPClassifier:
     return MLPClassifier((32,), learning_rate_init=0.01, alpha=0.1, max_iter=2000, random_state=0)
 
 
-def problems(data: Path | None) -> Iterator[Problem]:
-    tables = {"breast cancer": load_breast_cancer(return_X_y=True)}
+def problems(session: Session) -> Iterator[Problem]:
+    """The quick run keeps to the data that scikit-learn brings."""
+    quick, tables = session.size == "quick", {"breast cancer": load_breast_cancer(return_X_y=True)}
     tables["wine"] = load_wine(return_X_y=True)
-    for file, target in TABLES.items() if data else ():
-        frame = pd.read_csv(Path(str(data), file))
-        tables[file[:-4].replace("_", " ")] = frame.drop(columns=target).to_numpy(), frame[target]
+    for name in () if quick else ("australian_credit", "heart"):
+        features, target = data.supervised(name, session.data)
+        whole = features.notna().all(axis=1)
+        tables[name.replace("_", " ")] = features[whole].to_numpy(float), target[whole] > 0
     for name, (X, y) in tables.items():
         models = {
             "forest": RandomForestClassifier(50, max_depth=8, random_state=0),
@@ -68,9 +75,9 @@ def problems(data: Path | None) -> Iterator[Problem]:
         X[y == 3].reshape(-1, 8, 8) / 16,
         {"segmentation_fn": lambda _: segments, "hide_color": 0, "batch_size": 1000},
     )
-    if data:
-        reviews = pd.read_csv(data / "sentiment_imdb.csv")
-        texts = reviews.drop(columns="label").iloc[:, 0]
+    if not quick:
+        reviews = data.table("sentiment_imdb", session.data)
+        texts = reviews["text"]
         reader = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=30))
         long = texts[texts.str.split().str.len().between(25, 35)].tolist()
         predict = reader.fit(texts, reviews["label"]).predict_proba
@@ -119,20 +126,29 @@ def measure(problem: Problem, instance: Any, rows: int, seeds: int) -> dict[str,
     return found
 
 
-def run(data: Path | None, *, quick: bool) -> dict[str, pd.DataFrame]:
-    budgets, instances, seeds = ((200,), 1, 2) if quick else ((1000, 5000), 4, 10)
-    posed, tables = list(problems(data)), {}
-    for rows in budgets:
-        table = pd.DataFrame(
-            {
-                problem.name: pd.DataFrame(
-                    measure(problem, instance, rows, seeds)
-                    for instance in problem.instances[:instances]
-                ).mean()
-                for problem in posed
-            }
-        ).T
+def run(session: Session) -> Report:
+    budgets = [200] if session.size == "quick" else [1000, 5000]
+    instances, seeds = session.pick(quick=(1, 2), default=(3, 5), full=(4, 20))
+    units = [
+        Unit(
+            {"rows": rows, "problem": problem.name, "instance": at},
+            partial(measure, problem, instance, rows, seeds),
+            (instance, seeds),
+            ["lime"],
+            SOURCES,
+        )
+        for problem in problems(session)
+        for rows in budgets
+        for at, instance in enumerate(problem.instances[:instances])
+    ]
+    runs, sections, verdict = session.run("Instances", units), {}, []
+    for rows, part in runs.drop(columns="instance").groupby("rows"):
+        table = part.drop(columns="rows").groupby("problem", sort=False).mean(numeric_only=True)
         table["time, lime / gemfix_lime"] = table.pop("lime seconds") / table["gemfix_lime seconds"]
-        table.loc["mean"] = table.mean()
-        tables[f"{rows:,} rows against lime's {5 * rows:,}"] = table.rename_axis("problem")
-    return tables
+        table.loc["mean"] = mean = table.mean()
+        sections[title := f"{rows:,} rows against lime's {5 * rows:,}"] = table
+        verdict.append(
+            f"With {title}, two seeds name the same top five {mean['gemfix_lime same five']:.0%} "
+            f"of the time, against {mean['lime same five']:.0%}."
+        )
+    return Report("Through lime: agreement between seeds", verdict, METHOD, sections)

@@ -1,80 +1,88 @@
-"""How much sooner GEM-FIX reaches the error of shap's explainers, all through shap's interface."""
+"""How much sooner GEM-FIX reaches the error of a host's KernelSHAP, through that host."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
-from itertools import islice
-from pathlib import Path
-from time import process_time
+from itertools import product
+from pkgutil import resolve_name
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import shap
 
-from gemfix_bench.methods import global_seed
-from gemfix_bench.models import Fitted, fitted_models
-from gemfix_bench.scores import geometric_mean, relative_error
-from gemfix_plugins.arrays import Floats
+from gemfix_bench.methods import OURS
+from gemfix_bench.report import OK, Report, Section
+from gemfix_bench.scores import geometric_mean
+from gemfix_bench.session import Session
+from gemfix_bench.timing import SOURCES
+from gemfix_bench.timing.tables import MODELS, TABLES
+from gemfix_bench.units import Record, Unit
 
-PEER_BUDGET = 2048
-LADDER = (64, 128, 256, 512, 1024, 2048, 4096, 8192)
-ROWS_BY_BACKGROUND_SIZE = {1: 6, 32: 2}
+METHOD = """Each problem's target is the relative error of the host's KernelSHAP: at its default \
+budget with l1_reg=False on tables, and at the budget shown on text and images. The time of \
+GEM-FIX is read between the two budgets, a factor of two apart, on either side of that error. A \
+peer that falls short is credited with half the error for four times the time. Times are CPU \
+seconds per example, with the construction of the explainer and without imports or compilation. \
+The truth is exact, or a long independent run whose own error is shown."""
 
 
-def run(data: Path | None, *, quick: bool) -> dict[str, pd.DataFrame]:
-    rng = np.random.default_rng(1)
-    sooner = pd.DataFrame.from_dict(
-        {
-            (size, fitted.name): _times_sooner(fitted, size, rows, rng)
-            for fitted in islice(fitted_models(data, seed=1), 1 if quick else None)
-            for size, rows in ({1: 1} if quick else ROWS_BY_BACKGROUND_SIZE).items()
-        },
-        orient="index",
-    ).rename_axis(["background rows", "model"])
-    return {
-        f"At the error of a peer with {PEER_BUDGET:,} evaluations": sooner.sort_index(),
-        "All models": sooner.groupby("background rows").agg([geometric_mean, "min", "max"]).T,
+def run(session: Session) -> Report:
+    runs = session.run("Races", _units(session))
+    done = runs[runs["status"] == OK]
+    compared = {
+        group: pd.DataFrame.from_dict(
+            {name: _compare(laps) for name, laps in races.groupby("problem", sort=False)},
+            orient="index",
+        ).rename_axis("problem")
+        for group, races in done.groupby("group", sort=False)
     }
+    verdict = [
+        f"{group}: {geometric_mean(sooner):.1f} times sooner than the quicker peer, from "
+        f"{sooner.min():.1f} ({sooner.idxmin()}) to {sooner.max():.1f}."
+        for group, table in compared.items()
+        for sooner in [table["times sooner"]]
+    ]
+    sections = {str(group): Section(table) for group, table in compared.items()}
+    return Report("Time to the same error", verdict, METHOD, sections)
 
 
-def _times_sooner(
-    fitted: Fitted, size: int, rows: int, rng: np.random.Generator
-) -> dict[str, float]:
-    explained, background = np.split(
-        rng.choice(fitted.features, rows + size, replace=False), [rows]
-    )
-    exact = [fitted.exact(row, background) for row in explained]
+def _units(session: Session) -> Iterator[Unit]:
+    def unit(group: str, name: str, needs: list[str], pose: str, *sizes: Any) -> Unit:
+        work = partial(_race, pose, *sizes, session.store)
+        return Unit({"group": group, "problem": name}, work, sizes, needs, SOURCES)
 
-    def cost(explain: Callable[[Floats], Floats]) -> tuple[float, float]:
-        started = process_time()
-        errors = list(map(relative_error, explain(explained), exact))
-        return geometric_mean(errors), process_time() - started
+    quick, folder = session.size == "quick", session.data
+    rows, partners = session.pick(quick=(1, 5), default=(3, 100), full=(20, 100))
+    for table, kind in product(["breast_cancer"] if quick else TABLES, MODELS):
+        needs = ["shap", *["lightgbm"] * (kind == "LightGBM")]
+        posed = "tables:table_race", table, kind, rows, partners, folder
+        yield unit("Tables through shap", f"{kind}, {table}", needs, *posed)
+    sizes = session.pick(quick=(1, 128, 2**11), default=(3, 2048, 2**16), full=(10, 2048, 2**19))
+    for patches in (16,) if quick else (16, 64):
+        name = f"{patches} patches, {sizes[1]:,} evaluations"
+        yield unit("A CNN through Captum", name, ["captum"], "networks:image_race", patches, *sizes)
+    sizes = (5, 2048, 2**15) if session.size == "full" else (2, 512, 2**12)
+    for tokens in () if quick else (12, 20):
+        name = f"{tokens} tokens, {sizes[1]:,} evaluations"
+        needs = ["shap", "torch", "transformers"]
+        yield unit(
+            "DistilBERT through shap", name, needs, "networks:text_race", tokens, *sizes, folder
+        )
 
-    def through(algorithm: str, budget: int, rows: Floats) -> Floats:
-        explainer = shap.Explainer(fitted.model.predict, background, algorithm=algorithm, seed=0)
-        return explainer(rows, max_evals=budget, silent=True).values
 
-    kernel = shap.KernelExplainer(fitted.model.predict, background)
-    with global_seed(0):
-        for algorithm in ("permutation", "gemfix"):
-            through(algorithm, 256, explained[:1])  # imports and compilation are not timed
-        peers = {
-            "Kernel": cost(
-                partial(kernel.shap_values, nsamples=PEER_BUDGET, l1_reg=False, silent=True)
-            ),
-            "Permutation": cost(partial(through, "permutation", PEER_BUDGET)),
-        }
-    ours = []
-    for budget in LADDER:
-        ours.append((*cost(partial(through, "gemfix", budget)), budget))
-        if ours[-1][0] <= min(error for error, _ in peers.values()):
-            break
-    # Our time at a peer's error is read off between the two budgets on either side of it.
-    errors, seconds, budgets = np.log(sorted(ours)).T
-    ratios = {}
-    for name, (error, spent) in peers.items():
-        for title, theirs, ladder in (
-            ("sooner", spent, seconds),
-            ("fewer calls", PEER_BUDGET, budgets),
-        ):
-            ratios[f"{title}: {name}"] = theirs / np.exp(np.interp(np.log(error), errors, ladder))
-    return ratios
+def _race(pose: str, *arguments: Any) -> list[Record]:
+    """`pose` is a name, so that its module is imported only if torch is there."""
+    return resolve_name(f"gemfix_bench.timing.{pose}")(*arguments).run()
+
+
+def _compare(laps: pd.DataFrame) -> dict[str, Any]:
+    peers = laps.set_index("method").drop(OURS)
+    ours, quicker = laps.set_index("method").loc[OURS], peers["seconds"].idxmin()
+    return {
+        "error": peers["error"].iloc[0],
+        "truth's error": ours["truth's error"],
+        "quicker peer": quicker,
+        "its seconds": peers["seconds"].min(),
+        "our seconds": ours["seconds"],
+        "our evaluations": round(ours["budget"]),
+        "times fewer evaluations": peers["budget"].min() / ours["budget"],
+        "times sooner": peers["seconds"].min() / ours["seconds"],
+    }

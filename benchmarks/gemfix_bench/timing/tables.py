@@ -1,0 +1,83 @@
+"""Races through shap on tables: four kinds of model at their libraries' default sizes."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.neural_network import MLPRegressor
+from sklearn.preprocessing import scale
+from sklearn.svm import SVR
+
+from gemfix_bench import data, truth
+from gemfix_bench.models import Fitted
+from gemfix_bench.timing.race import Race, Runner
+from gemfix_bench.timing.reference import kept
+from gemfix_plugins.arrays import Floats
+
+TABLES = ("wine_quality", "breast_cancer", "communities_crime")
+MODELS = ("LightGBM", "forest", "network", "SVR")
+HELD_OUT, TRAINING_ROWS = 20, 1000
+MOST_FEATURES = 100
+
+
+def table_race(
+    table: str, kind: str, rows: int, partners: int, folder: Path | None, store: Path | None
+) -> Race:
+    """Held-out rows against `partners` of the training rows."""
+    import shap
+
+    _, model, features, exact = fitted(table, kind, folder)
+    explained, background = features[HELD_OUT - rows : HELD_OUT], features[HELD_OUT:][:partners]
+    key = (kind, background, model.predict(background).astype(np.float32))
+    values = [kept(store, (key, row), partial(exact, row, background)) for row in explained]
+
+    def through(algorithm: str, budget: int, which: slice) -> Floats:
+        explainer = shap.Explainer(model.predict, background, algorithm=algorithm, seed=0)
+        return explainer(explained[which], max_evals=budget, silent=True).values
+
+    def kernel(budget: int, which: slice) -> Floats:
+        explainer = shap.KernelExplainer(model.predict, background)
+        return explainer.shap_values(explained[which], nsamples=budget, l1_reg=False, silent=True)
+
+    peers: dict[str, Runner] = {"Kernel": kernel, "Permutation": partial(through, "permutation")}
+    kernels_default = 2 * features.shape[1] + 2048
+    return Race(partial(through, "gemfix"), peers, kernels_default, np.array(values))
+
+
+@cache
+def fitted(table: str, kind: str, folder: Path | None) -> Fitted:
+    """A model that has not seen the first `HELD_OUT` rows of its features."""
+    features, target = _read(table, folder)
+    model, exact = _untrained(kind, features.shape[1])
+    training = slice(HELD_OUT, HELD_OUT + TRAINING_ROWS)
+    model.fit(features[training], target[training])
+    return Fitted(f"{kind}, {table}", model, features, partial(exact, model))
+
+
+def _read(name: str, folder: Path | None) -> tuple[Floats, Floats]:
+    """Scaled features and target, shuffled."""
+    if name == "breast_cancer":
+        features, target = load_breast_cancer(return_X_y=True)
+    else:
+        frame, target = data.supervised(name, folder)
+        texts = frame.select_dtypes(exclude="number")
+        coded = frame.assign(**{label: cells.factorize()[0] for label, cells in texts.items()})
+        features = coded.to_numpy(float)[:, :MOST_FEATURES]
+    order = np.random.default_rng(1).permutation(len(features))
+    return truth.for_tree_shap(scale(features))[order], scale(np.asarray(target, float))[order]
+
+
+def _untrained(kind: str, n_features: int) -> tuple[Any, Callable[..., Floats]]:
+    if kind == "LightGBM":
+        from lightgbm import LGBMRegressor
+
+        return LGBMRegressor(n_jobs=1, verbose=-1, random_state=0), truth.of_trees
+    return {
+        "forest": (RandomForestRegressor(max_features=0.3, random_state=0), truth.of_trees),
+        "network": (MLPRegressor(early_stopping=True, random_state=0), truth.of_network),
+        "SVR": (SVR(gamma=1 / n_features), truth.of_kernel_machine),
+    }[kind]
