@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gemfix_plugins.files import replacing
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.network import graph_note, graph_title
 from gemfix_plugins.plots.ring import lay_out
@@ -41,7 +41,8 @@ class View:
         return _templates().get_template("page.html").render(view=self)
 
     def save(self, path: Location) -> None:
-        Path(path).write_text(self.html, encoding="utf-8")
+        with replacing(path) as file:
+            file.write(self.html.encode())
 
 
 def interactive(source: Any, *, threshold: float = 0.0, max_display: int | None = 40) -> View:
