@@ -11,7 +11,7 @@ from torch import Tensor
 from gemfix_captum.arguments import Target, Tensors
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import as_outputs
-from gemfix_plugins.games.table import MAX_CELLS_PER_CALL
+from gemfix_plugins.games.table import CELLS_IN_CACHE, MAX_CELLS_PER_CALL
 
 MAX_COPIES_PER_CALL = 1024
 CELLS_PER_TOKEN = 512  # an integer input is usually embedded, and costs what its vector does
@@ -57,7 +57,8 @@ class Forward:
         """How many copies of the example make a batch of moderate size."""
         cells = sum(x.numel() * (1 if x.is_floating_point() else CELLS_PER_TOKEN) for x in example)
         cells += sum(extra.numel() for extra in self.extras if _has_one_row(extra))
-        return int(np.clip(MAX_CELLS_PER_CALL // max(cells, 1), 1, MAX_COPIES_PER_CALL))
+        most = CELLS_IN_CACHE if example[0].is_cpu else MAX_CELLS_PER_CALL
+        return int(np.clip(most // max(cells, 1), 1, MAX_COPIES_PER_CALL))
 
 
 def _as_array(output: Any) -> np.ndarray:

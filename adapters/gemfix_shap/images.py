@@ -9,11 +9,13 @@ import numpy as np
 from shap import maskers
 
 from gemfix_plugins.arrays import Indices, Masks
+from gemfix_plugins.games.table import CELLS_IN_CACHE
 from gemfix_shap.masking import MaskerGame
 from gemfix_shap.options import Options
 
 DEFAULT_PATCHES = 64
 _MOST_CHANNELS = 4
+_SHAPS_BATCH = 10
 
 
 class ImageGame(MaskerGame):
@@ -72,6 +74,11 @@ class ImageGame(MaskerGame):
         if self.fill is None:
             return np.ones(self.image.size, bool)
         return self.image.ravel() != self.fill
+
+    def _default_batch_size(self) -> int:
+        """Few enough for a processor's cache, but as many as shap sends if memory allows."""
+        fitting = max(CELLS_IN_CACHE // self.image.size, _SHAPS_BATCH)
+        return min(fitting, super()._default_batch_size())
 
     def _background(self) -> str:
         value = self.masker.input_mask_value

@@ -28,6 +28,7 @@ from gemfix_plugins.threads import lock_for
 
 MAX_ROWS_PER_CALL = 16_384
 MAX_CELLS_PER_CALL = 2**21
+CELLS_IN_CACHE = 2**18  # on a CPU, a convolutional network is slower per image on larger batches
 MAX_WHOLE_BACKGROUND = 128
 _CELLS_TO_PROBE = 256
 

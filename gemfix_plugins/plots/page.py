@@ -6,12 +6,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from gemfix_plugins.files import replacing
+from gemfix_plugins.files import Location, replacing
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.network import graph_note, graph_title
 from gemfix_plugins.plots.ring import lay_out
 from gemfix_plugins.plots.summary import largest, summarise
-from gemfix_plugins.results.archive import Location
 
 
 @cache
