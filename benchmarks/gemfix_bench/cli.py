@@ -61,6 +61,7 @@ def bench(
     fresh: Annotated[bool, typer.Option("--fresh", help="Repeat finished work too.")] = False,
 ) -> None:
     """Run a suite on one thread and write its report. Run it again to resume."""
+    from gemfix_bench.data import DataError
     from gemfix_bench.methods import all_methods
     from gemfix_bench.session import Session, Size
 
@@ -74,7 +75,10 @@ def bench(
     session = Session(data, size, store, fresh, extra or (), progress=True)
     run = from_extra(f"{suites.__name__}.{suite}", "run", "all")
     with threadpool_limits(1):
-        found = session.finish(run(session))
-    print(found)
-    found.save(page)
-    print(f"\nSaved {page}, with its JSON and CSV beside it.")
+        try:
+            found = session.finish(run(session))
+        except (DataError, KeyboardInterrupt) as stop:
+            typer.echo(str(stop) or "\nStopped. The same command goes on from here.", err=True)
+            raise typer.Exit(1 if isinstance(stop, DataError) else 130) from None
+    saved = found.save(page)
+    print(f"{found}\n\nSaved {', '.join(map(str, saved))}")

@@ -1,23 +1,29 @@
-"""Compare the back ends with shap's explainers on a user's own model."""
+"""Compare every method on a user's own model."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import shap  # noqa: F401  (the reference needs it, so its absence is reported first)
+from threadpoolctl import threadpool_limits
 
-from gemfix_bench import truth
-from gemfix_bench.measure import FLOOR, geometric_mean, measure, relative_error
-from gemfix_bench.methods import KERNEL_SHAP, backend_method, shap_peers
-from gemfix_bench.problems import Counted, Problem
-from gemfix_bench.report import Report
-from gemfix_plugins import Backend, backends
-from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games import Game, as_predictor
-from gemfix_plugins.games.coalitions import all_coalitions
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
+from gemfix_bench.families import Posed
+from gemfix_bench.methods import Method, backend_method, backend_methods, baseline_methods
+from gemfix_bench.overview import RULES, overview
+from gemfix_bench.problems import Problem
+from gemfix_bench.reference import Reference, reference
+from gemfix_bench.report import Report, Section
+from gemfix_bench.scores import FLOOR, geometric_mean
+from gemfix_bench.session import Session
+from gemfix_plugins import Backend
+from gemfix_plugins.games.rows import as_rows
+from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND
+from gemfix_plugins.progress import progress_bar
 
 REFERENCE_BUDGET = 2**14
+SAMPLED_BACKGROUND = 100
 
 
 def compare(
@@ -26,65 +32,93 @@ def compare(
     background: Any,
     *,
     algorithms: Mapping[str, str | Backend] | None = None,
+    baselines: Sequence[str] | None = None,
     budgets: Sequence[int] = (128, 512),
     output: int = -1,
     seeds: int = 2,
+    progress: bool = True,
 ) -> Report:
     """Error, time and model rows of each method on the rows of `X`.
 
-    Each row costs up to 32,768 evaluations for its reference values, so pass a handful.
+    Each row can cost 32,768 evaluations for its true values, so pass a handful. Of a background
+    of over 128 rows, 100 are drawn, the same for every method.
 
     Parameters
     ----------
     algorithms
-        Titles, each with a back end or its name. By default, all that are registered.
+        Titles, each with a back end or its name. By default, all that are registered. The
+        verdict is about the first.
+    baselines
+        The titles of the baselines to run in full, however slow. By default all are listed, and
+        the slow ones explain one prediction.
     output
         Which of several outputs to explain.
     """
-    counter = Counted(as_predictor(model)[0])
-    problems, doubts = [], []
-    for game in TableGames(Table(counter, background, outputs=output), X):
-        if not game.active.any():
-            continue
-        values, doubt = _reference(game)
-        problems.append(Problem("", "", game, values, counter, len(game.partners)))
-        doubts.append(doubt)
-    if not problems:
+    budgets = _checked(budgets, seeds)
+    methods = _methods(algorithms, baselines)
+    whole = used = as_rows(background)
+    if len(whole) > MAX_WHOLE_BACKGROUND:
+        used = whole.take(np.random.default_rng(0).choice(len(whole), SAMPLED_BACKGROUND, False))
+    if not (problems := Problem.of_rows({}, model, X, used, output=output)):
         raise ValueError("X needs at least one row that differs from the background.")
-    chosen = algorithms or {name: name for name in backends()}
-    methods = {title: backend_method(algorithm) for title, algorithm in chosen.items()}
-    runs = measure(problems, methods | shap_peers(), budgets, seeds)
 
-    errors = runs.pivot_table("error", "method", "budget", geometric_mean)
-    doubt = geometric_mean(doubts)
-    reference = (
-        "The reference values are exact, or nearly."
-        if doubt < 1.01 * FLOOR
-        else f"The reference is the mean of two KernelSHAP runs of {REFERENCE_BUDGET:,} "
-        f"evaluations. It is itself off by about {doubt:.2g}, so errors near that are overstated."
+    session = Session(extra=baselines or (), progress=progress)
+    spend = max(REFERENCE_BUDGET, 8 * budgets[-1])
+    with threadpool_limits(1):
+        references = [
+            reference(problem, model, output, spend)
+            for problem in progress_bar(problems, len(problems), "True values", show=progress)
+        ]
+        truths = {each.key: found.values for each, found in zip(problems, references, strict=True)}
+        verdict, sections = overview(session, Posed(problems, truths), methods, budgets, seeds)
+    sections["The true values"] = Section(
+        pd.DataFrame(
+            [found[1:] for found in references],
+            pd.Index([each.labels["row"] for each in problems], name="row"),
+            ["source", "own error"],
+        ),
+        "Rows that equal the background have nothing to explain, and are left out.",
     )
-    return Report(
-        f"Shapley values of {len(problems)} rows",
-        f"The error is the relative L2 error, floored at {FLOOR:g}, as a geometric mean over rows "
-        f"and seeds. {reference} One-off work is not counted.",
-        {
-            "Error": errors,
-            f"Times lower than {KERNEL_SHAP}'s": errors.loc[KERNEL_SHAP] / errors,
-            "Worst error": runs.pivot_table("error", "method", "budget", "max"),
-            "Coverage of 95% intervals": runs.pivot_table("coverage", "method", "budget"),
-            "CPU seconds per row": runs.pivot_table("seconds", "method", "budget", "median"),
-            "Share of the allowed model rows used": runs.pivot_table("spent", "method", "budget"),
-        },
+    names = problems[0].game.context.outputs
+    explained = f"Explained: {names[0] if names else 'the output'}, against {len(used):,}"
+    method = f"{explained} of the {len(whole):,} background rows. {RULES}"
+    title = f"Shapley values of your model, on {len(problems):,} of its rows"
+    return session.finish(Report(title, [*verdict, _doubt(references)], method, sections))
+
+
+def _checked(budgets: Sequence[int], seeds: int) -> list[int]:
+    listed = np.ravel(budgets).tolist()
+    if not listed or not all(isinstance(each, Integral) and each >= 4 for each in listed):
+        raise ValueError(f"budgets must be whole numbers of at least 4, got {budgets!r}.")
+    if not isinstance(seeds, Integral) or seeds < 1:
+        raise ValueError(f"seeds says how many to run, 1 or more, got {seeds!r}.")
+    return sorted(set(listed))
+
+
+def _methods(
+    algorithms: Mapping[str, str | Backend] | None, baselines: Sequence[str] | None
+) -> dict[str, Method]:
+    peers = baseline_methods()
+    if baselines is not None:
+        if isinstance(baselines, str) or not set(baselines) <= peers.keys():
+            raise ValueError(f"baselines must be a list from {list(peers)}, got {baselines!r}.")
+        peers = {title: peers[title] for title in baselines}
+    if not algorithms:
+        return backend_methods() | peers
+    if not isinstance(algorithms, Mapping):
+        raise TypeError('algorithms maps titles to back ends, such as {"ours": "gemfix"}.')
+    if taken := algorithms.keys() & peers.keys():
+        raise ValueError(f"The titles {sorted(taken)} are baselines'. Choose others.")
+    return {str(title): backend_method(each) for title, each in algorithms.items()} | peers
+
+
+def _doubt(references: Sequence[Reference]) -> str:
+    sources = " or ".join(dict.fromkeys(found.source for found in references))
+    if not any(found.error for found in references):
+        return f"The true values are exact, from {sources}."
+    if (error := geometric_mean(max(found.error, FLOOR) for found in references)) < 1.01 * FLOOR:
+        return f"The true values are from {sources}, and are themselves off by under {FLOOR:g}."
+    return (
+        f"The true values are estimates, from {sources}. They are themselves off by about "
+        f"{error:.2g}, so errors near that are overstated and cannot be told apart."
     )
-
-
-def _reference(game: Game) -> tuple[Floats, float]:
-    """Values that owe nothing to our back ends, and their own likely error."""
-    count = int(game.active.sum())
-    if 2**count <= 2 * REFERENCE_BUDGET:
-        values = np.zeros(game.n_players)
-        values[game.active] = truth.of_table(game(game.widen(all_coalitions(count)))[:, 0])
-        return values, FLOOR
-    # Seeds far from those of the measured runs, so that the errors are independent.
-    one, two = (shap_peers()[KERNEL_SHAP](game, REFERENCE_BUDGET, 10**9 + k)[0] for k in range(2))
-    return (one + two) / 2, relative_error(one, (one + two) / 2)

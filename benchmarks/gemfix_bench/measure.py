@@ -67,11 +67,11 @@ def units_for(
 
 def run_once(estimator: Estimator, problem: Problem, budget: int, seed: int) -> Record:
     _warm_up(estimator)
-    problem.counter.rows, started = 0, process_time()
+    problem.reset()
+    started = process_time()
     estimate = _quietly(estimator, problem, budget, seed)
     seconds, rows = process_time() - started, problem.counter.rows
-    one_off = min(estimate.one_off, rows)
-    spent = (rows - one_off) / (budget * problem.rows_per_evaluation)
+    spent = max(rows - estimate.one_off, 0) / (budget * problem.rows_per_evaluation)
     if spent > 1:
         raise Refused(f"overspent: took {spent:.3g} times the allowed model rows")
     if not np.isfinite(estimate.values).all():

@@ -64,8 +64,8 @@ class Method:
         As for a `Unit`. The module that offers a baseline counts by itself.
     shapley
         Whether it aims at Shapley values. If not, its error against them is not scored.
-    on_request
-        Whether it takes part only where it is named.
+    slow, on_request
+        Unless it is asked for by name, it explains only one prediction; or none.
     backend
         The back end behind it, if it is no baseline.
     """
@@ -75,6 +75,7 @@ class Method:
     needs: Sequence[str] = ()
     sources: Sequence[str] = ()
     shapley: bool = True
+    slow: bool = False
     on_request: bool = False
     backend: Backend | None = None
 
@@ -106,11 +107,6 @@ def baseline_methods() -> dict[str, Method]:
         for offer in manager.hook.gemfix_baselines.get_hookimpls()
         for title, method in offer.function().items()  # type: ignore[attr-defined]
     }
-
-
-def unless_unasked(methods: Mapping[str, Method], extra: Sequence[str]) -> dict[str, Method]:
-    """`methods` without those on request that `extra` does not name."""
-    return {name: each for name, each in methods.items() if name in extra or not each.on_request}
 
 
 def backend_method(algorithm: str | Backend) -> Method:

@@ -1,6 +1,6 @@
 """What every method is given: one game, behind one counter of model rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -63,17 +63,24 @@ class Problem:
         rows: Any,
         background: Any,
         *,
+        names: Sequence[str] | None = None,
         output: int = -1,
         seed: int = 0,
     ) -> list[Self]:
         """A problem for each of `rows` that differs from the background, which is used whole."""
         counter = Counted(as_predictor(model)[0])
-        games = TableGames(Table(counter, background, outputs=output, sample=False), rows)
+        table = Table(counter, background, column_names=names, outputs=output, sample=False)
         return [
             cls({**labels, "row": number}, game, counter, seed + 100 * number)
-            for number, game in enumerate(games)
+            for number, game in enumerate(TableGames(table, rows))
             if game.active.any()
         ]
+
+    def reset(self) -> None:
+        """Start counting anew, and forget what an earlier run left with the table."""
+        self.counter.rows = 0
+        if isinstance(self.game, TabularGame):
+            self.game.table.shared.clear()
 
     @property
     def rows_per_evaluation(self) -> int:

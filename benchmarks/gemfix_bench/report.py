@@ -1,38 +1,25 @@
 """What a benchmark found, as text, as one self-contained page, and as JSON and CSV."""
 
+import html
+import textwrap
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
 
+import jinja2
 import pandas as pd
 from matplotlib.figure import Figure
 
+from gemfix_bench import charts, formats
+from gemfix_bench.charts import Curves
+from gemfix_plugins.files import replacing
+
+__all__ = ["OK", "Curves", "Report", "Section"]
+
 OK = "ok"
-
-
-@dataclass(frozen=True, eq=False)
-class Curves:
-    """A line per value of the column `by`, through the mean of `y` at each `x`.
-
-    Attributes
-    ----------
-    spread
-        The column, such as the seed, between whose lowest and highest mean a band is drawn.
-    panels
-        The column with a panel for each of its values.
-    along
-        The column whose values are the points, if `x` is itself measured and so averaged too.
-    log
-        The logarithmic axes. Their means are geometric.
-    """
-
-    frame: pd.DataFrame
-    x: str
-    y: str
-    by: str = "method"
-    spread: str | None = None
-    panels: str | None = None
-    along: str | None = None
-    log: str = "xy"
+GAPS = "What failed or did not run"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,18 +31,107 @@ class Section:
     shaded: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+Sections = dict[str, Section | pd.DataFrame | Curves | Figure]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """`verdict` is a few plain sentences, and `method` says what was measured and how."""
+    """Print it, `save` it, or show it in a notebook.
+
+    Attributes
+    ----------
+    verdict, method
+        A few plain sentences; and what was measured, and how.
+    runs
+        A row per run, those that failed included.
+    setting
+        Versions, seeds and hardware.
+    """
 
     title: str
     verdict: Sequence[str]
     method: str
     sections: Mapping[str, Section | pd.DataFrame | Curves | Figure]
-    runs: pd.DataFrame = field(default_factory=pd.DataFrame)
+    runs: pd.DataFrame = field(default_factory=lambda: pd.DataFrame({"part": [], "status": []}))
     setting: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        contents = {name: getattr(s, "content", s) for name, s in self.sections.items()}
-        return {name: each for name, each in contents.items() if isinstance(each, pd.DataFrame)}
+        contents = {title: section.content for title, section in self._sections.items()}
+        return {title: each for title, each in contents.items() if isinstance(each, pd.DataFrame)}
+
+    def save(self, path: str | PathLike[str]) -> list[Path]:
+        """Write the page with its JSON and CSV beside it, or the one that the suffix names.
+
+        A file beside the page is replaced only if it is an earlier report's. Returns the paths.
+        """
+        path = Path(path)
+        exports = {".json": self.to_json(), ".csv": self.to_csv()}
+        files = {path: exports.get(path.suffix.lower()) or self.to_html()}
+        if path.suffix.lower() not in exports:
+            for suffix, text in exports.items():
+                if formats.may_replace(beside := path.with_suffix(suffix)):
+                    files[beside] = text
+                else:
+                    warnings.warn(f"Kept {beside}: it is not a report's file.", stacklevel=2)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for file, text in files.items():
+            with replacing(file) as saved:
+                saved.write(text.encode(errors="replace"))
+        return list(files)
+
+    def to_html(self) -> str:
+        loader = jinja2.PackageLoader("gemfix_bench")
+        page = jinja2.Environment(loader=loader, autoescape=True).get_template("report.html")
+        return page.render(
+            report=self,
+            sections=self._sections,
+            gaps=self._gaps,
+            strokes={},
+            charts=charts,
+            formats=formats,
+            is_a=lambda content, kind: type(content).__name__ == kind,
+        )
+
+    def to_json(self) -> str:
+        """Everything: the verdict, the setting, each table, and each run with its values."""
+        words = {"title": self.title, "verdict": list(self.verdict), "method": self.method}
+        return formats.as_json(words | {"setting": dict(self.setting)}, self.tables, self.runs)
+
+    def to_csv(self) -> str:
+        """A row per run. Text that a spreadsheet would take for a formula gains an apostrophe."""
+        return formats.as_csv(self.runs)
+
+    def __repr__(self) -> str:
+        words = [textwrap.fill(text, 100) for text in [*self.verdict, self._gaps] if text]
+        tables = [f"{title}\n{formats.as_text(table)}" for title, table in self.tables.items()]
+        return "\n\n".join([self.title, *tables, textwrap.fill(self.method, 100), *words])
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page's style and the notebook's stay apart."""
+        page = html.escape(self.to_html())
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:80vh;border:0"></iframe>'
+
+    @property
+    def _sections(self) -> dict[str, Section]:
+        listed = {} if self._unfinished.empty else {GAPS: self._unfinished}
+        return {
+            title: each if isinstance(each, Section) else Section(each)
+            for title, each in {**self.sections, **listed}.items()
+        }
+
+    @property
+    def _unfinished(self) -> pd.DataFrame:
+        runs = self.runs[self.runs["status"] != OK].reindex(columns=["method", "part", "status"])
+        reasons = runs.assign(method=runs["method"].astype(object).fillna(runs["part"]))
+        return reasons.groupby(["method", "status"], sort=False).size().to_frame("runs")
+
+    @property
+    def _gaps(self) -> str:
+        """The methods whose absence could change the verdict."""
+        names, reasons = (self._unfinished.index.get_level_values(level) for level in range(2))
+        return " ".join(
+            f"{kind.capitalize()}: {', '.join(map(str, found))}."
+            for kind in ("failed", "overspent", "not installed", "no data")
+            if len(found := names[reasons.astype(str).str.startswith(kind)].unique())
+        )

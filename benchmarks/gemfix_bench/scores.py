@@ -1,16 +1,19 @@
-"""Errors against the truth, and how they are pooled."""
+"""Scores against the truth, and how they are pooled."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from gemfix_plugins.arrays import Floats
+from gemfix_bench.problems import Problem
+from gemfix_plugins.arrays import Floats, Indices
 
 FLOOR = 1e-3
+_TRUTH_ROUNDING = 1e-6
 
 
-def relative_error(estimate: Floats, exact: Floats) -> float:
+def relative_error(estimate: ArrayLike, exact: ArrayLike) -> float:
     """The L2 error as a share of the truth's length, and at least `FLOOR`."""
     error = np.linalg.norm(np.subtract(estimate, exact)) / (np.linalg.norm(exact) or 1)
     return float(np.maximum(error, FLOOR))
@@ -18,3 +21,43 @@ def relative_error(estimate: Floats, exact: Floats) -> float:
 
 def geometric_mean(numbers: Iterable[float]) -> float:
     return float(np.exp(np.log(pd.Series(numbers, dtype=float)).mean()))
+
+
+def at_floor(error: float | pd.Series) -> bool | pd.Series:
+    return error <= FLOOR * (1 + 1e-9)
+
+
+def score(runs: pd.DataFrame, truths: Mapping[str, Floats]) -> pd.DataFrame:
+    """Add each run's ``error``, and the ``coverage`` of its 95% intervals. Keys name problems."""
+    answers = runs.reindex(columns=["problem", "values", "std"]).itertuples(index=False)
+    runs[["error", "coverage"]] = [
+        (relative_error(values, truths[key]), _coverage(values, std, truths[key]))
+        if isinstance(values, list)
+        else (np.nan, np.nan)
+        for key, values, std in answers
+    ]
+    return runs
+
+
+def complete(runs: pd.DataFrame, within: Sequence[str]) -> pd.DataFrame:
+    """The runs of methods that finished every problem in a group; others cannot be compared."""
+    finished = runs["problem"].where(runs["error"].notna())
+    done = finished.groupby([runs[name] for name in [*within, "method"]]).transform("nunique")
+    posed = runs.groupby(list(within))["problem"].transform("nunique")
+    return runs[(done == posed) & finished.notna()]
+
+
+def removal(problem: Problem, values: ArrayLike, counts: Indices | None = None) -> Floats:
+    """The output with the least important players gone: `counts` of them, or 0 to all."""
+    ranks = np.abs(values).argsort(kind="stable").argsort()
+    gone = np.arange(len(ranks) + 1) if counts is None else counts
+    return problem.game(ranks >= gone[:, None])[:, 0]
+
+
+def _coverage(values: list[float], std: list[float] | None, exact: Floats) -> float:
+    """Values that are zero and known to be, such as those of inactive players, do not count."""
+    if not isinstance(std, list):
+        return np.nan
+    misses, slack = np.abs(values - exact), _TRUTH_ROUNDING * np.linalg.norm(exact)
+    counted = (np.array(std) > 0) | (np.abs(exact) > slack) | (misses > slack)
+    return float((misses <= 1.96 * np.array(std) + slack)[counted].mean()) if counted.any() else 1

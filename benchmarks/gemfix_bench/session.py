@@ -12,6 +12,7 @@ import pandas as pd
 
 from gemfix_bench.report import OK, Report
 from gemfix_bench.units import BASICS, Record, Unit, machine, missing, versions
+from gemfix_plugins.files import replacing
 from gemfix_plugins.progress import progress_bar
 
 Size = Literal["quick", "default", "full"]
@@ -35,7 +36,7 @@ class Session:
     fresh
         Whether to run units again that the store has.
     extra
-        The methods that take part only on request, and were requested.
+        The slow methods that were asked for by name.
     """
 
     data: Path | None = None
@@ -66,6 +67,10 @@ class Session:
         ]
         self._frames.append(pd.DataFrame(rows))
         return self._frames[-1]
+
+    def skip(self, title: str, labels: Record, why: str) -> None:
+        """Have the report list something that was not run."""
+        self._frames.append(pd.DataFrame([{"part": title, **labels, "status": why}]))
 
     def finish(self, report: Report) -> Report:
         """`report` with every run, and what it takes to repeat them."""
@@ -98,10 +103,10 @@ class Session:
         except Exception as error:
             return [{"status": f"failed: {type(error).__name__}: {error}"}]
         text = json.dumps(found if isinstance(found, list) else [found], default=_plain)
-        if file:  # renamed into place, so that an interruption leaves no half a file
+        if file:
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.with_suffix(".part").write_text(text, encoding="utf-8")
-            file.with_suffix(".part").replace(file)
+            with replacing(file) as stored:
+                stored.write(text.encode())
         return json.loads(text)
 
 

@@ -41,8 +41,11 @@ def _sampling(problem: Problem, budget: int, seed: int) -> Estimate:
     import shap
 
     predict, row, background = problem.numeric
-    rows = budget * problem.rows_per_evaluation - len(background) - 1
-    if rows < 4 * problem.game.active.sum():
+    count = problem.game.active.sum()
+    samples = (budget * problem.rows_per_evaluation - len(background) - 1) // 4 * 2
+    if samples < 2 * count:
         raise Refused("needs over four model rows per player")
+    if samples > 100 * count:  # its second round can round each player's share up
+        samples = max(samples - 2 * count, 100 * count)
     explainer = shap.SamplingExplainer(predict, background)
-    return Estimate(explainer.shap_values(row, nsamples=rows // 2, silent=True))
+    return Estimate(explainer.shap_values(row, nsamples=samples, silent=True))

@@ -1,0 +1,100 @@
+"""Families of problems with exact Shapley values. Errors are pooled within a family first."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gemfix_bench import data, models, truth
+from gemfix_bench.problems import Problem
+from gemfix_bench.session import Session
+from gemfix_bench.units import Record, Unit
+from gemfix_plugins.arrays import Floats, Masks
+
+GAME_TABLE = "game table"
+TUNED_ON = {"breast_cancer", "digits", "communities_crime", "synthetic", *data.GAMES}
+"""The data on which GEM-FIX's constants were chosen, with other models, rows and seeds."""
+
+_HELD_OUT = 50
+
+
+class Family(NamedTuple):
+    """A kind of model on a table, against so many background rows; or a complete game table."""
+
+    kind: str
+    table: str
+    background: int = 1
+
+    @property
+    def name(self) -> str:
+        name = f"{self.kind}, {self.table.replace('_', ' ')}"
+        return name if self.background == 1 else f"{name}, {self.background} rows"
+
+
+class Posed(NamedTuple):
+    """Problems, and the truth under each one's `key`."""
+
+    problems: list[Problem]
+    truths: dict[str, Floats]
+
+
+def pose(session: Session, families: Iterable[Family], rows: int) -> Posed:
+    """`rows` held-out rows of each family, or that many seeds of a game table.
+
+    The report lists a family whose data cannot be had, or whose truth fails its check.
+    """
+    cases: list[tuple[Problem, Callable[[], Floats]]] = []
+    for family in families:
+        try:
+            cases += _cases(session, family, rows)
+        except data.DataError as error:
+            session.skip(family.name, {}, f"no data: {error}")
+    units = [
+        Unit(
+            {**problem.labels, "problem": problem.key},
+            partial(_record, exact),
+            sources=[truth.__name__],
+        )
+        for problem, exact in cases
+    ]
+    found = session.run("Exact values", units).reindex(columns=["problem", "values"]).dropna()
+    # A relative error needs something to explain.
+    truths = {key: np.array(v) for key, v in found.to_numpy() if np.linalg.norm(v) > 1e-6}
+    return Posed([problem for problem, _ in cases if problem.key in truths], truths)
+
+
+def table_problem(labels: Record, table: Floats, seed: int = 0) -> Problem:
+    """From all 2^d values of a game; bit j of a position is player j."""
+
+    def look_up(coalitions: Masks) -> Floats:
+        return table[coalitions @ 2 ** np.arange(coalitions.shape[1])]
+
+    return Problem.of_function(labels, look_up, len(table).bit_length() - 1, seed)
+
+
+def _cases(
+    session: Session, family: Family, rows: int
+) -> Iterator[tuple[Problem, Callable[[], Floats]]]:
+    labels = {"family": family.name, "tuned on": family.table.split()[0] in TUNED_ON}
+    if family.kind == GAME_TABLE:
+        table = data.game_table(family.table, session.data)
+        for row in range(rows):
+            problem = table_problem(labels | {"row": row}, table, seed=10 * row)
+            yield problem, partial(truth.of_table, table)
+        return
+    frame, target = models.prepared(family.table, session.data)
+    features = frame.to_numpy()
+    model, exact = models.train(family.kind, features[_HELD_OUT:], target[_HELD_OUT:])
+    for row in range(rows):
+        rng = np.random.default_rng([row, *family.name.encode()])
+        explained = features[rng.integers(_HELD_OUT)]
+        background = rng.choice(features[_HELD_OUT:], family.background, replace=False)
+        for found in Problem.of_rows({}, model, explained, background, names=list(frame)):
+            problem = Problem(labels | {"row": row}, found.game, found.counter, seed=10 * row)
+            closed_form = exact and partial(exact, model, explained, background)
+            yield problem, closed_form or partial(truth.of_game, problem.game)
+
+
+def _record(exact: Callable[[], Floats]) -> Record:
+    return {"values": exact()}

@@ -1,0 +1,130 @@
+"""GEM-FIX against the best of five peers, chosen anew for each family and budget."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from gemfix_bench.families import Posed
+from gemfix_bench.measure import units_for
+from gemfix_bench.methods import KERNEL_SHAP, OURS, all_methods
+from gemfix_bench.problems import Problem
+from gemfix_bench.report import Curves, Section, Sections
+from gemfix_bench.scores import at_floor, complete, geometric_mean, score
+from gemfix_bench.session import Session
+
+PEERS = (KERNEL_SHAP, "Permutation", "LeverageSHAP", "RegressionMSR", "OddSHAP")
+RATIO, KERNEL_RATIO = "times lower than the best peer", f"times lower than {KERNEL_SHAP}"
+RULES = (
+    f"The best peer is the best of {', '.join(PEERS)} for that family and budget, and ratios are "
+    "geometric means over families. A ratio leaves out runs whose budget covers every coalition, "
+    "and families in which the peer is at the floor."
+)
+
+
+def against_the_best(
+    session: Session,
+    title: str,
+    posed: Posed,
+    levels: Sequence[float],
+    *,
+    per_player: bool = False,
+) -> tuple[list[str], Sections]:
+    """A verdict and sections. `levels` are budgets, or else evaluations per player."""
+    if not posed.problems:
+        return [f"{title}: there is no data."], {}
+    unit = "evaluations per player" if per_player else "evaluations"
+    runs = _measure(
+        session, title, posed, lambda p: [int(x * p.game.n_players**per_player) for x in levels]
+    )
+    runs[unit] = runs["budget"] / runs["players"] if per_player else runs["budget"]
+    families = by_family(runs, unit)
+    lines = complete(runs, [unit])
+    return _verdict(title, families, unit), {
+        title: Section(
+            pooled(families, unit),
+            "A ratio below 1 is a loss. Coverage is that of GEM-FIX's 95% intervals.",
+        ),
+        f"{title}: error": Section(
+            Curves(lines, unit, "error"),
+            "The mean over all families, of each method that can run on all of them.",
+        ),
+        f"{title}: each family": families,
+    }
+
+
+def by_family(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
+    """A row per level and family, whose ratios are missing where they would mean nothing."""
+    cell = [unit, "family"]
+    covered = np.log2(runs["budget"]) >= runs["active"]
+    wholly = covered.groupby([runs[name] for name in cell]).transform("all")
+    counted = runs[~covered | wholly].assign(covered=wholly)
+    facts = counted.groupby(cell, sort=False)[["tuned on", "covered"]].first().sort_index()
+    finished = complete(counted, cell)
+    errors = finished.groupby([*cell, "method"])["error"].agg(geometric_mean).unstack()
+    errors = errors.reindex(index=facts.index, columns=[OURS, *PEERS])
+    peers, ours = errors[list(PEERS)].dropna(how="all"), finished[finished["method"] == OURS]
+
+    def ratio(peer: pd.Series) -> pd.Series:
+        return (peer / errors[OURS]).mask(facts["covered"] | at_floor(peer))
+
+    return facts[["tuned on"]].assign(
+        **{
+            "error": errors[OURS],
+            "best peer": peers.idxmin(axis=1),
+            "its error": peers.min(axis=1),
+            RATIO: ratio(peers.min(axis=1).reindex(facts.index)),
+            KERNEL_RATIO: ratio(errors[KERNEL_SHAP]),
+            "coverage": ours.groupby(cell)["coverage"].mean().mask(facts["covered"]),
+        }
+    )
+
+
+def pooled(families: pd.DataFrame, unit: str) -> pd.DataFrame:
+    """A row per level."""
+    rows = {}
+    for level, cells in families.groupby(unit):
+        ratios = cells[RATIO].droplevel(0).dropna()
+        rows[level] = {
+            "families": len(ratios),
+            RATIO: geometric_mean(ratios),
+            "on data never tuned on": geometric_mean(cells[RATIO][~cells["tuned on"]]),
+            "lowest": ratios.min(),
+            "in the family": ratios.idxmin() if len(ratios) else "",
+            "families over 10% worse": _losses(cells).sum(),
+            KERNEL_RATIO: geometric_mean(cells[KERNEL_RATIO]),
+            "coverage": cells["coverage"].mean(),
+            "lowest coverage": cells["coverage"].min(),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(unit)
+
+
+def _measure(
+    session: Session, title: str, posed: Posed, budgets: Callable[[Problem], list[int]]
+) -> pd.DataFrame:
+    methods = all_methods()
+    chosen = {name: methods[name] for name in (OURS, *PEERS, *session.extra)}
+    units = [unit for each in posed.problems for unit in units_for(each, chosen, budgets(each), 1)]
+    runs = score(session.run(title, units), posed.truths)
+    games = {problem.key: problem.game for problem in posed.problems}
+    runs["players"] = [games[key].n_players for key in runs["problem"]]
+    runs["active"] = [games[key].active.sum() for key in runs["problem"]]
+    return runs
+
+
+def _losses(families: pd.DataFrame) -> pd.Series:
+    """Those left out of the ratios count too."""
+    return families["error"] > 1.1 * families["its error"]
+
+
+def _verdict(title: str, families: pd.DataFrame, unit: str) -> list[str]:
+    ratios = families[RATIO].groupby(unit).agg(geometric_mean).dropna()
+    if ratios.empty:
+        return [f"{title}: no family gives a ratio."]
+    found = ", ".join(f"{ratio:.1f} at {level:,g}" for level, ratio in ratios.items())
+    level, family = families[RATIO].idxmin()
+    return [
+        f"{title}: the best peer's error over {OURS}'s is {found} {unit}. {OURS} is over 10% worse "
+        f"in {_losses(families).sum()} of {len(families)} cases. Its lowest ratio is "
+        f"{families[RATIO].min():.2f} ({family}, at {level:,g})."
+    ]

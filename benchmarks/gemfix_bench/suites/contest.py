@@ -1,0 +1,46 @@
+"""The contest with today's best, from 8 to 1,000 players and 64 to 8,192 evaluations."""
+
+from gemfix_bench.families import Family, pose
+from gemfix_bench.methods import all_methods
+from gemfix_bench.overview import overview
+from gemfix_bench.ratios import against_the_best
+from gemfix_bench.report import Report
+from gemfix_bench.session import Session
+from gemfix_bench.suites import accuracy
+
+PER_PLAYER = (0.5, 1, 2, 4, 8)
+MANY_PLAYERS = (
+    Family("boosting", "synthetic 300"),
+    Family("kernel machine", "synthetic 300"),
+    Family("forest", "reviews 300"),
+    Family("network", "reviews 300"),
+    Family("logistic probability", "reviews 500"),
+    Family("boosting", "reviews 1000"),
+    Family("network", "synthetic 1000"),
+)
+BUDGETS = (64, 128, 512, 2048, 8192)
+EVERY_METHOD = (
+    Family("boosting", "german_credit", 25),
+    Family("network", "reviews 25", 25),
+)
+
+
+def run(session: Session) -> Report:
+    small, first = session.size == "quick", accuracy.run(session)
+
+    rows = session.pick(quick=1, default=1, full=10)
+    posed = pose(session, MANY_PLAYERS[:1] if small else MANY_PLAYERS, rows)
+    levels = PER_PLAYER[:2] if small else PER_PLAYER
+    many = against_the_best(session, "300 to 1,000 players", posed, levels, per_player=True)
+    verdict, sections = [*first.verdict, *many[0]], {**first.sections, **many[1]}
+
+    posed = pose(session, accuracy.SMALL[:1] if small else EVERY_METHOD, rows)
+    if posed.problems:
+        budgets, seeds = BUDGETS[:2] if small else BUDGETS, session.pick(quick=1, default=2, full=5)
+        sections |= overview(session, posed, all_methods(), budgets, seeds)[1]
+    shown = "; ".join(dict.fromkeys(problem.labels["family"] for problem in posed.problems))
+    method = (
+        f"{first.method} With 300 players or more it has {rows}. The last sections show every "
+        f"method on these families: {shown}."
+    )
+    return Report("The contest with today's best", verdict, method, sections)

@@ -1,0 +1,54 @@
+"""Pairwise values and listed terms on complete game tables, against shapiq's estimators."""
+
+import numpy as np
+
+from gemfix_bench import data, pairs
+from gemfix_bench.methods import OURS, all_methods
+from gemfix_bench.report import Curves, Report, Section
+from gemfix_bench.scores import complete, geometric_mean
+from gemfix_bench.session import Session
+from gemfix_plugins.games.coalitions import all_coalitions
+
+TITLE = "Interactions"
+
+
+def run(session: Session) -> Report:
+    tables = {}
+    for name in () if session.size == "quick" else data.GAMES:
+        try:
+            tables[name.replace("_", " ")] = data.game_table(name, session.data)
+        except data.DataError as error:
+            session.skip(name, {}, f"no data: {error}")
+    tables = tables or {"square root of a sum": np.sqrt(all_coalitions(11) @ np.arange(1, 12))}
+    budgets = session.pick(quick=[512], default=[128, 512], full=[128, 256, 512, 1000])
+    seeds, methods = session.pick(quick=1, default=3, full=20), all_methods()
+    runs = pairs.measure_pairs(session, tables, methods, budgets, seeds)
+    if runs is None:
+        return Report(TITLE, ["These games have no interactions to find."], "", {})
+
+    finished = complete(runs, ["budget"]).rename(columns={"budget": "evaluations"})
+    cells = finished.groupby(["evaluations", "family", "method"])["error"]
+    errors = cells.agg(geometric_mean).unstack()
+    peers = [name for name in errors if methods[name].backend is None]
+    ratios = errors[peers].min(axis=1) / errors.get(OURS, np.nan)
+    verdict = [
+        f"At {budget:,} evaluations, the best peer's error in the pairwise values is "
+        f"{geometric_mean(each):.1f} times {OURS}'s, from {each.min():.2g} to {each.max():.3g} "
+        f"over {len(each)} games."
+        for budget, each in ratios.dropna().groupby("evaluations")
+    ]
+    method = (
+        "Every method gets the same game and number of evaluations, and estimates each pair's "
+        "Shapley interaction index. The truth is by enumeration, and the error is the relative L2 "
+        f"error, as a geometric mean over {seeds} seeds. GEM-FIX was tuned on these games."
+    )
+    sections = {
+        "All games": Section(pairs.summary(runs), pairs.NOTE),
+        "Error against evaluations": Section(
+            Curves(finished, "evaluations", "error", spread="repeat")
+        ),
+        "Each game": Section(errors.assign(**{"times lower than the best peer": ratios})),
+    }
+    return Report(
+        TITLE, verdict or ["There is no verdict: see what did not run."], method, sections
+    )
