@@ -21,7 +21,7 @@ MOST_CELLS_FOR_MAPLE = 20_000
 def gemfix_baselines() -> dict[str, Method]:
     return {
         "LIME": Method(_lime, needs=["lime"], shapley=False),
-        "MAPLE": Method(_maple, needs=["shap"], shapley=False),
+        "MAPLE": Method(_maple, needs=["shap"], shapley=False, slow=True),
     }
 
 

@@ -1,206 +1,156 @@
-"""GBEx against EBM as a surrogate, and GBEx's cost on large tables.
+"""GBEx against EBM as a surrogate, and GBEx's cost on large tables."""
 
-GBEx is fitted by "asking" the model, to its "logged" predictions as EBM is, and by the "paper".
-EBM's results and times are kept in `CACHE`; delete that folder to measure them again.
-"""
-
-import time
 import tracemalloc
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import Memory
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.datasets import make_friedman1
-from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score
-from sklearn.model_selection import KFold, train_test_split
-from sklearn.neural_network import MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from threadpoolctl import threadpool_limits
+from sklearn.model_selection import KFold
 
+from gemfix_bench.report import OK, Report
+from gemfix_bench.scores import geometric_mean
+from gemfix_bench.session import Session
+from gemfix_bench.suites._ebm import fit_ebm
+from gemfix_bench.suites._paper import finished
+from gemfix_bench.suites._surrogates import MAX_ROWS, Imitated, imitated
+from gemfix_bench.timing.clock import Timed, seconds_of
+from gemfix_bench.units import Record, Unit
 from gemfix_plugins import GBEx
 from gemfix_plugins.arrays import Floats
 
-MAX_ROWS = 10_000
-CACHE = Path.home() / ".cache" / "gemfix-plugins"
 TUNED_ON = ("bike_day", "german_credit", "mode_choice", "wine_quality", "california")
-
-# File: target, columns to leave out, tree ensemble.
-TABLES = {
-    "bike_day.csv": ("cnt", ["instant", "dteday", "casual", "registered"], "boosting"),
-    "heart.csv": ("num", [], "forest"),
-    "german_credit.csv": ("credit_risk", [], "forest"),
-    "australian_credit.csv": ("class", [], "boosting"),
-    "mode_choice.csv": ("choice", ["individual"], "boosting"),
-    "wine_quality.csv": ("quality", [], "forest"),
-    "california.csv.gz": ("MedHouseVal", [], "boosting"),
-    "skin.csv.gz": ("label", [], "forest"),
-    "adult.csv.gz": ("income", [], "boosting"),
-}
+WAYS = ("asking", "logged", "paper")
+CASE = ["table", "model"]
+SOURCES = ("gemfix_plugins", "gemfix_shap")
+LARGE = [(10**4, 20), (10**5, 20), (10**6, 20), (20_000, 300)]
 
 
-@dataclass(frozen=True)
-class Problem:
-    table: str
-    family: str
-    model: Callable[[pd.DataFrame], Floats]
-    train: pd.DataFrame
-    test: pd.DataFrame
+def run(session: Session) -> Report:
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of low fidelity
+        return _report(session)
 
 
-def train_model(family: str, X: pd.DataFrame, y: Floats) -> Any:
-    learners = {
-        "network": MLPRegressor(hidden_layer_sizes=(64, 32), early_stopping=True, random_state=0),
-        "boosting": HistGradientBoostingRegressor(random_state=0),
-        "forest": RandomForestRegressor(50, min_samples_leaf=5, max_features=0.5, random_state=0),
-    }
-    numbers = make_pipeline(SimpleImputer(), StandardScaler())
-    encoder = make_column_transformer(
-        (numbers, make_column_selector(dtype_include="number")),
-        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+def _report(session: Session) -> Report:
+    shapes = session.pick(quick=[(2000, 20)], default=LARGE, full=LARGE)
+    n_explained = session.pick(quick=1000, default=100_000, full=100_000)
+    cases = list(imitated(session))
+    fits = session.run("Surrogates", [unit for case in cases for unit in _fits(case)])
+    actual = {tuple(case.labels.values()): case.actual for case in cases}
+    fits["1 − R²"] = [
+        1 - r2_score(actual[fit.table, fit.model], fit.predicted) if fit.status == OK else np.nan
+        for fit in fits.itertuples()
+    ]
+    folds = session.run("Folds", [_unit(_folds, case) for case in cases])
+    large = session.run(
+        "Large tables",
+        [
+            Unit({"rows": n, "features": d}, partial(_scale, n, d), sources=SOURCES)
+            for n, d in shapes
+        ],
     )
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return make_pipeline(encoder, learners[family]).fit(X, (y - y.mean()) / y.std())
-
-
-def tables(data: Path | None) -> Iterator[tuple[str, pd.DataFrame, Floats, str]]:
-    """Each table's name, features, target and tree ensemble."""
-    if data is None:
-        cells, target = make_friedman1(600, n_features=6, noise=0.5, random_state=0)
-        yield "friedman", pd.DataFrame(cells).add_prefix("x"), target, "boosting"
-        return
-    for file, (target, unused, ensemble) in TABLES.items():
-        X = pd.read_csv(data / file).drop(columns=unused)
-        X = X.sample(min(len(X), MAX_ROWS), random_state=0)
-        y = X.pop(target)
-        y = y if y.dtype.kind in "if" else y == y.min()
-        yield file.split(".")[0], X, y.to_numpy(float), ensemble
-
-
-def problems(data: Path | None) -> Iterator[Problem]:
-    for name, X, y, ensemble in tables(data):
-        train, test, y, _ = train_test_split(X, y, test_size=0.2, random_state=0)
-        for family in ("network", ensemble):
-            yield Problem(name, family, train_model(family, train, y).predict, train, test)
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return function(*arguments), time.process_time() - start
-
-
-def fit_ebm(train: pd.DataFrame, predictions: Floats, test: pd.DataFrame) -> tuple[Floats, float]:
-    from interpret.glassbox import ExplainableBoostingRegressor
-
-    ebm, seconds = timed(
-        ExplainableBoostingRegressor(outer_bags=1, n_jobs=1).fit, train, predictions
+    through_shap = session.run(
+        "Through shap", [_unit(_through_shap, case, rows=n_explained) for case in cases[::2]]
     )
-    return ebm.predict(test), seconds
+    against_ebm = _against_ebm(fits)
+    ratios = against_ebm.filter(regex="error|speed")
+    untuned = ratios.drop(list(TUNED_ON), level="table", errors="ignore")
+    means = pd.DataFrame(
+        {"all": ratios.agg(geometric_mean), "not used in tuning": untuned.agg(geometric_mean)}
+    )
+    return Report(
+        "GBEx against EBM",
+        [
+            f"With the {given}, GBEx leaves {means['all'][f'{way} error']:.2f} times as much "
+            f"unexplained as EBM, in 1/{means['all'][f'{way} speed']:.0f} of its time. It leaves "
+            f"more in {(errors > 1).sum()} of {len(errors)} cases."
+            for way, given in {"asking": "model", "logged": "predictions alone"}.items()
+            if len(errors := ratios[f"{way} error"].dropna())
+        ],
+        f"Tables are cut to {MAX_ROWS:,} rows, and a fifth is kept for testing. GBEx is fitted "
+        "by 'asking' the model, to its 'logged' predictions as EBM is, and by the 'paper' method. "
+        "Error is 1 − R² as a share of EBM's, and speed is EBM's fit time over GBEx's.",
+        {
+            "GBEx against EBM": against_ebm,
+            "Geometric means of the ratios": means.T,
+            "Fidelity beside left-out rows": _results(folds, CASE),
+            "Large tables": _results(large, ["rows", "features"]),
+            "Seconds beyond the model, through shap": _results(through_shap, [*CASE, "rows"]),
+        },
+    )
 
 
-def compare(problem: Problem) -> dict[str, Any]:
-    """EBM's unexplained variance and time, and GBEx's as ratios to them."""
-    logged, actual = problem.model(problem.train), problem.model(problem.test)
-    cached_ebm = Memory(CACHE, verbose=0).cache(fit_ebm)
-    predicted, ebm_seconds = cached_ebm(problem.train, logged, problem.test)
-    ebm_error = 1 - r2_score(actual, predicted)
-    row: dict[str, Any] = {"table": problem.table, "model": problem.family}
-    row |= {"EBM 1 − R²": ebm_error, "EBM seconds": ebm_seconds}
-    ways = {
-        "asking": ("smooth", problem.model),
-        "logged": ("smooth", logged),
-        "paper": ("paper", logged),
-    }
-    for way, (method, target) in ways.items():
-        g, seconds = timed(GBEx(method=method, progress=False).fit, problem.train, target)
-        r2 = r2_score(actual, g.predict(problem.test))
-        row |= {f"{way} error": (1 - r2) / ebm_error, f"{way} speed": ebm_seconds / seconds}
-        if way == "asking":
-            row |= {"fidelity": g.fidelity, "test R²": r2}
-    return row
+def _unit(work: Callable[..., Record], case: Imitated, **options: object) -> Unit:
+    inputs = case.train, case.logged, case.test
+    return Unit(case.labels | options, partial(work, case, **options), inputs, sources=SOURCES)
 
 
-def check_fidelity(problem: Problem) -> dict[str, Any]:
+def _fits(case: Imitated) -> list[Unit]:
+    inputs = case.train, case.logged, case.test
+    ebm = Unit(case.labels | {"method": "EBM"}, partial(fit_ebm, *inputs), inputs, ["interpret"])
+    return [ebm, *(_unit(_fit_gbex, case, method=way) for way in WAYS)]
+
+
+def _results(runs: pd.DataFrame, index: list[str]) -> pd.DataFrame:
+    return runs.set_index(index).drop(columns=["part", "status"])
+
+
+def _against_ebm(fits: pd.DataFrame) -> pd.DataFrame:
+    errors, seconds = (
+        finished(fits, name)
+        .pivot_table(name, CASE, "method", sort=False)
+        .reindex(columns=["EBM", *WAYS])
+        for name in ("1 − R²", "seconds")
+    )
+    columns = {"EBM 1 − R²": errors["EBM"], "EBM seconds": seconds["EBM"]}
+    for way in WAYS:
+        columns[f"{way} error"] = errors[way] / errors["EBM"]
+        columns[f"{way} speed"] = seconds["EBM"] / seconds[way]
+    return pd.DataFrame(columns)
+
+
+def _fit_gbex(case: Imitated, method: str) -> Record:
+    g = GBEx(method="paper" if method == "paper" else "smooth", progress=False)
+    target = case.model if method == "asking" else case.logged
+    seconds = seconds_of(partial(g.fit, case.train, target))
+    return {"seconds": seconds, "predicted": g.predict(case.test), "fidelity": g.fidelity}
+
+
+def _folds(case: Imitated) -> Record:
     """`fidelity` beside R² on rows that GBEx never got, as means over four folds.
 
     The folds come from the model's training rows. A tree ensemble is rougher there than on its
     test rows, and `fidelity` speaks of rows like those it was given.
     """
-    X, scores = problem.train, []
+    X, scores = case.train, []
     for given, left_out in KFold(4).split(X):
-        g = GBEx(progress=False).fit(X.iloc[given], problem.model)
-        rows = X.iloc[left_out]
-        scores.append((g.fidelity, r2_score(problem.model(rows), g.predict(rows))))
-    means = dict(zip(("fidelity", "left-out R²"), np.mean(scores, axis=0), strict=True))
-    return {"table": problem.table, "model": problem.family, **means}
+        g = GBEx(progress=False).fit(X.iloc[given], case.model)
+        scores.append((g.fidelity, r2_score(case.logged[left_out], g.predict(X.iloc[left_out]))))
+    return dict(zip(("fidelity", "left-out R²"), np.mean(scores, axis=0), strict=True))
 
 
-def wide_model(X: Floats) -> Floats:
+def _wide_model(X: Floats) -> Floats:
     """Every column matters, ten pairs act together, and so does one triple."""
     pairs = (X[:, :10] * np.tanh(X[:, 10:20])).sum(1)
     return np.sin(X).sum(1) * 4 / np.sqrt(X.shape[1]) + pairs + X[:, :3].prod(1) / 4
 
 
-def scale(n_rows: int, n_features: int) -> dict[str, Any]:
-    X = np.random.default_rng(0).normal(size=(n_rows, n_features))
-    g, seconds = timed(GBEx(progress=False).fit, X, wide_model)
+def _scale(n_rows: int, n_features: int) -> Record:
+    X, g = np.random.default_rng(0).normal(size=(n_rows, n_features)), GBEx(progress=False)
+    seconds = seconds_of(partial(g.fit, X, _wide_model))
     tracemalloc.start()
-    GBEx(progress=False).fit(X, wide_model)
+    GBEx(progress=False).fit(X, _wide_model)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    size = {"rows": n_rows, "features": n_features}
-    return size | {"seconds": seconds, "peak GB": peak / 1e9, "fidelity": g.fidelity}
+    return {"seconds": seconds, "peak GB": peak / 1e9, "fidelity": g.fidelity}
 
 
-def through_shap(problem: Problem, n_rows: int) -> dict[str, Any]:
+def _through_shap(case: Imitated, rows: int) -> Record:
     """The seconds that explaining takes beyond the model's own, in the first call and the next."""
     import shap
 
-    model_seconds = []
-
-    def model(X: pd.DataFrame) -> Floats:
-        outputs, seconds = timed(problem.model, X)
-        model_seconds.append(seconds)
-        return outputs
-
-    rows = problem.test.sample(n_rows, replace=True, random_state=0)
-    explainer = shap.Explainer(model, problem.train, algorithm="gbex")
-    row: dict[str, Any] = {"table": problem.table, "model": problem.family}
-    for call in ("with the fit", "once fitted"):
-        model_seconds.clear()
-        row[call] = timed(partial(explainer, silent=True), rows)[1] - sum(model_seconds)
-    return row
-
-
-def run(data: Path | None, *, quick: bool) -> dict[str, pd.DataFrame]:
-    shapes = [(2000, 20)] if quick else [(10**4, 20), (10**5, 20), (10**6, 20), (20_000, 300)]
-    n_explained = 1000 if quick else 100_000
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=UserWarning):
-        chosen = list(islice(problems(data), 1 if quick else None))
-        against_ebm = pd.DataFrame(map(compare, chosen))
-        ratios = against_ebm.filter(regex="error|speed")
-        subsets = {
-            "all": ratios,
-            "not used in tuning": ratios[~against_ebm["table"].isin(TUNED_ON)],
-        }
-        means = [{"tables": name, **np.exp(np.log(part).mean())} for name, part in subsets.items()]
-        return {
-            "GBEx against EBM": against_ebm,
-            "Geometric means of the ratios": pd.DataFrame(means).dropna(),
-            "Fidelity beside left-out rows": pd.DataFrame(map(check_fidelity, chosen)),
-            "Large tables": pd.DataFrame(scale(*shape) for shape in shapes),
-            f"Seconds beyond the model to explain {n_explained:,} rows through shap": pd.DataFrame(
-                through_shap(problem, n_explained) for problem in chosen[::2]
-            ),
-        }
+    model, explained = Timed(case.model), case.test.sample(rows, replace=True, random_state=0)
+    explain = partial(shap.Explainer(model, case.train, algorithm="gbex"), explained, silent=True)
+    return {call: model.outside(explain) for call in ("with the fit", "once fitted")}

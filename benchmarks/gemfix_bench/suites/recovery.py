@@ -1,42 +1,32 @@
-"""How many planted Möbius terms are listed, how many false ones, and how fast."""
+"""How many planted Möbius terms are listed, how many false ones, and how fast.
 
-from collections.abc import Iterator, Sequence
+It begins with Table 1 of the GEM-FIX paper.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from io import StringIO
-from pathlib import Path
 from time import process_time
 
 import numpy as np
 import pandas as pd
 
-import gemfix_plugins as gf
+from gemfix_bench.methods import OURS, PRINTED
+from gemfix_bench.planted import PlantedGame
+from gemfix_bench.report import Report
+from gemfix_bench.session import Session
+from gemfix_bench.suites._paper import finished
+from gemfix_bench.units import Record, Unit
+from gemfix_plugins import GemFix, Result
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.threads import one_blas_thread
 
 FIRST_SEED = 1000
 NEGLIGIBLE, STRONG = 0.001, 0.25
 ANY_ORDER = range(2, 7)
-
-
-class PlantedGame:
-    """Main effects and one term per given order, with weights uniform on (0, 1), plus noise."""
-
-    def __init__(self, n_players: int, orders: Sequence[int], noise: float, seed: int) -> None:
-        self.rng, self.noise = np.random.default_rng(seed), noise
-        self.mains = self.rng.random(n_players)
-        members = (sorted(self.rng.choice(n_players, order, replace=False)) for order in orders)
-        self.terms = {tuple(map(int, players)): self.rng.random() for players in members}
-
-    def __call__(self, coalitions: Masks) -> Floats:
-        values = coalitions @ self.mains + self.rng.normal(0, self.noise, len(coalitions))
-        return values + sum(w * coalitions[:, term].all(1) for term, w in self.terms.items())
-
-    def shapley(self) -> Floats:
-        values = self.mains.copy()
-        for term, weight in self.terms.items():
-            values[list(term)] += weight / len(term)
-        return values
+COUNTS = ["planted", "found", "false", "missed above 0.25"]
+SOURCES = ("gemfix_plugins", PlantedGame.__module__)
 
 
 @dataclass(frozen=True)
@@ -51,22 +41,30 @@ class Setting:
     noise: float = 0.0
     coins: bool = False
 
+    @property
+    def labels(self) -> Record:
+        return {"setting": self.name, "players": self.n_players, "evaluations": self.budget}
+
     def draw(self, seed: int) -> PlantedGame:
         orders = self.terms
         if isinstance(orders, int):
             orders = tuple(np.random.default_rng([seed, 1]).choice(ANY_ORDER, orders))
         return PlantedGame(self.n_players, orders, self.noise, seed)
 
-    def explain(self, game: PlantedGame, seed: int) -> gf.Result:
-        backend = gf.GemFix(budget=self.budget, seed=seed)
+    def explain(self, game: PlantedGame, backend: GemFix) -> Result:
         if not self.coins:
             return backend.explain_game(game, self.n_players)
         coalitions = game.rng.random((self.budget, self.n_players)) < 0.5
         return backend.explain_samples(coalitions, game(coalitions))
 
 
+TABLE_1 = Setting("The paper's Table 1", 120, 10, 500, (2, 2, 3, 3, 4, 4), coins=True)
+VARIANTS = {
+    OURS: GemFix(),
+    PRINTED: GemFix(kernel="paper"),
+    f"{PRINTED}, sparse α": GemFix(kernel="paper", penalty="interactions"),
+}
 PLANTED = (
-    Setting("The paper's Table 1", 120, 10, 500, (2, 2, 3, 3, 4, 4), coins=True),
     Setting("Ten terms", 40, 100, 1024, 10),
     Setting("Ten terms, noise 0.05", 40, 100, 1024, 10, noise=0.05),
     Setting("Ten terms, fair coins", 20, 100, 1024, 10, coins=True),
@@ -81,54 +79,93 @@ ADDITIVE = (
 )
 
 
-def run(data: Path | None, *, quick: bool) -> dict[str, pd.DataFrame]:
-    """The games are generated, so `data` is not used."""
-    planted = PLANTED[:3] if quick else PLANTED
-    return {
-        "Planted terms": pd.DataFrame([_recovery(setting, quick) for setting in planted]),
-        "Additive games": pd.DataFrame([_silence(setting, quick) for setting in ADDITIVE]),
-        "Time against ProxySPEX": pd.DataFrame(map(_race, PLANTED[: 1 if quick else 2])),
-    }
+def run(session: Session) -> Report:
+    quick, default = session.size == "quick", {OURS: VARIANTS[OURS]}
+
+    def trials(
+        work: Callable, settings: Iterable[Setting], backends: Mapping[str, GemFix]
+    ) -> list[Unit]:
+        return [
+            Unit(
+                {**setting.labels, "method": name, "seed": seed},
+                partial(work, setting, backend.using(budget=setting.budget, seed=seed)),
+                sources=SOURCES,
+            )
+            for setting in settings
+            for name, backend in backends.items()
+            for seed in range(FIRST_SEED, FIRST_SEED + (1 if quick else setting.games))
+        ]
+
+    table_1 = session.run("Table 1", trials(_by_order, [TABLE_1], VARIANTS))
+    planted = session.run("Planted", trials(_in_all, PLANTED[: 2 if quick else None], default))
+    additive = session.run("Additive", trials(_in_all, ADDITIVE, default))
+    races = [
+        Unit(each.labels, partial(_race, each), needs=["shapiq", "lightgbm"], sources=SOURCES)
+        for each in [TABLE_1, PLANTED[0]][: 1 if quick else None]
+    ]
+    orders = _totals(table_1, ["method", "order"], COUNTS)
+    settings = list(TABLE_1.labels)
+    return Report(
+        "Planted interactions",
+        [
+            f"In the setting of the paper's Table 1, {name} lists {total['found']} of "
+            f"{total['planted']} terms, and {total['false']} false ones."
+            for name, total in _totals(table_1, ["method"], COUNTS).iterrows()
+        ],
+        "Each game has a main effect for every player and planted terms, all with weights uniform "
+        f"on (0, 1). Terms under {NEGLIGIBLE} are not counted. Orders are 2 to 6, except in the "
+        "paper's setting, which has two terms each of orders 2, 3 and 4.",
+        {
+            TABLE_1.name: orders,
+            "Planted terms": _totals(
+                planted, settings, ["games", *COUNTS, "exact to 1e-6", "CPU seconds"]
+            ),
+            "Additive games": _totals(additive, settings, ["games", "nothing listed"]),
+            "Time against ProxySPEX": _totals(
+                session.run("ProxySPEX", races), settings, ["found", "times faster"]
+            ),
+        },
+    )
 
 
-def _trials(setting: Setting, quick: bool) -> Iterator[tuple[PlantedGame, gf.Result]]:
-    for seed in range(FIRST_SEED, FIRST_SEED + (1 if quick else setting.games)):
-        game = setting.draw(seed)
-        yield game, setting.explain(game, seed)
+def _totals(runs: pd.DataFrame, by: list[str], counts: list[str]) -> pd.DataFrame:
+    return finished(runs, *by, *counts).groupby(by, sort=False)[counts].sum().convert_dtypes()
 
 
-def _describe(setting: Setting) -> dict[str, object]:
-    return {"setting": setting.name, "players": setting.n_players, "evaluations": setting.budget}
+def _count(terms: Mapping[tuple, float], listed: Iterable[tuple]) -> dict[str, int]:
+    listed = set(listed)
+    planted = {term for term, weight in terms.items() if weight >= NEGLIGIBLE}
+    strong = {term for term, weight in terms.items() if weight > STRONG}
+    groups = planted, planted & listed, listed.difference(terms), strong - listed
+    return dict(zip(COUNTS, map(len, groups), strict=True))
 
 
-def _recovery(setting: Setting, quick: bool) -> dict[str, object]:
-    start = process_time()
-    scores = pd.DataFrame([_score(game, result) for game, result in _trials(setting, quick)])
-    seconds = (process_time() - start) / len(scores)
-    return _describe(setting) | scores.sum().to_dict() | {"seconds per game": seconds}
+def _by_order(setting: Setting, backend: GemFix) -> list[Record]:
+    game = setting.draw(backend.seed)
+    listed = setting.explain(game, backend).interactions
+    groups = {"2": {2}, "3": {3}, "4": {4}, "higher": range(5, setting.n_players + 1)}
+    return [
+        {"order": name}
+        | _count(
+            {term: weight for term, weight in game.terms.items() if len(term) in orders},
+            (term for term in listed if len(term) in orders),
+        )
+        for name, orders in groups.items()
+    ]
 
 
-def _score(game: PlantedGame, result: gf.Result) -> dict[str, int]:
-    listed = set(result.interactions)
-    planted = {term for term, weight in game.terms.items() if weight >= NEGLIGIBLE}
-    strong = {term for term, weight in game.terms.items() if weight > STRONG}
-    return {
+def _in_all(setting: Setting, backend: GemFix) -> Record:
+    game, started = setting.draw(backend.seed), process_time()
+    result = setting.explain(game, backend)
+    return _count(game.terms, result.interactions) | {
         "games": 1,
-        "planted": len(planted),
-        "found": len(planted & listed),
-        "false": len(listed.difference(game.terms)),
-        "missed above 0.25": len(strong - listed),
-        "games exact to 1e-6": int(np.abs(result.values - game.shapley()).max() < 1e-6),
+        "nothing listed": int(not result.interactions),
+        "exact to 1e-6": int(np.abs(result.values - game.shapley()).max() < 1e-6),
+        "CPU seconds": process_time() - started,
     }
 
 
-def _silence(setting: Setting, quick: bool) -> dict[str, object]:
-    silent = [not result.interactions for _, result in _trials(setting, quick)]
-    return _describe(setting) | {"games": len(silent), "nothing listed": sum(silent)}
-
-
-@one_blas_thread()
-def _race(setting: Setting) -> dict[str, object]:
+def _race(setting: Setting) -> Record:
     """ProxySPEX draws the coalitions, and GEM-FIX explains the same evaluations."""
     from shapiq import ProxySPEX
 
@@ -144,6 +181,5 @@ def _race(setting: Setting) -> dict[str, object]:
         peer.approximate(setting.budget, recorded)
     halfway = process_time()
     coalitions = np.vstack(drawn)
-    found = _score(game, gf.GemFix().explain_samples(coalitions, game(coalitions)))["found"]
-    ratio = (halfway - start) / (process_time() - halfway)
-    return _describe(setting) | {"found": found, "times faster than ProxySPEX": ratio}
+    counts = _count(game.terms, GemFix().explain_samples(coalitions, game(coalitions)).interactions)
+    return counts | {"times faster": (halfway - start) / (process_time() - halfway)}

@@ -1,17 +1,17 @@
 import pytest
 
+from gemfix_bench.session import Session
 from gemfix_bench.suites import fidelity
 
 pytest.importorskip("interpret")
 
 
-def test_the_quick_study_compares_on_generated_data(monkeypatch, tmp_path):
-    monkeypatch.setattr(fidelity, "CACHE", tmp_path)
-    against_ebm, means, checked, large, through_shap = fidelity.run(None, quick=True).values()
+def test_the_quick_suite_compares_on_generated_data():
+    report = fidelity.run(Session(size="quick"))
+    against_ebm, means, folds, large, through_shap = report.tables.values()
     (row,) = against_ebm.to_dict("records")
-    assert row["asking error"] == pytest.approx((1 - row["test R²"]) / row["EBM 1 − R²"])
-    assert means["asking error"][0] == pytest.approx(row["asking error"])
+    assert means.loc["all", "asking error"] == pytest.approx(row["asking error"])
     assert row["asking error"] < 1 < row["paper error"]
-    assert checked["fidelity"][0] == pytest.approx(checked["left-out R²"][0], abs=0.03)
-    assert large["fidelity"][0] > 0.9
-    assert list(through_shap["table"]) == ["friedman"]
+    assert folds["fidelity"].item() == pytest.approx(folds["left-out R²"].item(), abs=0.03)
+    assert large["fidelity"].item() > 0.9
+    assert list(through_shap.index) == [("friedman", "network", 1000)]
