@@ -14,9 +14,8 @@ from gemfix_plugins.extras import from_extra
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-Suite = StrEnum(
-    "Suite", [module.name for module in iter_modules(suites.__path__) if module.name[0] != "_"]
-)  # type: ignore[misc]
+_SUITES = [module.name for module in iter_modules(suites.__path__) if module.name[0] != "_"]
+Suite = StrEnum("Suite", _SUITES)  # type: ignore[misc]
 
 
 @app.command()

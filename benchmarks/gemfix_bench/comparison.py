@@ -17,7 +17,7 @@ from gemfix_bench.reference import Reference, reference
 from gemfix_bench.report import Report, Section
 from gemfix_bench.scores import FLOOR, geometric_mean
 from gemfix_bench.session import Session
-from gemfix_plugins import Backend
+from gemfix_plugins import Backend, get_backend
 from gemfix_plugins.games.rows import as_rows
 from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND
 from gemfix_plugins.progress import progress_bar
@@ -79,16 +79,15 @@ def compare(
         ),
         "Rows that equal the background have nothing to explain, and are left out.",
     )
-    names = problems[0].game.context.outputs
-    explained = f"Explained: {names[0] if names else 'the output'}, against {len(used):,}"
-    method = f"{explained} of the {len(whole):,} background rows. {RULES}"
+    name = (problems[0].game.context.outputs or [""])[0].replace("output -1", "the last or only")
+    method = f"Output: {name}. Background rows in use: {len(used):,} of {len(whole):,}. {RULES}"
     title = f"Shapley values of your model, on {len(problems):,} of its rows"
     return session.finish(Report(title, [*verdict, _doubt(references)], method, sections))
 
 
 def _checked(budgets: Sequence[int], seeds: int) -> list[int]:
     listed = np.ravel(budgets).tolist()
-    if not listed or not all(isinstance(each, Integral) and each >= 4 for each in listed):
+    if not listed or not all(isinstance(each, int) and each >= 4 for each in listed):
         raise ValueError(f"budgets must be whole numbers of at least 4, got {budgets!r}.")
     if not isinstance(seeds, Integral) or seeds < 1:
         raise ValueError(f"seeds says how many to run, 1 or more, got {seeds!r}.")
@@ -109,7 +108,9 @@ def _methods(
         raise TypeError('algorithms maps titles to back ends, such as {"ours": "gemfix"}.')
     if taken := algorithms.keys() & peers.keys():
         raise ValueError(f"The titles {sorted(taken)} are baselines'. Choose others.")
-    return {str(title): backend_method(each) for title, each in algorithms.items()} | peers
+    return {
+        str(title): backend_method(get_backend(each)) for title, each in algorithms.items()
+    } | peers
 
 
 def _doubt(references: Sequence[Reference]) -> str:

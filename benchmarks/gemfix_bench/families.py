@@ -1,8 +1,9 @@
 """Families of problems with exact Shapley values. Errors are pooled within a family first."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gemfix_bench.problems import Problem
 from gemfix_bench.session import Session
 from gemfix_bench.units import Record, Unit
 from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games import as_predictor
 
 GAME_TABLE = "game table"
 TUNED_ON = {"breast_cancer", "digits", "communities_crime", "synthetic", *data.GAMES}
@@ -59,8 +61,7 @@ def pose(session: Session, families: Iterable[Family], rows: int) -> Posed:
         for problem, exact in cases
     ]
     found = session.run("Exact values", units).reindex(columns=["problem", "values"]).dropna()
-    # A relative error needs something to explain.
-    truths = {key: np.array(v) for key, v in found.to_numpy() if np.linalg.norm(v) > 1e-6}
+    truths = {key: np.array(values) for key, values in found.to_numpy()}
     return Posed([problem for problem, _ in cases if problem.key in truths], truths)
 
 
@@ -86,14 +87,25 @@ def _cases(
     frame, target = models.prepared(family.table, session.data)
     features = frame.to_numpy()
     model, exact = models.train(family.kind, features[_HELD_OUT:], target[_HELD_OUT:])
+    rng = np.random.default_rng(list(family.name.encode()))
     for row in range(rows):
-        rng = np.random.default_rng([row, *family.name.encode()])
-        explained = features[rng.integers(_HELD_OUT)]
-        background = rng.choice(features[_HELD_OUT:], family.background, replace=False)
-        for found in Problem.of_rows({}, model, explained, background, names=list(frame)):
-            problem = Problem(labels | {"row": row}, found.game, found.counter, seed=10 * row)
-            closed_form = exact and partial(exact, model, explained, background)
-            yield problem, closed_form or partial(truth.of_game, problem.game)
+        explained, background = _draw(model, features, family.background, rng)
+        found = Problem.of_rows({}, model, explained, background, names=list(frame))[0]
+        problem = replace(found, labels=labels | {"row": row}, seed=10 * row)
+        closed_form = exact and partial(exact, model, explained, background)
+        yield problem, closed_form or partial(truth.of_game, problem.game)
+
+
+def _draw(
+    model: Any, features: Floats, size: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """A held-out row and a background that differ in output, so there is something to explain."""
+    predict = as_predictor(model)[0]
+    for row in rng.permutation(features[:_HELD_OUT]):
+        background = rng.choice(features[_HELD_OUT:], size, replace=False)
+        if np.abs(predict(row[None]) - predict(background).mean(0)).max() > 1e-6:
+            return row, background
+    raise data.DataError("The model that this table trains gives every row the same output.")
 
 
 def _record(exact: Callable[[], Floats]) -> Record:

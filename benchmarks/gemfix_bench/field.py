@@ -27,7 +27,8 @@ def measure_field(
 
     That run is the first problem's, at the middle budget and the first seed.
     """
-    regular, once = {}, {}
+    regular: dict[str, Method] = {}
+    once: dict[str, Method] = {}
     for name, method in methods.items():
         if name in session.extra or not (method.slow or method.on_request):
             regular[name] = method

@@ -53,8 +53,8 @@ def units_for(
         Unit(
             {**problem.labels, "problem": problem.key, "method": name, "budget": budget}
             | {"repeat": repeat, "seed": problem.seed + repeat},
-            partial(run_once, estimator, problem, budget, problem.seed + repeat),
-            inputs=(target, method.backend),
+            partial(run_once, estimator, problem, budget, problem.seed + repeat, not method.slow),
+            inputs=(target, repr(getattr(method.backend, "__dict__", method.backend))),
             needs=method.needs,
             sources=[Method.__module__, Problem.__module__, *method.sources],
         )
@@ -65,8 +65,11 @@ def units_for(
     ]
 
 
-def run_once(estimator: Estimator, problem: Problem, budget: int, seed: int) -> Record:
-    _warm_up(estimator)
+def run_once(
+    estimator: Estimator, problem: Problem, budget: int, seed: int, warm_up: bool = True
+) -> Record:
+    if warm_up:
+        _warm_up(estimator)
     problem.reset()
     started = process_time()
     estimate = _quietly(estimator, problem, budget, seed)
@@ -74,6 +77,9 @@ def run_once(estimator: Estimator, problem: Problem, budget: int, seed: int) -> 
     spent = max(rows - estimate.one_off, 0) / (budget * problem.rows_per_evaluation)
     if spent > 1:
         raise Refused(f"overspent: took {spent:.3g} times the allowed model rows")
+    count = problem.game.n_players
+    if np.shape(estimate.values) not in [(count,), (count * (count - 1) // 2,)]:
+        raise ValueError(f"its values have the shape {np.shape(estimate.values)}")
     if not np.isfinite(estimate.values).all():
         raise ArithmeticError("its values are not all finite")
     return {**estimate._asdict(), "seconds": seconds, "spent": spent}

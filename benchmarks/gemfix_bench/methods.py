@@ -5,7 +5,7 @@ entry-point group. The hosts never read either.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -77,7 +77,7 @@ class Method:
     shapley: bool = True
     slow: bool = False
     on_request: bool = False
-    backend: Backend | None = None
+    backend: str | Backend | None = None
 
 
 class Hooks:
@@ -110,11 +110,11 @@ def baseline_methods() -> dict[str, Method]:
 
 
 def backend_method(algorithm: str | Backend) -> Method:
-    backend = get_backend(algorithm)
-    sources = "gemfix_plugins", type(backend).__module__.partition(".")[0]
-    return Method(
-        partial(_solve, backend), partial(_solve_pairs, backend), sources=sources, backend=backend
-    )
+    sources = ["gemfix_plugins"]
+    with suppress(Exception):  # it will fail again in each run, which the report lists
+        sources.append(type(get_backend(algorithm)).__module__.partition(".")[0])
+    estimators = partial(_solve, algorithm), partial(_solve_pairs, algorithm)
+    return Method(*estimators, sources=sources, backend=algorithm)
 
 
 def on_active_players(peer: Callable[[Callable, int, int, int], Floats]) -> Estimator:
@@ -148,13 +148,13 @@ def global_seed(seed: int) -> Iterator[None]:
         np.random.set_state(state)  # noqa: NPY002
 
 
-def _solve(backend: Backend, problem: Problem, budget: int, seed: int) -> Estimate:
-    result = backend.using(budget=budget, seed=seed).solve(problem.game).single()
+def _solve(algorithm: str | Backend, problem: Problem, budget: int, seed: int) -> Estimate:
+    result = get_backend(algorithm, budget=budget, seed=seed).solve(problem.game).single()
     return Estimate(result.values, result.std, _one_off(result, problem))
 
 
-def _solve_pairs(backend: Backend, problem: Problem, budget: int, seed: int) -> Estimate:
-    result = backend.using(budget=budget, seed=seed).solve(problem.game).single()
+def _solve_pairs(algorithm: str | Backend, problem: Problem, budget: int, seed: int) -> Estimate:
+    result = get_backend(algorithm, budget=budget, seed=seed).solve(problem.game).single()
     if not result.fits:
         raise Refused("gives no interactions")
     pairs = 2 * result.pairwise[np.triu_indices(result.n_players, 1)]

@@ -11,12 +11,13 @@ import pandas as pd
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import FunctionGame, Game, as_predictor
+from gemfix_plugins.games import FunctionGame, Game
 from gemfix_plugins.games.rows import Rows, as_rows, comparable
 from gemfix_plugins.games.table import Table
 from gemfix_plugins.games.tabular import TableGames, TabularGame
 
-_PROBES = 8
+_PROBES = 12
+_MOST_COLUMNS = 1000
 
 
 @dataclass
@@ -68,8 +69,8 @@ class Problem:
         seed: int = 0,
     ) -> list[Self]:
         """A problem for each of `rows` that differs from the background, which is used whole."""
-        counter = Counted(as_predictor(model)[0])
-        table = Table(counter, background, column_names=names, outputs=output, sample=False)
+        table = Table(model, background, column_names=names, outputs=output, sample=False)
+        table.model = counter = Counted(table.model)
         return [
             cls({**labels, "row": number}, game, counter, seed + 100 * number)
             for number, game in enumerate(TableGames(table, rows))
@@ -88,11 +89,14 @@ class Problem:
 
     @cached_property
     def key(self) -> str:
-        """Tells games apart by their values, whatever model and data are behind them."""
-        shares = np.linspace(0, 1, _PROBES)[:, None]
-        probes = np.random.default_rng(0).random((_PROBES, self.game.n_players)) < shares
-        values = self.game(np.vstack([probes, ~probes])).astype(np.float32)
-        return joblib.hash((values, self.game.active, self.rows_per_evaluation))
+        """Tells games apart by their rows and by some values, whatever model is behind them."""
+        game, shares = self.game, np.linspace(0, 1, _PROBES)[:, None]
+        probes = np.random.default_rng(0).random((_PROBES, game.n_players)) < shares
+        values = game(np.vstack([probes, ~probes]))
+        span = np.ptp(values) or 1
+        shape = np.rint((values - values.min()) / span * 1e7)  # the last digits vary with batching
+        rows = [game.row.data, game.partners.data] if isinstance(game, TabularGame) else []
+        return joblib.hash((shape, np.array([values.min(), span], np.float32), game.active, rows))
 
     @cached_property
     def numeric(self) -> Numeric:
@@ -101,6 +105,8 @@ class Problem:
         if not isinstance(game, TabularGame):
             ones = np.ones(game.n_players)
             return Numeric(lambda cells: game(cells > 0.5)[:, 0], ones, 0 * ones[None])
+        if game.n_players > _MOST_COLUMNS:
+            raise ValueError(f"it needs dense rows, so it gets at most {_MOST_COLUMNS:,} columns")
         cells, decode = _encode(game.row, game.partners)
         return Numeric(lambda numbers: game.table.predict(decode(numbers)), cells[0], cells[1:])
 
@@ -130,6 +136,5 @@ def _encode_column(column: pd.Series) -> tuple[Floats, Callable[[Floats], pd.Ser
         cells = pd.factorize(comparable(column), sort=sort, use_na_sentinel=False)[0].astype(float)
     levels, firsts = np.unique(cells, return_index=True)
     between = (levels[1:] + levels[:-1]) / 2
-    return cells, lambda numbers: column.iloc[firsts[between.searchsorted(numbers)]].reset_index(
-        drop=True
-    )
+    kept = column.iloc[firsts]
+    return cells, lambda numbers: kept.iloc[between.searchsorted(numbers)].reset_index(drop=True)

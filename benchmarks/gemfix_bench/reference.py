@@ -45,13 +45,13 @@ def _of_trees(problem: Problem, model: Any, output: int) -> Floats | None:
     They do not where it explains another scale, or rounds a cell across a split. So the row is
     checked together with mixes of it and the background, which take other paths in the trees.
     """
-    predict, row, background = problem.numeric
-    rng = np.random.default_rng(0)
-    present = rng.random((_CHECKS, len(row))) < np.linspace(1, 0, _CHECKS)[:, None]
-    rows = np.where(present, row, rng.choice(background, _CHECKS))
-    gaps = predict(rows) - predict(background).mean()
     with suppress(Exception):  # shap refuses a model in many ways
+        predict, row, background = problem.numeric
+        rng = np.random.default_rng(0)
+        present = rng.random((_CHECKS, len(row))) < np.linspace(1, 0, _CHECKS)[:, None]
+        rows = np.where(present, row, rng.choice(background, _CHECKS))
         values = truth.tree_shap(model, rows, background)[..., output]
+        gaps = predict(rows) - predict(background).mean()
         if np.abs(values.sum(1) - gaps).max() < 1e-4 * np.linalg.norm(values[0]):
             return values[0]
     return None

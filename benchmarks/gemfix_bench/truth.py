@@ -77,7 +77,8 @@ def of_network(model: Any, row: Floats, background: Floats) -> Floats:
     """Of scikit-learn's MLPRegressor with one hidden layer."""
     units = zip(model.coefs_[0].T, model.intercepts_[0], model.coefs_[1][:, 0], strict=True)
     activation = _ACTIVATIONS[model.activation]
-    return np.sum([out * _of_unit(activation, *unit, row, background) for *unit, out in units], 0)
+    values = [out * _of_unit(activation, w, bias, row, background) for w, bias, out in units]
+    return np.sum(values, axis=0)
 
 
 def of_logistic(model: Any, row: Floats, background: Floats) -> Floats:

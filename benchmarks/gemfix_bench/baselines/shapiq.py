@@ -36,7 +36,10 @@ def gemfix_baselines() -> dict[str, Method]:
             slow=True,  # it searches a grid of proxies
         ),
         "ShaplEIG": Method(
-            _estimator("ShaplEIG", show_progress=False), needs=[RECENT, "botorch"], on_request=True
+            _estimator("ShaplEIG", show_progress=False),
+            needs=[RECENT, "botorch"],
+            slow=True,
+            on_request=True,
         ),
         "KernelSHAP-IQ": Method(pairs=_pairs("KernelSHAPIQ", pairing_trick=True), needs=["shapiq"]),
         "SVARM-IQ": Method(pairs=_pairs("SVARMIQ", pairing_trick=True), needs=["shapiq"]),
