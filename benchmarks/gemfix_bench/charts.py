@@ -15,6 +15,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from gemfix_bench.scores import geometric_mean
 from gemfix_plugins.plots.style import FAINT, PLAIN
+from gemfix_plugins.results.graph import printable
 
 _COLOURS = "#0072b2 #e69f00 #009e73 #7a4fc9 #222222 #56b4e9 #8c564b #999933".split()  # noqa: SIM905
 _MOST_TICKS = 8
@@ -61,11 +62,11 @@ class Curves:
 
 
 def legend(curves: Curves, known: dict[str, Stroke]) -> dict[str, Stroke]:
-    """Each line's stroke, kept in `known` so that a method looks the same in every chart."""
-    names = [str(name) for name in _drawn(curves)[curves.by].unique()]
-    for name in names:
+    """Each line's stroke, highest line first. `known` keeps a method's the same in every chart."""
+    heights = _drawn(curves).groupby(curves.by, sort=False)[curves.y].median().rename(str)
+    for name in heights.index:
         known.setdefault(name, _OTHERS[(len(known) - 1) % len(_OTHERS)] if known else _LEAD)
-    return {name: known[name] for name in names}
+    return {name: known[name] for name in heights.sort_values(ascending=False).index}
 
 
 def panels(curves: Curves, strokes: dict[str, Stroke]) -> dict[str, str]:
@@ -107,8 +108,9 @@ def _panel(curves: Curves, frame: pd.DataFrame, strokes: dict[str, Stroke]) -> F
         _plain_numbers(axes.xaxis if name == "x" else axes.yaxis)
     if "x" in curves.log and len(steps := np.unique(frame[curves.x])) <= _MOST_TICKS:
         axes.set_xticks(steps)
-    axes.set_xlabel(curves.x, **PLAIN)
-    axes.set_ylabel(curves.y, **PLAIN)
+        axes.set_xticks([], minor=True)
+    axes.set_xlabel(printable(curves.x), **PLAIN)
+    axes.set_ylabel(printable(curves.y), **PLAIN)
     axes.grid(color=FAINT)
     axes.set_axisbelow(True)
     axes.spines[["top", "right"]].set_visible(False)

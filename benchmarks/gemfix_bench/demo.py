@@ -33,7 +33,7 @@ def run(folder: Path, n_rows: int) -> None:
         )
         theirs = kernel.shap_values(rows, nsamples=BUDGET - 2, l1_reg=False, silent=True)
 
-    exact = [truth.of_trees(model, row, background.to_numpy()) for row in rows.to_numpy()]
+    exact = truth.tree_shap(model, rows.to_numpy(), background.to_numpy())[..., 0]
     errors = [geometric_mean(map(relative_error, v, exact)) for v in (explanation.values, theirs)]
     print("Relative error against exact TreeSHAP values:")
     print(f"  GEM-FIX          {errors[0]:.4f}")

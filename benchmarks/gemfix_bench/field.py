@@ -34,7 +34,7 @@ def measure_field(
             regular[name] = method
         elif getattr(method, target):
             why = "on request" if method.on_request else "slow, so run only once"
-            session.skip(title, {"method": name}, f"{why}; ask for it by name")
+            session.skip(title, {"method": name}, f"{why}; name it in --with or baselines=")
             once |= {} if method.on_request else {name: method}
     units = [
         unit

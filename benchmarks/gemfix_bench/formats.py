@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,7 +35,7 @@ def show(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, Real):
         whole = isinstance(value, Integral) or 999.5 <= abs(float(value)) < 1e12
-        return f"{value:,.0f}" if whole else f"{value:.3g}"
+        return f"{value:,.0f}" if whole else f"{value:z.3g}"
     return printable(str(value))
 
 
@@ -49,19 +49,16 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis([show(head) for head in table.columns], axis=1)
 
 
-def cells(table: pd.DataFrame, shaded: bool) -> Iterator[list[Cell]]:
-    largest = np.nanmax(table.select_dtypes("number").abs().to_numpy(float), initial=0)
-    for row in flat(table).itertuples(index=False, name=None):
-        yield [
-            Cell(
-                show(value),
-                not isinstance(value, str),
-                tint(value, _DEEPEST_SHADE * abs(value) / largest)
-                if shaded and isinstance(value, float) and abs(value) > 0
-                else None,
-            )
-            for value in row
-        ]
+def cells(table: pd.DataFrame, shaded: bool) -> list[list[Cell]]:
+    """The shades are scaled to the first row, so that one wild row does not wash out the rest."""
+    largest = np.nanmax(table[:1].select_dtypes("number").abs().to_numpy(float), initial=0)
+
+    def cell(value: Any) -> Cell:
+        tinted = shaded and isinstance(value, float) and abs(value) * largest > 0
+        shade = tint(value, _DEEPEST_SHADE * min(abs(value) / largest, 1)) if tinted else None
+        return Cell(show(value), not isinstance(value, str), shade)
+
+    return [list(map(cell, row)) for row in flat(table).itertuples(index=False, name=None)]
 
 
 def as_text(table: pd.DataFrame) -> str:

@@ -58,7 +58,10 @@ def overview(
         "Interactions": _interactions(session, posed, methods, budget, seeds),
         "Feature removal": _removal(posed, comparable[comparable["budget"] == budget]),
         "One prediction by every method": _side_by_side(posed, runs[runs["budget"] == budget]),
-        "Error": Section(errors, "By evaluations. A dash: it did not finish every problem."),
+        "Error": Section(
+            errors.loc[errors.mean(axis=1).sort_values().index],
+            "By evaluations. A dash: it did not finish every problem.",
+        ),
         "Share of the allowed model rows used": Section(
             _by_budget(runs, "spent", "max"), "The most in any run, by evaluations."
         ),
@@ -96,8 +99,8 @@ def _verdict(runs: pd.DataFrame, methods: Mapping[str, Method], budget: int) -> 
     return [
         sentences.pop(budget),
         f"At that budget it takes {seconds[ours]:.2g} CPU seconds a row against {best}'s "
-        f"{seconds[best]:.2g}. Some baseline is more accurate on {lost} of the "
-        f"{len(each_row)} explained rows.",
+        f"{seconds[best]:.2g}. Rows on which some baseline is more accurate: {lost} of "
+        f"{len(each_row)}.",
         *sentences.values(),
     ]
 

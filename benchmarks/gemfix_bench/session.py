@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -93,9 +94,11 @@ class Session:
         if absent := missing(unit.needs):
             return [{"status": f"not installed: needs {', '.join(absent)}"}]
         file = self.store and self.store / f"{unit.key}.json"
-        if file and file.exists() and not self.fresh:
-            self._reused += 1
-            return json.loads(file.read_bytes())
+        if file and not self.fresh:
+            with suppress(FileNotFoundError, ValueError):  # a damaged file counts as none
+                records = json.loads(file.read_bytes())
+                self._reused += 1
+                return records
         try:
             found = unit.work()
         except Refused as reason:

@@ -1,44 +1,126 @@
 import numpy as np
-from typer.testing import CliRunner
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 
 import gemfix_bench
 import gemfix_plugins as gf
-from gemfix_bench.cli import app
-from gemfix_bench.studies import accuracy, interactions
+import truth
+from gemfix_bench import truth as closed_forms
+from gemfix_bench.problems import Problem
+from gemfix_bench.reference import reference
+
+RNG = np.random.default_rng(0)
+WEIGHTS, ROWS = RNG.normal(size=(16, 3)) / 2, RNG.normal(size=(200, 16))
+FEW = {"baselines": ["KernelSHAP", "Sampling SHAP"], "budgets": [64], "seeds": 1}
+
+
+def network(rows):
+    return np.tanh(rows @ WEIGHTS[: rows.shape[1]]).sum(1)
+
+
+class Broken(gf.Backend):
+    def solve(self, game):
+        raise RuntimeError("no luck")
 
 
 def test_compare_holds_every_method_to_the_same_rows(tmp_path):
-    rng = np.random.default_rng(0)
-    weights, rows = rng.normal(size=(11, 3)) / 2, rng.normal(size=(6, 11))
-    algorithms = {"<b>ours</b>": gf.GemFix()}
     report = gemfix_bench.compare(
-        lambda x: np.tanh(x @ weights).sum(1), rows[:2], rows[2:], algorithms=algorithms
+        network,
+        ROWS[:2, :11],
+        ROWS[2:6, :11],
+        algorithms={"<b>ours</b>": gf.GemFix(), "broken": Broken()},
+        baselines=["KernelSHAP", "Permutation"],
     )
     errors = report.tables["Error"][512]
     assert errors["<b>ours</b>"] < errors["KernelSHAP"] / 3
     assert (report.tables["Share of the allowed model rows used"] <= 1).all(axis=None)
+    assert "times lower" in report.verdict[0]
+    assert "no luck" in report.tables["Every method at 512 evaluations"].loc["broken", "note"]
+    assert report.tables["Interactions"].loc["<b>ours</b>", ["precision", "recall"]].min() > 0.8
+    exact = truth.shapley(truth.tabular_game(network, ROWS[0, :11], ROWS[2:6, :11]), 11)
+    shown = report.tables["One prediction by every method"].loc["True values"]
+    np.testing.assert_allclose(shown, exact[shown.index.astype(int)])
     report.save(tmp_path / "report.html")
-    assert "&lt;b&gt;ours" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;ours" in page and "<b>" not in page
 
 
-def test_the_error_is_far_below_kernel_shaps_on_real_models():
-    families = accuracy.run(None, quick=True)["By family"].loc[512]
-    ratios = families["times lower than KernelSHAP"]
-    assert ratios.min() > 1
-    assert np.exp(np.log(ratios).mean()) > 4
+def test_the_verdict_admits_a_loss():
+    report = gemfix_bench.compare(
+        network,
+        ROWS[:1, :6],
+        ROWS[1:3, :6],
+        algorithms={"rough": gf.GemFix(kernel="paper", ridge=50)},
+        **FEW,
+    )
+    assert "times higher than that of the best baseline, KernelSHAP" in report.verdict[0]
 
 
-def test_pairwise_values_beat_shapiq(tmp_path):
-    (tmp_path / "games").mkdir()
-    masks = np.arange(2**11)[:, None] >> np.arange(11) & 1
-    np.save(tmp_path / "games" / "roots.npy", np.sqrt(masks @ np.arange(1, 12)))
-    overall = interactions.run(tmp_path, quick=True)["All games"]["mean"]
-    assert overall["times lower than the best peer"] > 2
-    assert overall["right sign"] == overall["listed"] > 0
+def test_a_report_is_written_even_if_every_method_fails():
+    options = FEW | {"algorithms": {"broken": Broken()}, "baselines": []}
+    report = gemfix_bench.compare(network, ROWS[:1, :4], ROWS[1:3, :4], **options)
+    assert "no verdict" in str(report)
+    assert "no luck" in report.to_html()
 
 
-def test_the_demo_prints_errors_and_saves_plots(tmp_path):
-    done = CliRunner().invoke(app, ["demo", "--rows", "3", "--output", str(tmp_path)])
-    assert done.exit_code == 0, done.output
-    assert "times as much" in done.output
-    assert {"bar.png", "beeswarm.png", "waterfall.png"} < {path.name for path in tmp_path.iterdir()}
+def test_a_mixed_frame_reaches_the_model_as_it_is_from_every_method():
+    frame = pd.DataFrame(
+        {
+            "plan": pd.Categorical(RNG.choice(["a", "b"], 200)),
+            "town": RNG.choice(["x", "y", None], 200),
+            "calls": RNG.integers(0, 9, 200),
+            "price": np.where(ROWS[:, 0] > 1, np.nan, ROWS[:, 1]),
+        }
+    )
+
+    def model(rows):
+        assert rows.dtypes.equals(frame.dtypes)
+        return (rows["plan"] == "a") * rows["calls"] + rows["town"].isna() + rows["price"].fillna(3)
+
+    report = gemfix_bench.compare(model, frame[:1], frame[1:], **FEW)
+    assert set(report.runs["status"]) == {"ok"}
+    assert report.tables["Error"].loc["Sampling SHAP", 64] < 0.1
+    assert "100 of 199" in report.method
+
+
+def test_sparse_rows_give_what_dense_ones_do():
+    dense = np.where(ROWS[:5, :9] > 0, ROWS[:5, :9], 0)
+    one, two = (
+        gemfix_bench.compare(network, rows[:1], rows[1:], **FEW).tables["Error"]
+        for rows in (dense, sparse.csr_array(dense))
+    )
+    pd.testing.assert_frame_equal(one, two, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "source"),
+    [
+        (RandomForestClassifier(5, max_depth=4, random_state=0), "TreeSHAP"),
+        (GradientBoostingClassifier(n_estimators=20, random_state=0), "KernelSHAP"),
+    ],
+)
+def test_tree_shap_is_trusted_only_on_the_models_own_scale(model, source):
+    model.fit(ROWS, network(ROWS) > 0)
+    (problem,) = Problem.of_rows({}, model, ROWS[:1], ROWS[1:3])
+    found, exact = reference(problem, model, -1, 2048), closed_forms.of_game(problem.game)
+    assert source in found.source
+    error = truth.relative_error(found.values, exact)
+    assert found.error / 3 <= error < 3 * found.error + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"budgets": []}, "budgets must"),
+        ({"budgets": [64.5]}, "budgets must"),
+        ({"seeds": 0}, "seeds says"),
+        ({"baselines": ["Kernel"]}, "baselines must"),
+        ({"algorithms": {"LIME": "gemfix"}}, "are baselines"),
+        ({"algorithms": {"ours": "KernelSHAP"}}, "Unknown algorithm"),
+    ],
+)
+def test_bad_options_are_refused_before_the_model_is_called(options, message):
+    with pytest.raises(ValueError, match=message):
+        gemfix_bench.compare(pytest.fail, ROWS[:1], ROWS[1:3], **options)

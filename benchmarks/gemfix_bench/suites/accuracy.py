@@ -65,7 +65,7 @@ def run(session: Session) -> Report:
     posed = pose(session, WITH_BACKGROUND[1:2] if small else WITH_BACKGROUND, table_rows)
     more = ratios.against_the_best(session, "50 to 100 background rows", posed, budgets)
     method = (
-        f"{overview.RULES} {ratios.RULES} A family has {rows} rows, each with its own seed, or "
+        f"{overview.RULES} {ratios.RULES} Rows per family, each with its own seed: {rows}, or "
         f"{table_rows} against a background. Peers get the game averaged over the background, as "
         "their users would run them. The true values are exact."
     )

@@ -40,7 +40,7 @@ def run(session: Session) -> Report:
         sections |= overview(session, posed, all_methods(), budgets, seeds)[1]
     shown = "; ".join(dict.fromkeys(problem.labels["family"] for problem in posed.problems))
     method = (
-        f"{first.method} With 300 players or more it has {rows}. The last sections show every "
-        f"method on these families: {shown}."
+        f"{first.method} Rows per family of 300 players or more: {rows}. The last sections "
+        f"show every method on these families: {shown}."
     )
     return Report("The contest with today's best", verdict, method, sections)

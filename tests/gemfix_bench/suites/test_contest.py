@@ -1,0 +1,25 @@
+from gemfix_bench.families import Family, pose
+from gemfix_bench.ratios import KERNEL_RATIO, against_the_best
+from gemfix_bench.report import GAPS, Report
+from gemfix_bench.scores import geometric_mean
+from gemfix_bench.session import Session
+from gemfix_bench.suites import accuracy
+
+
+def test_the_error_is_far_below_kernel_shaps_on_real_models():
+    report = accuracy.run(Session(size="quick"))
+    ratios = report.tables["Games and one baseline: each family"].loc[512, KERNEL_RATIO]
+    assert len(ratios) == len(accuracy.SMALL)
+    assert ratios.min() > 1
+    assert geometric_mean(ratios) > 4
+
+
+def test_a_family_without_data_is_listed_and_the_others_run(tmp_path):
+    session = Session(data=tmp_path)
+    posed = pose(session, [Family("forest", "california"), Family("network", "synthetic 40")], 1)
+    verdict, sections = against_the_best(session, "Wide", posed, [0.5, 2], per_player=True)
+    report = session.finish(Report("", verdict, "", sections))
+    assert set(report.runs["budget"].dropna()) == {20, 80}
+    assert report.tables["Wide"].index.tolist() == [0.5, 2]
+    assert "california.csv.gz" in report.tables[GAPS].loc["forest, california"].index[0]
+    assert "No data: forest, california." in report.to_html()
