@@ -21,7 +21,8 @@ budget with l1_reg=False on tables, and at the budget shown on text and images. 
 GEM-FIX is read between the two budgets, a factor of two apart, on either side of that error. A \
 peer that falls short is credited with half the error for four times the time. Times are CPU \
 seconds per example, with the construction of the explainer and without imports or compilation. \
-The truth is exact, or a long independent run whose own error is shown."""
+The truth is exact (to about 1e-4 for the network on tables), or a long independent run whose \
+own error is shown."""
 
 
 def run(session: Session) -> Report:

@@ -1,7 +1,9 @@
 """CPU time, with the model's share told apart."""
 
+import gc
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from time import process_time
 from typing import Any
@@ -33,6 +35,17 @@ def seconds_of(work: Callable[[], object]) -> float:
         times = os.times()
         return process_time() + times.children_user + times.children_system
 
-    started = now()
-    work()
-    return now() - started
+    with uninterrupted():
+        started = now()
+        work()
+        return now() - started
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """As in ``timeit``: with the hosts loaded, one garbage collection outlasts most calls."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -9,6 +9,7 @@ import numpy as np
 
 from gemfix_bench.methods import OURS, global_seed
 from gemfix_bench.scores import FLOOR, geometric_mean, relative_error
+from gemfix_bench.timing.clock import uninterrupted
 from gemfix_bench.units import Record
 from gemfix_plugins.arrays import Floats
 
@@ -72,7 +73,7 @@ class Race:
         return self._lap(runner, budget)
 
     def _lap(self, runner: Runner, budget: int) -> Lap:
-        with global_seed(0):
+        with global_seed(0), uninterrupted():
             started = process_time()
             values = runner(budget, slice(None))
             seconds = (process_time() - started) / len(values)

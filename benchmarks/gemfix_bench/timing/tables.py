@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.neural_network import MLPRegressor
-from sklearn.preprocessing import scale
 from sklearn.svm import SVR
 
-from gemfix_bench import data, truth
-from gemfix_bench.models import Fitted
+from gemfix_bench import truth
+from gemfix_bench.models import Fitted, prepared
 from gemfix_bench.timing.race import Race, Runner
 from gemfix_bench.timing.reference import kept
 from gemfix_plugins.arrays import Floats
@@ -51,24 +49,12 @@ def table_race(
 @cache
 def fitted(table: str, kind: str, folder: Path | None) -> Fitted:
     """A model that has not seen the first `HELD_OUT` rows of its features."""
-    features, target = _read(table, folder)
+    frame, target = prepared(table, folder)
+    features = np.ascontiguousarray(frame.iloc[:, :MOST_FEATURES])
     model, exact = _untrained(kind, features.shape[1])
     training = slice(HELD_OUT, HELD_OUT + TRAINING_ROWS)
     model.fit(features[training], target[training])
     return Fitted(f"{kind}, {table}", model, features, partial(exact, model))
-
-
-def _read(name: str, folder: Path | None) -> tuple[Floats, Floats]:
-    """Scaled features and target, shuffled."""
-    if name == "breast_cancer":
-        features, target = load_breast_cancer(return_X_y=True)
-    else:
-        frame, target = data.supervised(name, folder)
-        texts = frame.select_dtypes(exclude="number")
-        coded = frame.assign(**{label: cells.factorize()[0] for label, cells in texts.items()})
-        features = coded.to_numpy(float)[:, :MOST_FEATURES]
-    order = np.random.default_rng(1).permutation(len(features))
-    return truth.for_tree_shap(scale(features))[order], scale(np.asarray(target, float))[order]
 
 
 def _untrained(kind: str, n_features: int) -> tuple[Any, Callable[..., Floats]]:

@@ -7,39 +7,31 @@ import pandas as pd
 import shap
 from scipy import sparse
 
-from gemfix_bench.timing.paths import (
-    EVALUATIONS,
-    Case,
-    normal,
-    read_images,
-    read_texts,
-    sentence,
-    small_network,
-)
+from gemfix_bench.timing.paths import EVALUATIONS, Case, toys
 
 
 def arrays(large: bool) -> Case:
     rows, width = (10, 60) if large else (1, 14)
-    table = normal(100 + rows, width)
+    table = toys.normal(100 + rows, width)
     size = f"{rows} × {width}, 100 background rows"
-    return _beside("permutation", size, small_network(width), table[:100], table[100:])
+    return _beside("permutation", size, toys.small_network(width), table[:100], table[100:])
 
 
 def large_backgrounds(large: bool) -> Case:
     """shap keeps 100 of the rows."""
-    table = normal(200_000 if large else 2000, 20)
+    table = toys.normal(200_000 if large else 2000, 20)
     size = f"5 × 20, {len(table):,} background rows"
-    return _beside("permutation", size, small_network(20), table, table[:5])
+    return _beside("permutation", size, toys.small_network(20), table, table[:5])
 
 
 def mixed_frames(large: bool) -> Case:
     rows, each = (5, 16) if large else (1, 4)
-    numbers = pd.DataFrame(normal(100 + rows, each))
+    numbers = pd.DataFrame(toys.normal(100 + rows, each))
     texts = numbers.shift(1).map(lambda cell: "high" if cell > 0 else "low")
     kinds = {"x": numbers, "n": (3 * numbers[::-1]).astype(int).set_axis(numbers.index), "t": texts}
     kinds["c"] = texts.shift(1, fill_value="low").astype("category")
     table = pd.concat([part.add_prefix(kind) for kind, part in kinds.items()], axis=1)
-    network = small_network(4 * each)
+    network = toys.small_network(4 * each)
 
     def model(frame: Any) -> Any:
         frame = pd.DataFrame(frame, columns=table.columns)  # KernelExplainer passes objects
@@ -55,7 +47,7 @@ def sparse_rows(large: bool) -> Case:
     table = sparse.csr_matrix(
         sparse.random_array((rows, width), density=filled / width, random_state=0)
     )
-    weights = normal(width)
+    weights = toys.normal(width)
     size = f"{rows} × {width:,}, {filled} filled"
     return _beside(
         "kernel", size, lambda x: np.tanh(x @ weights / 3), sparse.csr_matrix((1, width)), table
@@ -68,20 +60,20 @@ def function_maskers(large: bool) -> Case:
     def masker(mask: Any, row: Any) -> Any:
         return (row * mask)[None]
 
-    table = normal(rows, width)
-    return _beside("permutation", f"{rows} × {width}", small_network(width), masker, table)
+    table = toys.normal(rows, width)
+    return _beside("permutation", f"{rows} × {width}", toys.small_network(width), masker, table)
 
 
 def texts(large: bool) -> Case:
     words, masker = 200 if large else 15, shap.maskers.Text(r"\W")
-    return _beside("permutation", f"{words} words", read_texts, masker, [sentence(words)])
+    return _beside("permutation", f"{words} words", toys.read_texts, masker, [toys.sentence(words)])
 
 
 def images(large: bool) -> Case:
-    image = normal(1, *[224 if large else 32] * 2, 3)
+    image = toys.normal(1, *[224 if large else 32] * 2, 3)
     masker = shap.maskers.Image(0, image.shape[1:])
     size = " × ".join(map(str, image.shape[1:]))
-    return _beside("partition", size, read_images, masker, image)
+    return _beside("partition", size, toys.read_images, masker, image)
 
 
 def _beside(peer: str, size: str, model: Any, masker: Any, inputs: Any) -> Case:

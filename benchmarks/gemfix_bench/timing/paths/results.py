@@ -15,7 +15,7 @@ import shap
 from matplotlib import pyplot
 
 import gemfix_plugins as gf
-from gemfix_bench.timing.paths import EVALUATIONS, Case, Work, normal, small_network
+from gemfix_bench.timing.paths import EVALUATIONS, Case, Work, toys
 
 
 def interactions(large: bool) -> Case:
@@ -68,6 +68,23 @@ def graph_plots(large: bool) -> Case:
     return _drawing(gf.plots.graph, large)
 
 
+def text_plots(large: bool) -> Case:
+    text = toys.sentence(words := 200 if large else 15)
+    explain = partial(_of_one, toys.read_texts, shap.maskers.Text(r"\W"), text)
+    host = partial(shap.plots.text, explain("gbex"), display=False)
+    ours = partial(_to_draw, gf.plots.text, explain)
+    return Case(f"{words} words", ours, "shap.plots.text, as HTML", host)
+
+
+def image_plots(large: bool) -> Case:
+    image = toys.normal(*[224 if large else 32] * 2, 3)
+    explain = partial(_of_one, toys.read_images, shap.maskers.Image(0, image.shape), image)
+    host = partial(_drawn, partial(shap.plots.image, show=False), explain("gbex"))
+    size = " × ".join(map(str, image.shape))
+    ours = partial(_to_draw, lambda e: gf.plots.image(e, image, e.segments), explain)
+    return Case(size, ours, "shap.plots.image", host)
+
+
 def interactive_views(large: bool) -> Case:
     return _after(lambda e: gf.plots.interactive(e)._repr_html_(), large)
 
@@ -87,8 +104,8 @@ def imports(large: bool) -> Case:
 
 def _explain(algorithm: str, large: bool) -> Any:
     rows, width = (10, 50) if large else (2, 12)
-    table = normal(100 + rows, width)
-    explainer = shap.Explainer(small_network(width), table[:100], algorithm=algorithm)
+    table = toys.normal(100 + rows, width)
+    explainer = shap.Explainer(toys.small_network(width), table[:100], algorithm=algorithm)
     return explainer(table[100:], max_evals=EVALUATIONS, silent=True)
 
 
@@ -126,12 +143,24 @@ def _drawing(
     peer: str = "",
     host: Callable[[Any], object] | None = None,
 ) -> Case:
-    def drawn(plot: Callable[[Any], object], explanation: Any) -> None:
-        plot(explanation)
-        pyplot.savefig(BytesIO())
-        pyplot.close()
+    return _after(partial(_drawn, plot), large, peer, host and partial(_drawn, host))
 
-    return _after(partial(drawn, plot), large, peer, host and partial(drawn, host))
+
+def _drawn(plot: Callable[[Any], object], explanation: Any) -> None:
+    plot(explanation)
+    pyplot.gcf().savefig(BytesIO())
+    pyplot.close()
+
+
+def _of_one(model: Any, masker: Any, example: Any, algorithm: str) -> Any:
+    explainer = shap.Explainer(model, masker, algorithm=algorithm)
+    return explainer(example, max_evals=EVALUATIONS, outputs=1, silent=True)
+
+
+def _to_draw(plot: Callable[[Any], object], explain: Callable[[str], Any], algorithm: str) -> Work:
+    explanation = explain(algorithm)
+    _ = explanation.interactions
+    return partial(_drawn, plot, explanation)
 
 
 PATHS = (
@@ -144,6 +173,8 @@ PATHS = (
     waterfall_plots,
     heatmaps,
     graph_plots,
+    text_plots,
+    image_plots,
     interactive_views,
     imports,
 )
