@@ -73,7 +73,7 @@ class Run:
         }
         left = [start for start in chunks if done[start] is None]
         if len(left) > 1 and self.is_parallel:
-            tasks = ((start, (take(chunks[start]),)) for start in left)
+            tasks = ((start, take(chunks[start])) for start in left)
             finished = in_workers(work, tasks, self.n_jobs)
         else:
             finished = ((start, work(take(chunks[start]))) for start in left)

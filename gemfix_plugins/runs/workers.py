@@ -1,6 +1,8 @@
 """Do tasks on joblib's workers. The work, with its model and data, reaches each worker once."""
 
 from collections.abc import Callable, Generator, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -9,49 +11,51 @@ import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
-from gemfix_plugins.threads import lock_for
+Work = Callable[[Any], Any]
 
-_KEPT_OPEN = 2  # so that two runs can share the workers
-_opened: dict[str, Callable[..., Any]] = {}
+_KEPT_OPEN = 2  # so that two threads' runs can share the processes
+_opened: dict[str, Work] = {}
 
 
 def in_workers(
-    work: Callable[..., Any], tasks: Iterable[tuple[int, tuple[Any, ...]]], n_jobs: int | None
+    work: Work, tasks: Iterable[tuple[int, Any]], n_jobs: int | None
 ) -> Generator[tuple[int, Any], None, None]:
-    """For each numbered tuple of arguments, its number and what `work` returns, as they finish."""
-    key, parcel = uuid4().hex, _pack(work)
-    # Arguments stay in their tuple. joblib would scatter large ones to a single Dask worker, and
-    # they would die with it.
-    calls = (delayed(_do)(key, parcel, number, arguments) for number, arguments in tasks)
-    return Parallel(n_jobs, return_as="generator_unordered")(calls)
+    """For each numbered task, its number and what `work` makes of it, in the order they finish."""
+    with _delivered(work) as stand_in:
+        # A task stays in its tuple. joblib would scatter a large argument to one Dask worker, and
+        # it would die with that worker.
+        calls = (delayed(_do)(stand_in, task) for task in tasks)
+        # One task a batch, so that a failure takes no finished task with it.
+        yield from Parallel(n_jobs, batch_size=1, return_as="generator_unordered")(calls)
 
 
-def _pack(work: Callable[..., Any]) -> Any:
-    """`work` in the form that joblib's active back end does not send again with each task."""
+def _do(work: Work, task: tuple[int, Any]) -> tuple[int, Any]:
+    return task[0], work(task[1])
+
+
+def _delivered(work: Work) -> AbstractContextManager[Work]:
+    """A stand-in for `work` that is cheap to send with each task on joblib's active back end."""
     backend, _ = get_active_backend()
     if getattr(backend, "supports_sharedmem", False):
-        return work
+        return nullcontext(work)
     try:
-        pickled = cloudpickle.dumps(work)
+        key, pickled = f"gemfix-{uuid4().hex}", cloudpickle.dumps(work)
     except Exception as error:
         raise TypeError(
             f"The model or masker cannot be sent to workers ({error}). Leave n_jobs out, or use "
             "threads: with joblib.parallel_config(backend='threading')."
         ) from error
-    if hasattr(backend, "client"):  # Dask's scheduler can make a task's result again, if it is lost
-        return backend.client.submit(bytes, pickled, pure=False)
-    return np.frombuffer(pickled, np.uint8)  # joblib maps a large array into every process
+    if hasattr(backend, "client"):
+        from gemfix_plugins.runs.cluster import delivered
+
+        return delivered(backend.client, key, pickled)
+    # joblib writes a large array to shared memory once, and sends only its name.
+    return nullcontext(partial(_open_and_call, key, np.frombuffer(pickled, np.uint8)))
 
 
-def _do(key: str, parcel: Any, number: int, arguments: tuple[Any, ...]) -> tuple[int, Any]:
-    work = parcel if callable(parcel) else _open(key, parcel)
-    return number, work(*arguments)
-
-
-def _open(key: str, parcel: Any) -> Callable[..., Any]:
-    with lock_for(_opened):
-        if key not in _opened:
-            if len(_opened) == _KEPT_OPEN:
-                del _opened[next(iter(_opened))]
-            _opened[key] = cloudpickle.loads(parcel)
-        return _opened[key]
+def _open_and_call(key: str, pickled: np.ndarray, task: Any) -> Any:
+    if key not in _opened:
+        if len(_opened) == _KEPT_OPEN:
+            del _opened[next(iter(_opened))]
+        _opened[key] = cloudpickle.loads(pickled)
+    return _opened[key](task)
