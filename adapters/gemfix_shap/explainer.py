@@ -1,8 +1,10 @@
 """The explainer that ``shap.Explainer(..., algorithm="gemfix")`` becomes."""
 
+import copy
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, BinaryIO, Literal
 
 import shap
@@ -13,6 +15,7 @@ from gemfix_plugins.backend import Backend, solve_resumably
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
+from gemfix_plugins.games.rows import as_rows
 from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.threads import lock_for
@@ -82,13 +85,21 @@ class Explainer(Cloudpickled, shap.Explainer):
         is_image, is_text = (getattr(masker, f"{kind}_data", False) for kind in ("image", "text"))
         if (segments is not None and not is_image) or (groups and (is_image or is_text)):
             raise TypeError("groups= is for the columns of a table, and segments= for an image.")
-        self.model, self.masker, self.link, self.linearize_link = model, masker, link, False
+        self.model, self._remover, self.link, self.linearize_link = model, masker, link, False
         self.output_names, self.feature_names = output_names, feature_names
         self.backend = registry.get_backend(
             algorithm, seed=seed, confirm=confirm, tolerance=tolerance
         )
         self.n_jobs = n_jobs
         self._options = Options(link=as_link(link), groups=groups, segments=segments)
+
+    @cached_property
+    def masker(self) -> Any:
+        """As in shap, a background reads as a masker. Games use the table as it was given."""
+        if callable(self._remover) or not is_table(self._remover):
+            return self._remover
+        rows = as_rows(self._remover)
+        return shap.maskers.Independent(rows.data, max_samples=len(rows))
 
     def __call__(
         self,
@@ -100,6 +111,7 @@ class Explainer(Cloudpickled, shap.Explainer):
         batch_size: int | Literal["auto"] = "auto",
         outputs: Any = None,
         silent: bool = False,
+        interactions: bool = False,
         confirm: bool | None = None,
         n_jobs: int | None = None,
         tolerance: float | None = None,
@@ -118,6 +130,8 @@ class Explainer(Cloudpickled, shap.Explainer):
         outputs
             A position, a name, a list of them, or a rule that each row's prediction decides, such
             as ``shap.Explanation.argsort.flip[:2]``.
+        interactions
+            Give a plain explanation whose values are the ``interaction_values``.
         checkpoint
             A folder that keeps finished rows. The same call resumes from it.
         """
@@ -125,7 +139,7 @@ class Explainer(Cloudpickled, shap.Explainer):
         backend = self.backend.using(
             budget=_unless_auto(max_evals), confirm=confirm, tolerance=tolerance
         )
-        batch, single = as_batch(self.masker, inputs)
+        batch, single = as_batch(self._remover, inputs)
         options = replace(
             self._options,
             outputs=outputs,
@@ -135,12 +149,12 @@ class Explainer(Cloudpickled, shap.Explainer):
             further_inputs=tuple([given] if single else given for given in further_inputs),
         )
         with lock_for(self):  # posing fills in what the calls share
-            games = registry.get_games("shap", self.masker, self.model, batch, **vars(options))
+            games = registry.get_games("shap", self._remover, self.model, batch, **vars(options))
         results = solve_resumably(
             backend,
             games,
             checkpoint,
-            _identity(games, self.masker, batch, options),
+            _identity(games, self._remover, batch, options),
             n_jobs=self.n_jobs if n_jobs is None else n_jobs,
             progress=not silent,
         )
@@ -148,6 +162,8 @@ class Explainer(Cloudpickled, shap.Explainer):
             games, results, batch, main_effects=main_effects, error_bounds=error_bounds
         )
         explanations = [explanation[0] for explanation in built] if single else built
+        if interactions:
+            explanations = list(map(_of_pairs, explanations))
         for explanation in explanations:
             explanation.compute_time = time.perf_counter() - started
         return explanations[0] if len(explanations) == 1 else explanations
@@ -156,13 +172,15 @@ class Explainer(Cloudpickled, shap.Explainer):
         """The values alone, as shap's older explainers give them. Sets ``expected_value``."""
         options.setdefault("max_evals", nsamples)
         explanation = self(X, **options)
-        single = as_batch(self.masker, X)[1]
+        single = as_batch(self._remover, X)[1]
         self.expected_value = explanation.base_values if single else explanation.base_values[0]
         return explanation.values
 
     def save(self, out_file: BinaryIO, *savers: Any, **named_savers: Any) -> None:
         """Write the explainer with all its settings, in shap's pickle-based format."""
-        super().save(out_file, *savers, **named_savers)
+        as_given = copy.copy(self)
+        as_given.masker = self._remover
+        shap.Explainer.save(as_given, out_file, *savers, **named_savers)
         settings = {
             "link": self._options.link,
             "algorithm": self.backend,
@@ -199,6 +217,12 @@ def _identity(games: Sequence[Game], masker: Any, batch: Any, options: Options) 
     ignored = {"batch_size": None, "shared": None}
     described = {"outputs": repr(options.outputs), "link": options.link.scale}
     return vars(options) | ignored | described | {"background": masker, "rows": batch}
+
+
+def _of_pairs(e: Any) -> Any:
+    return shap.Explanation(
+        e.interaction_values, e.base_values, e.data, feature_names=e.feature_names
+    )
 
 
 def _unless_auto(setting: Any) -> Any:

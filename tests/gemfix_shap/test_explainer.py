@@ -159,6 +159,23 @@ def test_saving_keeps_every_setting(masker):
     assert after[0].result.context.scale == "log-odds"
 
 
+def test_a_saved_background_stays_whole_and_keeps_its_dtypes():
+    frame = pd.DataFrame({"n": np.arange(300), "kind": pd.Categorical(["u", "v", "v"] * 100)})
+    saved = shap.Explainer(lambda x: x.n * x.kind.cat.codes, frame, algorithm="gemfix", n_jobs=1)
+    stream = io.BytesIO()
+    saved.save(stream)
+    stream.seek(0)
+    loaded = shap.Explainer.load(stream)
+    assert_array_equal(loaded(frame[:2]).values, saved(frame[:2]).values)
+    assert (loaded.n_jobs, loaded.masker.data.shape) == (1, (300, 2))
+
+
+def test_interactions_may_be_asked_for_as_from_exact():
+    explainer = shap.Explainer(lambda x: x.prod(1) + x[:, 0], np.zeros((1, 2)), algorithm="gemfix")
+    found = explainer(np.array([[2.0, 3.0]]), interactions=True)
+    np.testing.assert_allclose(found.values, [[[2, 3], [3, 0]]], atol=1e-9)
+
+
 def test_workers_give_the_same_answer():
     explainer = shap.Explainer(lambda x: np.tanh(x).prod(1), BACKGROUND, algorithm="gemfix")
     here = explainer(ROWS, max_evals=10)
