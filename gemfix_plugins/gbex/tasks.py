@@ -16,6 +16,7 @@ from gemfix_plugins.games.table import MAX_ROWS_PER_CALL, Table
 from gemfix_plugins.gbex.cells import as_categories
 from gemfix_plugins.gbex.odds import are_class_probabilities
 from gemfix_plugins.gbex.settings import MIN_ROWS, require_choice
+from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.results import Context, Name
@@ -70,6 +71,10 @@ def is_model(target: Any) -> bool:
     return callable(target) or hasattr(type(target), "fit") or hasattr(type(target), "predict")
 
 
+def require_few_outputs(outputs: Floats) -> None:
+    require_at_most(outputs[:1].size, MAX_OUTPUTS, "outputs", "Choose those that you need.")
+
+
 def logged_outputs(
     predictions: Any, n_rows: int, names: tuple[str, ...] | None = None
 ) -> tuple[Floats, tuple[str, ...] | None]:
@@ -87,6 +92,7 @@ def logged_outputs(
             predictions = match_columns(predictions, pd.Index(names))
         names = tuple(predictions)
     outputs = as_outputs(predictions, n_rows)
+    require_few_outputs(outputs)
     if len(broken := np.nonzero(~np.isfinite(outputs))[0]):
         raise ValueError(
             f"The predictions hold NaN or infinity, first at position {broken[0]}. Drop those rows."
@@ -124,6 +130,7 @@ def pose(rows: Rows, target: Any, link: str, *, progress: bool) -> tuple[Task, O
         outputs, names = logged_outputs(target, len(rows))
         context = Context(outputs=names)
     else:
+        require_few_outputs(oracle.table.predict(rows.take([0])))
         starts = range(0, len(rows), MAX_ROWS_PER_CALL)
         parts = (rows.take(slice(start, start + starts.step)) for start in starts)
         answers = progress_bar(

@@ -44,7 +44,13 @@ class Context:
 
 def distinct_names(names: Iterable[object]) -> tuple[Name, ...]:
     """Plain strings or integers; a name that repeats carries its position, as in ``"bad [3]"``."""
-    plain = [int(name) if isinstance(name, Integral) else str(name) for name in names]
-    while len(counts := Counter(plain)) < len(plain):
+    # Asking for the type first is much quicker, and a sparse row may have a million names.
+    plain = [name if type(name) is int or type(name) is str else _plain(name) for name in names]
+    while len(set(plain)) < len(plain):
+        counts = Counter(plain)
         plain = [f"{name} [{at}]" if counts[name] > 1 else name for at, name in enumerate(plain)]
     return tuple(plain)
+
+
+def _plain(name: object) -> Name:
+    return int(name) if isinstance(name, Integral) else str(name)

@@ -67,6 +67,37 @@ def test_a_failed_write_keeps_the_old_file(path, tmp_path, monkeypatch):
     assert (archive.read(path), os.listdir(tmp_path)) == (("k", "old"), ["saved"])
 
 
+def test_a_write_that_runs_out_of_room_keeps_the_old_file(path, tmp_path):
+    resource = pytest.importorskip("resource")
+    archive.write(path, "k", "old")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**22, before[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            archive.write(path, "k", np.zeros(2**20))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert (archive.read(path), os.listdir(tmp_path)) == (("k", "old"), ["saved"])
+
+
+def test_a_private_file_stays_private(path):
+    path.touch(0o600)
+    archive.write(path, "k", 1)
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"0.25", b"0.75"), (npy([1.5]), npy([2.5]))], ids=len)
+def test_a_file_that_was_edited_and_zipped_anew_is_refused(path, old, new):
+    archive.write(path, "k", [0.25, np.array([1.5])])
+    with zipfile.ZipFile(path) as file:
+        members = {name: file.read(name) for name in file.namelist()}
+    craft(path, members=members, compression=zipfile.ZIP_DEFLATED)
+    assert archive.read(path) == ("k", [0.25, [1.5]])
+    craft(path, members={name: data.replace(old, new) for name, data in members.items()})
+    with pytest.raises(FileFormatError, match="changed after it was saved"):
+        archive.read(path)
+
+
 def test_missing_places_are_not_called_damage(path):
     with pytest.raises(FileNotFoundError, match="create its folder"):
         archive.write(path / "inner", "k", 1)
