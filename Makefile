@@ -1,8 +1,9 @@
 PYTHON ?= python3
+PYTHON312 ?= python3.12
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: $(VENV)/.with-shap
 	$(BIN)/gemfix demo
@@ -16,7 +17,12 @@ lint: $(VENV)/.with-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The strongest peers need shapiq 1.8, and so Python 3.12.
+bench:
+	$(MAKE) PYTHON=$(PYTHON312) VENV=.venv-bench ALSO="'shapiq>=1.8'" .venv-bench/.with-bench
+	.venv-bench/bin/gemfix bench $(SUITE)
+
 $(VENV)/.with-%: pyproject.toml
 	test -d $(VENV) || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet --editable '.[$*]' $(ALSO)
 	touch $@
