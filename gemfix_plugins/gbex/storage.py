@@ -10,7 +10,8 @@ from gemfix_plugins.gbex.columns import Column, Levels, Scale
 from gemfix_plugins.gbex.estimator import GBEx
 from gemfix_plugins.gbex.fitted import Fitted, Output, Schema
 from gemfix_plugins.gbex.surrogate import Surrogate
-from gemfix_plugins.results.storage import State, context_state, restore_context
+from gemfix_plugins.results import Name
+from gemfix_plugins.results.storage import State, context_state, require_type, restore_context
 
 
 def state_of(settings: dict[str, Any], fitted: Fitted) -> State:
@@ -51,16 +52,19 @@ def _restore_column(kind: str, **state: Any) -> Column:
         return Levels(**state)
     if kind != "scale" or state["unit"] not in get_args(Unit):
         raise ValueError("a column is of an unknown kind")
+    require_type(np.ndarray, state["knots"], state["edges"])
     return Scale(**state)
 
 
 def _require_agreement(fitted: Fitted) -> None:
     """Look-ups do not check their bounds, so arrays of the wrong size would give wrong numbers."""
+    require_type(Name, fitted.n_rows, *fitted.schema.names)
     shapes = [(column.size,) for column in fitted.schema.columns]
     agrees = len(fitted.schema.names) == len(shapes) and len(fitted.outputs) > 0
     agrees &= fitted.fidelity.shape == (len(fitted.outputs),)
     for output in fitted.outputs:
         surrogate = output.surrogate
+        require_type(float, surrogate.base)
         for arrays in (surrogate.nodes, surrogate.grids, fitted.masses):
             agrees &= [array.shape for array in arrays] == shapes
         sides = np.array([grid.max() + 1 for grid in surrogate.grids])[surrogate.pairs]

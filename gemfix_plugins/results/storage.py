@@ -20,7 +20,7 @@ from gemfix_plugins.results.closed_form import (
     WaveSum,
 )
 from gemfix_plugins.results.collection import Results
-from gemfix_plugins.results.context import Context
+from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.interactions import Fit, KnownFit, Term
 from gemfix_plugins.results.result import Result
 from gemfix_plugins.threads import one_blas_thread
@@ -84,6 +84,7 @@ def context_state(context: Context) -> State:
 
 
 def restore_context(state: State) -> Context:
+    require_type(str, state["scale"], state["background"], *state["notes"], *state["outputs"] or ())
     return Context(
         outputs=_as_tuple(state["outputs"]),
         scale=state["scale"],
@@ -91,6 +92,11 @@ def restore_context(state: State) -> Context:
         notes=tuple(state["notes"]),
         setup_rows=state["setup_rows"],
     )
+
+
+def require_type(kind: Any, *values: Any) -> None:
+    if wrong := [value for value in values if not isinstance(value, kind)]:
+        raise TypeError(f"it holds {wrong[0]!r} in place of {kind}")
 
 
 def _as_tuple(entries: list[Any] | None) -> Any:
@@ -138,12 +144,15 @@ def _require_agreement(result: Result) -> None:
     """Refuse now what would otherwise fail, or mislead, on first use."""
     shape, players = result.values.shape, range(result.n_players)
     covered = players if result.active is None else result.active
+    require_type(Name, result.algorithm, result.evaluations, result.exact, *result.names)
+    numbers = (result.base_value, result.fidelity, result.residual)
     agrees = {
         "names": len(result.names) == len(set(result.names)) == len(players),
         "labels": result.labels is None or len(result.labels) == len(players),
         "std": result.std is None or result.std.shape == shape,
         "node_values": result.node_values is None or result.node_values.shape == shape,
-        "base_value": np.shape(result.base_value) in ((), shape[1:]),
+        "base_value": result.base_value is not None,
+        "outputs": all(n is None or np.shape(n) in ((), shape[1:]) for n in numbers),
         "active": all(player in players for player in covered),
         "fits": [fit.game.n_players for fit in result.fits]
         in ([], [len(covered)] * result.n_outputs),

@@ -74,7 +74,7 @@ class Run:
         left = [start for start in chunks if done[start] is None]
         if len(left) > 1 and self.is_parallel:
             tasks = ((start, take(chunks[start])) for start in left)
-            finished = in_workers(work, tasks, self.n_jobs)
+            finished = in_workers(work, tasks, self.n_jobs, one_by_one=bool(self.checkpoint))
         else:
             finished = ((start, work(take(chunks[start]))) for start in left)
         total = sum(len(chunks[start]) for start in left)

@@ -110,6 +110,10 @@ def test_empty_results_come_back(reloaded):
     [
         lambda state: state.pop("values"),
         lambda state: state.update(names=["a"]),
+        lambda state: state.update(names=["a", None]),
+        lambda state: state.update(base_value=None),
+        lambda state: state.update(fidelity=[1.0, 2.0]),
+        lambda state: state["context"].update(notes=[1]),
         lambda state: state.update(active=[0, 5]),
         lambda state: state["fits"][0].update(n_players=10**12, parts=[]),
         lambda state: state["fits"][0].update(terms=[[[0, 9], 1.0, 0.0]]),
