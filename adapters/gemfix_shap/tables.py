@@ -55,7 +55,7 @@ def table_games(masker: Any, model: Any, rows: Any, options: Options) -> Sequenc
     if options.outputs is None:
         return games
     ranked = isinstance(options.outputs, OpChain)
-    predictions = games.table.predict(games.rows if ranked else games.rows.take([0]))
+    predictions = games.table.preview(games.rows if ranked else games.rows.take([0]))
     names = games.table.context.outputs
     choices = [choose_outputs(options.outputs, prediction, names) for prediction in predictions]
     distinct = {repr(choice): choice for choice in choices}

@@ -57,6 +57,10 @@ class Rows(ABC):
     def column(self, position: int | np.intp) -> pd.Series: ...
 
     @abstractmethod
+    def numbers(self, columns: Indices) -> Floats:
+        """Some columns as floats, with NaN for gaps and for columns that are not numbers."""
+
+    @abstractmethod
     def to_frame(self) -> pd.DataFrame:
         """The same cells as a DataFrame."""
 
@@ -88,6 +92,12 @@ class ArrayRows(Rows):
 
     def column(self, position: int | np.intp) -> pd.Series:
         return pd.Series(self._flat[:, position])
+
+    def numbers(self, columns: Indices) -> Floats:
+        cells = self._flat.take(columns, 1)
+        if cells.dtype.kind in "biuf":
+            return cells.astype(float)
+        return FrameRows(pd.DataFrame(cells).infer_objects())._numbers
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self._flat, copy=False).infer_objects()
@@ -138,6 +148,18 @@ class FrameRows(Rows):
     def column(self, position: int | np.intp) -> pd.Series:
         return self.data.iloc[:, position]
 
+    @cached_property
+    def _numbers(self) -> Floats:
+        numbers = np.full(self.data.shape, np.nan)
+        for at, cells in enumerate(self._columns):
+            if cells.dtype.kind in "biuf":
+                plain = isinstance(cells, np.ndarray)
+                numbers[:, at] = cells if plain else cells.to_numpy(float, na_value=np.nan)
+        return numbers
+
+    def numbers(self, columns: Indices) -> Floats:
+        return self._matrix.numbers(columns) if self._matrix else self._numbers.take(columns, 1)
+
     def to_frame(self) -> pd.DataFrame:
         return self.data
 
@@ -167,6 +189,9 @@ class SparseRows(Rows):
 
     def column(self, position: int | np.intp) -> pd.Series:
         return pd.Series(self.data[:, [position]].toarray().ravel())
+
+    def numbers(self, columns: Indices) -> Floats:
+        return self.data[:, columns].toarray().astype(float)
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.data.toarray(), copy=False)

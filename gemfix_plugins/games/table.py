@@ -31,6 +31,7 @@ MAX_CELLS_PER_CALL = 2**21
 CELLS_IN_CACHE = 2**18  # on a CPU, a convolutional network is slower per image on larger batches
 MAX_WHOLE_BACKGROUND = 128
 _CELLS_TO_PROBE = 256
+_ROWS_PER_PREVIEW = 256
 
 
 class Table:
@@ -138,9 +139,16 @@ class Table:
 
     def predict(self, rows: Rows) -> Floats:
         """The model's checked outputs, before the link: ``(n,)`` or ``(n, outputs)``."""
-        # Copies, since some models edit their input.
-        outputs = [self._call(rows, rows.take(part).data.copy()) for part in self._parts(rows)]
+        outputs = []
+        for part in self._parts(rows, len(rows)):
+            outputs.append(self._call_on_copy(rows.take(part)))
+            require_at_most(self.n_outputs, MAX_OUTPUTS, "outputs", "Choose some with outputs=.")
         return np.concatenate(outputs)
+
+    def preview(self, rows: Rows) -> Iterator[Floats]:
+        """Each row's outputs in turn, however many they are, for choosing some."""
+        for part in self._parts(rows, len(rows), _ROWS_PER_PREVIEW):
+            yield from self._call_on_copy(rows.take(part))
 
     def predict_mixed(
         self,
@@ -199,14 +207,16 @@ class Table:
         """The outputs for `count` copies of the first of `rows`."""
         return self.predict(rows.take([0] * count))
 
-    def _parts(self, rows: Rows, count: int | None = None) -> Iterator[slice]:
-        size = min(MAX_ROWS_PER_CALL, max(MAX_CELLS_PER_CALL // max(rows.cells_per_row, 1), 1))
+    def _parts(self, like: Rows, count: int, most: int = MAX_ROWS_PER_CALL) -> Iterator[slice]:
+        size = min(most, max(MAX_CELLS_PER_CALL // max(like.cells_per_row, 1), 1))
         if self.batch_size is not None:
             in_use = Sample.SIZE if self.sampled else len(self.background)
             size = self.batch_size * in_use
-        return (
-            slice(at, at + size) for at in range(0, len(rows) if count is None else count, size)
-        )
+        return (slice(at, at + size) for at in range(0, count, size))
+
+    def _call_on_copy(self, rows: Rows) -> Floats:
+        """Some models edit their input."""
+        return self._call(rows, rows.data.copy())
 
     def _call(self, like: Rows, data: Any) -> Floats:
         self.rows_spent += data.shape[0]
@@ -218,6 +228,5 @@ class Table:
                 raise IndexError(f"No output {self.outputs}: the model has {columns.shape[1]}.")
             outputs = columns[:, self.outputs]
         self.n_outputs, self.has_output_axis = outputs.size // len(outputs), outputs.ndim == 2
-        require_at_most(self.n_outputs, MAX_OUTPUTS, "outputs", "Choose some, as with outputs=.")
         require_finite(outputs, lambda at: like.show(type(like)(data).take([at]).data))
         return outputs

@@ -60,3 +60,14 @@ def test_cells_differ_unless_they_are_equal_or_both_missing():
     rows, text = as_rows(MIXED), MIXED.astype(object).map(repr).to_numpy()
     for at in range(len(rows)):
         np.testing.assert_array_equal(rows.differs(rows.take([at])), text != text[at])
+
+
+@pytest.mark.parametrize("table", [*TABLES[:-1], NUMBERS.astype(object)])
+def test_numbers_are_read_from_any_container(table):
+    np.testing.assert_array_equal(as_rows(table).numbers(np.array([3, 0])), NUMBERS[:, [3, 0]])
+
+
+def test_gaps_and_other_cells_are_not_numbers():
+    found = as_rows(MIXED).numbers(np.arange(MIXED.shape[1]))
+    numeric = MIXED[["number", "large", "flag", "nullable"]].astype(float)
+    np.testing.assert_array_equal(found, numeric.reindex(columns=MIXED.columns))
