@@ -12,7 +12,7 @@ from sklearn import datasets, ensemble
 from sklearn.decomposition import TruncatedSVD
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import SGDClassifier
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import scale
@@ -50,13 +50,14 @@ def kinds(n_features: int) -> dict[str, tuple[Any, Exact | None]]:
     forest = {"n_estimators": 30, "max_depth": 8, **trees}
     boosting = {"n_estimators": 80, "max_depth": 4, **trees}
     network = {"max_iter": 60, "learning_rate_init": 0.005, "random_state": 0}
+    logistic = SGDClassifier("log_loss", alpha=n_features / 10_000, random_state=0)
     return {
         "forest": (ensemble.RandomForestRegressor(**forest), truth.of_trees),
         "boosting": (ensemble.GradientBoostingRegressor(**boosting), truth.of_trees),
         "network": (MLPRegressor(hidden_layer_sizes=24, **network), truth.of_network),
         "kernel machine": (KernelMachine(gamma=1 / n_features, C=3), truth.of_kernel_machine),
         "forest probability": (ensemble.RandomForestClassifier(**forest), truth.of_trees),
-        "logistic probability": (LogisticRegression(C=min(1, 10 / n_features)), truth.of_logistic),
+        "logistic probability": (logistic, truth.of_logistic),
         "boosting probability": (ensemble.GradientBoostingClassifier(**boosting), None),
         "deep network probability": (MLPClassifier(hidden_layer_sizes=(32, 16), **network), None),
     }

@@ -57,11 +57,11 @@ SMALL = (
 def run(session: Session) -> Report:
     small = session.size == "quick"
     budgets = BUDGETS[:2] if small else BUDGETS
-    rows = session.pick(quick=1, default=4, full=30)
+    rows = session.pick(quick=1, default=6, full=30)
     posed = pose(session, SMALL if small else ONE_BASELINE, rows)
     verdict, sections = ratios.against_the_best(session, "Games and one baseline", posed, budgets)
 
-    table_rows = session.pick(quick=1, default=3, full=20)
+    table_rows = session.pick(quick=1, default=4, full=20)
     posed = pose(session, WITH_BACKGROUND[1:2] if small else WITH_BACKGROUND, table_rows)
     more = ratios.against_the_best(session, "50 to 100 background rows", posed, budgets)
     method = (

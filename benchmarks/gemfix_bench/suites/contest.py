@@ -1,6 +1,6 @@
 """The contest with today's best, from 8 to 1,000 players and 64 to 8,192 evaluations."""
 
-from gemfix_bench.families import Family, pose
+from gemfix_bench.families import Family, Posed, pose
 from gemfix_bench.methods import all_methods
 from gemfix_bench.overview import overview
 from gemfix_bench.ratios import against_the_best
@@ -15,9 +15,8 @@ MANY_PLAYERS = (
     Family("forest", "reviews 300"),
     Family("network", "reviews 300"),
     Family("logistic probability", "reviews 500"),
-    Family("boosting", "reviews 1000"),
-    Family("network", "synthetic 1000"),
 )
+MOST_PLAYERS = (Family("boosting", "reviews 1000"), Family("network", "synthetic 1000"))
 BUDGETS = (64, 128, 512, 2048, 8192)
 EVERY_METHOD = (
     Family("boosting", "german_credit", 25),
@@ -29,7 +28,7 @@ def run(session: Session) -> Report:
     small, first = session.size == "quick", accuracy.run(session)
 
     rows = session.pick(quick=1, default=1, full=10)
-    posed = pose(session, MANY_PLAYERS[:1] if small else MANY_PLAYERS, rows)
+    posed = pose(session, MANY_PLAYERS[:1], 1) if small else _wide(session, rows)
     levels = PER_PLAYER[:2] if small else PER_PLAYER
     many = against_the_best(session, "300 to 1,000 players", posed, levels, per_player=True)
     verdict, sections = [*first.verdict, *many[0]], {**first.sections, **many[1]}
@@ -40,7 +39,13 @@ def run(session: Session) -> Report:
         sections |= overview(session, posed, all_methods(), budgets, seeds)[1]
     shown = "; ".join(dict.fromkeys(problem.labels["family"] for problem in posed.problems))
     method = (
-        f"{first.method} Rows per family of 300 players or more: {rows}. The last sections "
-        f"show every method on these families: {shown}."
+        f"{first.method} Rows per family of 1,000 players: {rows}, and twice that for 300 to 500. "
+        f"The last sections show every method on these families: {shown}."
     )
     return Report("The contest with today's best", verdict, method, sections)
+
+
+def _wide(session: Session, rows: int) -> Posed:
+    """The peers take a minute on each row of 1,000 players, so there are fewer of those."""
+    many, most = pose(session, MANY_PLAYERS, 2 * rows), pose(session, MOST_PLAYERS, rows)
+    return Posed(many.problems + most.problems, many.truths | most.truths)
