@@ -71,10 +71,6 @@ def is_model(target: Any) -> bool:
     return callable(target) or hasattr(type(target), "fit") or hasattr(type(target), "predict")
 
 
-def require_few_outputs(outputs: Floats) -> None:
-    require_at_most(outputs[:1].size, MAX_OUTPUTS, "outputs", "Choose those that you need.")
-
-
 def logged_outputs(
     predictions: Any, n_rows: int, names: tuple[str, ...] | None = None
 ) -> tuple[Floats, tuple[str, ...] | None]:
@@ -92,7 +88,7 @@ def logged_outputs(
             predictions = match_columns(predictions, pd.Index(names))
         names = tuple(predictions)
     outputs = as_outputs(predictions, n_rows)
-    require_few_outputs(outputs)
+    require_at_most(outputs[:1].size, MAX_OUTPUTS, "outputs", "Pass only those that you need.")
     if len(broken := np.nonzero(~np.isfinite(outputs))[0]):
         raise ValueError(
             f"The predictions hold NaN or infinity, first at position {broken[0]}. Drop those rows."
@@ -130,7 +126,7 @@ def pose(rows: Rows, target: Any, link: str, *, progress: bool) -> tuple[Task, O
         outputs, names = logged_outputs(target, len(rows))
         context = Context(outputs=names)
     else:
-        require_few_outputs(oracle.table.predict(rows.take([0])))
+        oracle.table.predict(rows.take([0]))  # too many outputs are refused before a large call
         starts = range(0, len(rows), MAX_ROWS_PER_CALL)
         parts = (rows.take(slice(start, start + starts.step)) for start in starts)
         answers = progress_bar(
