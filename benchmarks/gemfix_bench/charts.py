@@ -1,6 +1,7 @@
 """Charts as SVG images, with their legends and captions left to the page."""
 
 from base64 import b64encode
+from collections.abc import Callable
 from dataclasses import dataclass
 from io import BytesIO
 from itertools import product
@@ -63,7 +64,8 @@ class Curves:
 
 def legend(curves: Curves, known: dict[str, Stroke]) -> dict[str, Stroke]:
     """Each line's stroke, highest line first. `known` keeps a method's the same in every chart."""
-    heights = _drawn(curves).groupby(curves.by, sort=False)[curves.y].median().rename(str)
+    lines = _drawn(curves).groupby(curves.by, sort=False)[curves.y]
+    heights = lines.agg(_mean(curves, "y")).rename(str)
     for name in heights.index:
         known.setdefault(name, _OTHERS[(len(known) - 1) % len(_OTHERS)] if known else _LEAD)
     return {name: known[name] for name in heights.sort_values(ascending=False).index}
@@ -89,10 +91,14 @@ def _drawn(curves: Curves) -> pd.DataFrame:
     return curves.frame.reindex(columns=columns).dropna(subset=[curves.x, curves.y])
 
 
+def _mean(curves: Curves, axis: str) -> Callable[[pd.Series], float] | str:
+    return geometric_mean if axis in curves.log else "mean"
+
+
 def _panel(curves: Curves, frame: pd.DataFrame, strokes: dict[str, Stroke]) -> Figure:
     figure = Figure(figsize=(4.6, 3.5))
     axes = figure.add_subplot()
-    x_mean, y_mean = (geometric_mean if axis in curves.log else "mean" for axis in "xy")
+    x_mean, y_mean = _mean(curves, "x"), _mean(curves, "y")
     along = curves.along or curves.x
     for name, runs in frame.groupby(curves.by, sort=False):
         colour, style, width = strokes[str(name)]

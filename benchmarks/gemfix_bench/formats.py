@@ -16,7 +16,7 @@ from gemfix_plugins.results.graph import printable
 _FORMAT = {"format": "gemfix-bench report", "version": 1}
 _OPENINGS = (b'{"format": "gemfix-bench report"', b"part,status")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
-_DEEPEST_SHADE = 0.55
+_DEEPEST_SHADE = 0.4
 
 
 class Cell(NamedTuple):

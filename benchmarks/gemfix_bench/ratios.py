@@ -1,6 +1,6 @@
 """GEM-FIX against the best of five peers, chosen anew for each family and budget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,13 +8,13 @@ import pandas as pd
 from gemfix_bench.families import Posed
 from gemfix_bench.measure import units_for
 from gemfix_bench.methods import KERNEL_SHAP, OURS, all_methods
-from gemfix_bench.problems import Problem
 from gemfix_bench.report import Curves, Section, Sections
 from gemfix_bench.scores import at_floor, complete, geometric_mean, score
 from gemfix_bench.session import Session
 
 PEERS = (KERNEL_SHAP, "Permutation", "LeverageSHAP", "RegressionMSR", "OddSHAP")
-RATIO, KERNEL_RATIO = "times lower than the best peer", f"times lower than {KERNEL_SHAP}"
+LOWER = "times lower than"
+RATIO = f"{LOWER} the best peer"
 RULES = (
     f"The best peer is the best of {', '.join(PEERS)} for that family and budget, and ratios are "
     "geometric means over families. A ratio leaves out runs whose budget covers every coalition, "
@@ -29,16 +29,27 @@ def against_the_best(
     levels: Sequence[float],
     *,
     per_player: bool = False,
+    beside: Sequence[str] = (),
 ) -> tuple[list[str], Sections]:
-    """A verdict and sections. `levels` are budgets, or else evaluations per player."""
+    """A verdict and sections. `levels` are budgets, or else evaluations per player.
+
+    The methods `beside`, and those asked for by name, get ratios of their own.
+    """
     if not posed.problems:
         return [f"{title}: there is no data."], {}
     unit = "evaluations per player" if per_player else "evaluations"
-    runs = _measure(
-        session, title, posed, lambda p: [int(x * p.game.n_players**per_player) for x in levels]
-    )
+    single = list(dict.fromkeys([KERNEL_SHAP, *beside, *session.extra]))
+    methods = {name: m for name, m in all_methods().items() if name in (OURS, *PEERS, *single)}
+    units = []
+    for problem in posed.problems:
+        scale = problem.game.n_players if per_player else 1
+        units += units_for(problem, methods, [int(level * scale) for level in levels], 1)
+    runs = score(session.run(title, units), posed.truths)
+    games = {problem.key: problem.game for problem in posed.problems}
+    runs["players"] = [games[key].n_players for key in runs["problem"]]
+    runs["active"] = [games[key].active.sum() for key in runs["problem"]]
     runs[unit] = runs["budget"] / runs["players"] if per_player else runs["budget"]
-    families = by_family(runs, unit)
+    families = by_family(runs, unit, single)
     lines = complete(runs, [unit])
     return _verdict(title, families, unit), {
         title: Section(
@@ -53,7 +64,7 @@ def against_the_best(
     }
 
 
-def by_family(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
+def by_family(runs: pd.DataFrame, unit: str, single: Sequence[str] = ()) -> pd.DataFrame:
     """A row per level and family, whose ratios are missing where they would mean nothing."""
     cell = [unit, "family"]
     covered = np.log2(runs["budget"]) >= runs["active"]
@@ -62,7 +73,7 @@ def by_family(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
     facts = counted.groupby(cell, sort=False)[["tuned on", "covered"]].first().sort_index()
     finished = complete(counted, cell)
     errors = finished.groupby([*cell, "method"])["error"].agg(geometric_mean).unstack()
-    errors = errors.reindex(index=facts.index, columns=[OURS, *PEERS])
+    errors = errors.reindex(index=facts.index, columns=list({OURS, *PEERS, *single}))
     peers, ours = errors[list(PEERS)].dropna(how="all"), finished[finished["method"] == OURS]
 
     def ratio(peer: pd.Series) -> pd.Series:
@@ -74,7 +85,7 @@ def by_family(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
             "best peer": peers.idxmin(axis=1),
             "its error": peers.min(axis=1),
             RATIO: ratio(peers.min(axis=1).reindex(facts.index)),
-            KERNEL_RATIO: ratio(errors[KERNEL_SHAP]),
+            **{f"{LOWER} {name}": ratio(errors[name]) for name in single},
             "coverage": ours.groupby(cell)["coverage"].mean().mask(facts["covered"]),
         }
     )
@@ -92,24 +103,11 @@ def pooled(families: pd.DataFrame, unit: str) -> pd.DataFrame:
             "lowest": ratios.min(),
             "in the family": ratios.idxmin() if len(ratios) else "",
             "families over 10% worse": _losses(cells).sum(),
-            KERNEL_RATIO: geometric_mean(cells[KERNEL_RATIO]),
+            **cells.filter(like=LOWER).drop(columns=RATIO).apply(geometric_mean).to_dict(),
             "coverage": cells["coverage"].mean(),
             "lowest coverage": cells["coverage"].min(),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(unit)
-
-
-def _measure(
-    session: Session, title: str, posed: Posed, budgets: Callable[[Problem], list[int]]
-) -> pd.DataFrame:
-    methods = all_methods()
-    chosen = {name: methods[name] for name in (OURS, *PEERS, *session.extra)}
-    units = [unit for each in posed.problems for unit in units_for(each, chosen, budgets(each), 1)]
-    runs = score(session.run(title, units), posed.truths)
-    games = {problem.key: problem.game for problem in posed.problems}
-    runs["players"] = [games[key].n_players for key in runs["problem"]]
-    runs["active"] = [games[key].active.sum() for key in runs["problem"]]
-    return runs
 
 
 def _losses(families: pd.DataFrame) -> pd.Series:

@@ -122,9 +122,10 @@ class Report:
 
     @property
     def _unfinished(self) -> pd.DataFrame:
-        runs = self.runs[self.runs["status"] != OK].reindex(columns=["method", "part", "status"])
-        reasons = runs.assign(method=runs["method"].astype(object).fillna(runs["part"]))
-        return reasons.groupby(["method", "status"], sort=False).size().to_frame("runs")
+        runs = self.runs[self.runs["status"] != OK]
+        labels = runs.reindex(columns=["method", "family", "part"]).astype(object)
+        what = labels.bfill(axis=1)["method"].rename("what")
+        return runs.groupby([what, "status"], sort=False).size().to_frame("count")
 
     @property
     def _gaps(self) -> str:

@@ -63,10 +63,13 @@ def run(session: Session) -> Report:
 
     table_rows = session.pick(quick=1, default=4, full=20)
     posed = pose(session, WITH_BACKGROUND[1:2] if small else WITH_BACKGROUND, table_rows)
-    more = ratios.against_the_best(session, "50 to 100 background rows", posed, budgets)
+    more = ratios.against_the_best(
+        session, "50 to 100 background rows", posed, budgets, beside=["Sampling SHAP"]
+    )
     method = (
         f"{overview.RULES} {ratios.RULES} Rows per family, each with its own seed: {rows}, or "
         f"{table_rows} against a background. Peers get the game averaged over the background, as "
-        "their users would run them. The true values are exact."
+        "their users would run them; Sampling SHAP draws single rows instead. "
+        "The true values are exact."
     )
     return Report("Against the best estimators", verdict + more[0], method, sections | more[1])

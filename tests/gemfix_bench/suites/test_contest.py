@@ -1,5 +1,5 @@
 from gemfix_bench.families import Family, pose
-from gemfix_bench.ratios import KERNEL_RATIO, against_the_best
+from gemfix_bench.ratios import against_the_best
 from gemfix_bench.report import GAPS, Report
 from gemfix_bench.scores import geometric_mean
 from gemfix_bench.session import Session
@@ -8,7 +8,9 @@ from gemfix_bench.suites import accuracy
 
 def test_the_error_is_far_below_kernel_shaps_on_real_models():
     report = accuracy.run(Session(size="quick"))
-    ratios = report.tables["Games and one baseline: each family"].loc[512, KERNEL_RATIO]
+    ratios = report.tables["Games and one baseline: each family"].loc[
+        512, "times lower than KernelSHAP"
+    ]
     assert len(ratios) == len(accuracy.SMALL)
     assert ratios.min() > 1
     assert geometric_mean(ratios) > 4
