@@ -132,7 +132,7 @@ class Report:
         """The methods whose absence could change the verdict."""
         names, reasons = (self._unfinished.index.get_level_values(level) for level in range(2))
         return " ".join(
-            f"{kind.capitalize()}: {', '.join(map(str, found))}."
+            f"{kind.capitalize()}: {'; '.join(map(str, found))}."
             for kind in ("failed", "overspent", "not installed", "no data")
             if len(found := names[reasons.astype(str).str.startswith(kind)].unique())
         )
