@@ -3,15 +3,20 @@
 Scattered data would die with its worker, and would draw all the tasks to the worker that has it.
 """
 
+import ctypes
+import os
+import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
 
 import cloudpickle
-from distributed import Client, WorkerPlugin, get_worker
+from distributed import Client, Worker, WorkerPlugin, get_worker
 
 from gemfix_plugins.threads import lock_for
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class _Parcel(WorkerPlugin):
@@ -22,6 +27,24 @@ class _Parcel(WorkerPlugin):
     def work(self) -> Callable[[Any], Any]:
         """Opened by the first task, since a worker is deaf while it sets up a plugin."""
         return cloudpickle.loads(self.pickled)
+
+    def setup(self, worker: Worker) -> None:
+        _reuse_memory(worker, True)
+
+    def teardown(self, worker: Worker) -> None:
+        _reuse_memory(worker, False)
+
+
+def _reuse_memory(worker: Worker, wanted: bool) -> None:
+    """Dask's nanny has glibc hand every freed array back, which halves the speed of a solve.
+
+    For the length of a run the thresholds are the highest that glibc would reach by itself.
+    """
+    eager = os.environ.get("MALLOC_TRIM_THRESHOLD_")
+    if worker.nanny and eager and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_TRIM_THRESHOLD, 2**26 if wanted else int(eager))
+        mallopt(_M_MMAP_THRESHOLD, 2**25 if wanted else 2**17)
 
 
 @contextmanager
