@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +12,22 @@ from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.outputs import Link, as_outputs, require_finite
+from gemfix_plugins.limits import MAX_FEATURES, MAX_OUTPUTS, require_at_most
 from gemfix_plugins.results import Context, Name, Result
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.results.result import PER_OUTPUT_FIELDS
 
 if TYPE_CHECKING:
     from gemfix_plugins.games.tabular import TableGames
+
+MAX_VALUES = 2**28
+
+
+def require_room(n_values: int, n_outputs: int) -> None:
+    """Refuse so many values of so many outputs if they could not be held."""
+    require_at_most(n_outputs, MAX_OUTPUTS, "outputs", "Explain some of them.")
+    fix = "Lower the budget, or explain fewer outputs."
+    require_at_most(n_values * n_outputs, MAX_VALUES, "evaluations times outputs", fix)
 
 
 class Game(ABC):
@@ -56,6 +66,7 @@ class Game(ABC):
             raise ValueError(f"n_players must be a whole number, 0 or more, got {n_players!r}.")
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number, 1 or more, got {batch_size!r}.")
+        require_at_most(n_players, MAX_FEATURES, "features", "Group them.")
         self.n_players: int = int(n_players)
         self.names: tuple[Name, ...] = distinct_names(range(n_players) if names is None else names)
         if len(self.names) != n_players:
@@ -78,6 +89,7 @@ class Game(ABC):
         for start in range(0, len(coalitions), self.batch_size):
             batch = coalitions[start : start + self.batch_size].astype(np.bool_)  # a copy
             batches.append(as_outputs(self.evaluate(batch), len(batch)))
+            require_room(len(coalitions), batches[-1][0].size)
         outputs = np.concatenate(batches)
         require_finite(outputs, lambda row: self.describe(coalitions[row]))
         self.has_output_axis = outputs.ndim == 2
@@ -85,8 +97,10 @@ class Game(ABC):
 
     def widen(self, coalitions: Masks) -> Masks:
         """Coalitions of the active players as coalitions of all, with the others present."""
-        wide = np.ones((len(coalitions), self.n_players), bool)
-        wide[:, self.active] = coalitions
+        if self.active.all():
+            return coalitions
+        wide = np.ones((*coalitions.shape[:-1], self.n_players), bool)
+        wide[..., self.active] = coalitions
         return wide
 
     def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
@@ -96,7 +110,7 @@ class Game(ABC):
         """
         return self(coalitions), None
 
-    def split(self, count: int) -> list[tuple[float, Game]]:
+    def split(self, count: int) -> Sequence[tuple[float, Game]]:
         """Up to `count` cheaper games, with the weights that average them to this one.
 
         Evaluating one coalition in each costs as much as one evaluation of the whole.

@@ -83,6 +83,22 @@ def draw_pairs(
     return np.vstack([*listed, drawn])
 
 
+def shuffled_pairs(n_players: int, count: int, rng: np.random.Generator, lean: float) -> Masks:
+    """Pairs in random order. A `lean` of 1 favours extreme sizes as KernelSHAP does, and 0 none."""
+    sizes = np.arange(1.0, n_players // 2 + 1)
+    mass = (sizes * (n_players - sizes)) ** -lean
+    return rng.permutation(draw_pairs(n_players, count, rng, mass))
+
+
+def unseen_pairs(seen: Masks, count: int, rng: np.random.Generator, lean: float) -> Masks:
+    """`count` shuffled pairs without a side among `seen`, if so many are left."""
+    if count <= 0:
+        return seen[:0]
+    known = np.unique(pair_keys(seen))
+    pool = shuffled_pairs(seen.shape[1], count + len(known) - 1, rng, lean)
+    return pool[~np.isin(pair_keys(pool), known)][:count]
+
+
 def _share_out(count: float, mass: Floats, room: Floats, rng: np.random.Generator) -> Indices:
     """Whole numbers that sum to `count`, in proportion to `mass` but never above `room`."""
     full = np.zeros(len(room), bool)

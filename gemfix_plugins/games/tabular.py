@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +11,10 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.base import Game
 from gemfix_plugins.games.noise import REPEATS_TO_MEASURE, noise_level
+from gemfix_plugins.games.parts import Parts
 from gemfix_plugins.games.rows import Rows
 from gemfix_plugins.games.table import Table
 
-FEWEST_PARTNERS_PER_PART = 8
 _ERROR_DRAWS = 12
 _CELLS_PER_BATCH = 2**23
 
@@ -34,8 +34,12 @@ class TableGames(Sequence["TabularGame"]):
         # One probe is not enough: dropout leaves a row of zeros alone.
         self.table.prepare(row, self.background, repeats=REPEATS_TO_MEASURE)
         if self.table.sampled:
-            return SampledGame(self.table, self.background.take(self.table.sample.rows), row)
+            return SampledGame(self.table, self._sample, row)
         return TabularGame(self.table, self.background, row)
+
+    @cached_property
+    def _sample(self) -> Rows:
+        return self.background.take(self.table.sample.rows)
 
 
 class TabularGame(Game):
@@ -43,10 +47,10 @@ class TabularGame(Game):
 
     def __init__(self, table: Table, partners: Rows, row: Rows) -> None:
         self.table, self.partners, self.row = table, partners, row
-        self._weights = np.ones(len(partners))
-        self._differs = np.zeros((len(partners), len(table.names)), bool)
+        self.weights = np.ones(len(partners))
+        self.differs = np.zeros((len(partners), len(table.names)), bool)
         differing, columns = np.nonzero(partners.differs(row))
-        self._differs[differing, table.players[columns]] = True
+        self.differs[differing, table.players[columns]] = True
         cells = max(partners.n_columns, 8 * len(partners) * table.n_outputs)
         super().__init__(
             len(table.names),
@@ -54,54 +58,57 @@ class TabularGame(Game):
             context=table.context,
             batch_size=max(_CELLS_PER_BATCH // cells, 1),
             link=replace(table.link),
-            active=np.any(self._differs, axis=0),
+            active=np.any(self.differs, axis=0),
         )
         self.has_output_axis = table.has_output_axis
         if table.noisy:
-            level = np.maximum(self._noise_at(row), self._noise_at(partners))
-            self.noise = level / np.sqrt(len(partners))
+            probes = (partial(self._repeat, rows) for rows in (row, partners))
+            self.noise = noise_level(*probes) / np.sqrt(len(partners))
 
     def evaluate(self, coalitions: Masks) -> Floats:
         means = self.by_partner(coalitions).mean(1)
         return means if self.has_output_axis else means[:, 0]
 
     def by_partner(self, coalitions: Masks) -> Floats:
-        """``(coalitions, partners, outputs)``. A mixed row that repeats reaches the model once."""
-        shape = len(coalitions), len(self.partners)
-        first = places = np.arange(shape[0] * shape[1])
-        differing = self._differs.sum(1)
-        if not self.table.noisy and differing.min() < 2 * np.log2(shape[0]):
-            # Number each partner's distinct mixes by the bits of the cells that differ.
-            few = differing < 32
-            bits = np.where(
-                self._differs & few[:, None], 2.0 ** self._differs.cumsum(1).clip(0, 32) / 2, 0
-            )
-            mixes = np.where(few, coalitions @ bits.T, np.arange(shape[0])[:, None])
-            _, first, places = np.unique((mixes + 2**32 * np.arange(shape[1])).ravel(), True, True)
-        masks, partners = np.divmod(first, shape[1])
-        outputs = self.table.predict_mixed(self.partners, self.row, coalitions, masks, partners)
-        return outputs[places].reshape(*shape, -1)
+        """``(coalitions, partners, outputs)``. A mixed row that repeats reaches the model once.
 
-    def split(self, count: int) -> list[tuple[float, Game]]:
-        count = min(count, len(self.partners) // FEWEST_PARTNERS_PER_PART)
-        if count < 2 or self.link.function is not None:  # a link of a mean is no mean of links
+        With coalitions ``(n, groups, players)``, the partners take the groups' in turn.
+        """
+        count, n_partners = len(coalitions), len(self.partners)
+        coalitions = coalitions.reshape(count, -1, self.n_players)
+        n_groups = coalitions.shape[1]
+        first = places = np.arange(count * n_partners)
+        differing = self.differs.sum(1)
+        if not self.table.noisy and differing.min() < 2 * np.log2(count):
+            # Number each partner's distinct mixes by the bits of the cells that differ.
+            few = np.flatnonzero(differing < 32)
+            bits = 2.0 ** self.differs[few].cumsum(1) / 2 * self.differs[few]
+            mixes = np.tile(np.arange(count, dtype=float), (n_partners, 1))
+            for group in np.unique(few % n_groups):
+                own = few % n_groups == group
+                mixes[few[own]] = bits[own] @ coalitions[:, group].T
+            mixes += 2**32 * np.arange(n_partners)[:, None]
+            _, first, places = np.unique(mixes.T.ravel(), True, True)
+        rows, partners = np.divmod(first, n_partners)
+        flat, masks = coalitions.reshape(-1, self.n_players), rows * n_groups + partners % n_groups
+        outputs = self.table.predict_mixed(self.partners, self.row, flat, masks, partners)
+        return outputs[places].reshape(count, n_partners, -1)
+
+    def split(self, count: int) -> Sequence[tuple[float, Game]]:
+        if self.link.function is not None:  # a link of a mean is no mean of links
             return [(1.0, self)]
-        groups = [np.arange(start, len(self.partners), count) for start in range(count)]
-        return [
-            (self._weights[group].sum() / self._weights.sum(), self._among(group))
-            for group in groups
-        ]
+        return PartnerGroups(self, min(count, len(self.partners)))
 
     def tabulate(self) -> TableGames | None:
         return TableGames(self.table, self.row)
 
-    def _noise_at(self, rows: Rows) -> Floats:
-        return noise_level(lambda count: self.link(self.table.repeat(rows, count)))
+    def _repeat(self, rows: Rows, count: int) -> Floats:
+        return self.link(self.table.repeat(rows, count))
 
-    def _among(self, partners: Indices) -> Self:
+    def among(self, partners: Indices) -> Self:
         part = copy.copy(self)
-        part.partners, part._differs = self.partners.take(partners), self._differs[partners]
-        part._weights = self._weights[partners]
+        part.partners, part.differs = self.partners.take(partners), self.differs[partners]
+        part.weights = self.weights[partners]
         if self.noise is not None:
             part.noise = self.noise * np.sqrt(len(self.partners) / len(partners))
         return part
@@ -112,8 +119,13 @@ class SampledGame(TabularGame):
 
     def __init__(self, table: Table, partners: Rows, row: Rows) -> None:
         super().__init__(table, partners, row)
-        self._weights, self._effects = table.sample.weights, table.sample.effects
-        self.active |= self._effects.any((0, 2))
+        self.weights, self.effects = table.sample.weights, table.sample.effects
+        self.active |= self.effects.any((0, 2))
+
+    @property
+    def unsampled(self) -> Floats:
+        """Of the rows that each partner stands for. One that stands for itself adds no error."""
+        return np.maximum(1 - 1 / (self.weights * len(self.table.background)), 0)
 
     def __call__(self, coalitions: Masks) -> Floats:
         return self.with_errors(coalitions)[0]
@@ -125,20 +137,56 @@ class SampledGame(TabularGame):
 
     def _corrected(self, coalitions: Masks) -> tuple[Floats, Floats]:
         outputs = self.by_partner(coalitions)
-        effects = np.tensordot(~coalitions, self._effects, (1, 1))
+        effects = np.tensordot(~coalitions, self.effects, (1, 1))
         average = partial(np.average, axis=1, keepdims=True)
-        means, offsets = (average(part, weights=self._weights) for part in (outputs, effects))
-        # A partner that stands only for itself adds no error.
-        unsampled = np.maximum(1 - 1 / (self._weights * len(self.table.background)), 0)
+        means, offsets = (average(part, weights=self.weights) for part in (outputs, effects))
+        unsampled = self.unsampled
         deviations = (outputs - means) * self.link.slope(means) - effects
-        deviations -= average(deviations, weights=self._weights * unsampled)
-        shares = self._weights / self._weights.sum() * np.sqrt(unsampled * _ERROR_DRAWS)
+        deviations -= average(deviations, weights=self.weights * unsampled)
+        shares = self.weights / self.weights.sum() * np.sqrt(unsampled * _ERROR_DRAWS)
         draws = np.eye(_ERROR_DRAWS)[:, np.arange(len(shares)) % _ERROR_DRAWS] * shares
-        # Parts count as independent, so each takes more than its share of this common doubt.
-        doubt = ~coalitions @ self.table.sample.shifts / np.sqrt(self._weights.sum())
+        doubt = ~coalitions @ self.table.sample.shifts
         return (self.link(means) - offsets)[:, 0], draws @ deviations + doubt[:, None]
 
-    def _among(self, partners: Indices) -> Self:
-        part = super()._among(partners)
-        part._effects = self._effects[partners]
+    def among(self, partners: Indices) -> Self:
+        part = super().among(partners)
+        part.effects = self.effects[partners]
         return part
+
+
+class PartnerGroups(Parts):
+    """A game's partners, dealt out in turn to `count` groups that one model call evaluates."""
+
+    whole: TabularGame
+
+    def __init__(self, whole: TabularGame, count: int) -> None:
+        members = np.arange(len(whole.partners)) % count == np.arange(count)[:, None]
+        totals = members @ whole.weights
+        super().__init__(whole, totals / totals.sum())
+        self._means = members * whole.weights / totals[:, None]
+        if isinstance(whole, SampledGame):
+            self.unsampled = self._means @ whole.unsampled
+            self.offsets = np.tensordot(self._means, whole.effects[:, whole.active], 1)
+            self.doubt = np.abs(whole.table.sample.shifts[whole.active])
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.weights[index], self.whole.among(np.flatnonzero(self._means[index]))
+
+    def evaluate(self, coalitions: Masks) -> Floats:
+        whole = self.whole
+        size = max(min(whole.batch_size, 4 * _CELLS_PER_BATCH // len(self) // whole.n_players), 1)
+        batches = np.split(coalitions, range(size, len(coalitions), size))
+        by_partner = (whole.by_partner(whole.widen(batch)) for batch in batches)
+        return np.concatenate([np.tensordot(v, self._means, (1, 1)).mT for v in by_partner])
+
+    def traits(self) -> Floats:
+        """Whether a partner's cell differs from the row's, and for a number, by how much."""
+        whole, players = self.whole, self.whole.table.players
+        columns = np.flatnonzero(whole.active[players])
+        with np.errstate(all="ignore"):  # infinite, missing and equal cells have no gap
+            gaps = whole.partners.numbers(columns) - whole.row.numbers(columns)
+            gaps[~np.isfinite(gaps)] = 0
+            gaps = np.nan_to_num(gaps / np.hypot.reduce(gaps) * np.sqrt(len(gaps)))
+        by_player = np.zeros(self.offsets.shape[1::-1])
+        np.add.at(by_player, whole.active.cumsum()[players[columns]] - 1, (self._means @ gaps).T)
+        return np.stack([self._means @ whole.differs[:, whole.active], by_player.T], axis=-1)

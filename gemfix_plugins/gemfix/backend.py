@@ -1,8 +1,8 @@
 """The GEM-FIX back end."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,17 +13,31 @@ from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import all_coalitions, drop_repeats
 from gemfix_plugins.games.recorded import RecordedGame
 from gemfix_plugins.gemfix.confirmation import confirm
-from gemfix_plugins.gemfix.design import evaluate_in_rounds
+from gemfix_plugins.gemfix.design import Design
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.fits import fit_of
+from gemfix_plugins.gemfix.panel import Panel, PanelFit, estimate_panel, split_for
 from gemfix_plugins.gemfix.paper import Penalty, draw_coalitions, fit_paper
 from gemfix_plugins.gemfix.process import Prior
 from gemfix_plugins.gemfix.shapley import estimate_outputs
+from gemfix_plugins.limits import require_at_most
 from gemfix_plugins.results import Fit, Name, Result
 from gemfix_plugins.threads import one_blas_thread
 
 MAX_PLAYERS = 4096
-MAX_DESIGN_CELLS = 2**26
+MAX_DESIGN_CELLS = 2**27
+FIRST_STAGE = 128
+
+
+class Answer(NamedTuple):
+    """The numbers of a result, for the active players. `known` is of the whole game."""
+
+    values: Floats
+    std: Floats | None
+    base: Floats
+    fits: Sequence[Fit]
+    evaluations: int
+    known: Evaluations | None
 
 
 @dataclass(kw_only=True)
@@ -35,6 +49,10 @@ class GemFix(Backend):
     budget
         The most evaluations per game. By default every coalition of up to 10 players, and
         512 plus 4 per player beyond that.
+    tolerance
+        Stop before the budget once the standard errors' length is at most this share of the values'
+        length, for every output. ``converged`` says whether that happened. The default budget is
+        then at least 8,192.
     seed
         The same seed and game give the same result.
     kernel
@@ -60,22 +78,16 @@ class GemFix(Backend):
     strength: float = 1e-2
     threshold: float = 1e-3
     time_limit: float | None = None
+    tolerance: float | None = None
 
     def solve(self, game: Game) -> Result:
         n_players = int(game.active.sum())
-        budget = min(self.budget_or(1024 if n_players <= 10 else 512 + 4 * n_players), 2**n_players)
+        budget = min(self.budget_or(self._default_budget(n_players)), 2**n_players)
         self._check(n_players, budget)
-        rng = np.random.default_rng(self.seed)
-        guides: dict[int, Prior] = {}
-        if budget == 2**n_players:
-            parts = [Evaluations.of(game, all_coalitions(n_players))]
-        elif (proposed := game.propose(budget - 2, rng)) is not None:
-            parts = [Evaluations.of(game, _with_ends(proposed[:, game.active]))]
-        elif self.kernel == "paper":
-            parts = [Evaluations.of(game, draw_coalitions(n_players, budget, rng))]
-        else:
-            parts, guides = evaluate_in_rounds(game, budget, rng)
-        return self._result(game, parts, guides, len(parts[0].coalitions))
+        for answer in self._answers(game, n_players, budget):
+            if self._has_converged(answer):
+                break
+        return self._result(game, answer)
 
     def explain_samples(
         self, coalitions: ArrayLike, values: ArrayLike, *, names: Sequence[Name] | None = None
@@ -95,7 +107,11 @@ class GemFix(Backend):
         else:
             rng = np.random.default_rng(self.seed)
             given = Evaluations.from_design(game.coalitions, game.outputs, rng)
-        return self._result(game, [given], {}, len(game.coalitions))
+        return self._result(game, self._answer(given)._replace(evaluations=len(game.coalitions)))
+
+    def _default_budget(self, n_players: int) -> int:
+        usual = 1024 if n_players <= 10 else 512 + 4 * n_players
+        return usual if self.tolerance is None else max(8192, 2 * usual)
 
     def _check(self, n_players: int, evaluations: int) -> None:
         if self.kernel not in ("learned", "paper"):
@@ -108,50 +124,89 @@ class GemFix(Backend):
                 f"got {n_players:,}. Group the features, or use a background that is more like "
                 "the input, such as one row of zeros for sparse data."
             )
-        if n_players * evaluations > MAX_DESIGN_CELLS:
+        require_at_most(
+            evaluations,
+            MAX_DESIGN_CELLS // max(n_players, 32),
+            f"evaluations with {n_players:,} players",
+            "Lower the budget.",
+        )
+        if self.tolerance is not None and not (self.tolerance > 0 and self.kernel == "learned"):
             raise ValueError(
-                f"With {n_players:,} players GEM-FIX takes at most "
-                f"{MAX_DESIGN_CELLS // n_players:,} evaluations, got {evaluations:,}."
+                'tolerance must be above zero, and needs the error bars of kernel="learned"; '
+                f"got {self.tolerance!r} with kernel={self.kernel!r}."
             )
 
-    def _result(
-        self, game: Game, parts: list[Evaluations], guides: dict[int, Prior], evaluations: int
-    ) -> Result:
-        first, n_outputs = parts[0], parts[0].outputs.shape[1]
-        is_paper = self.kernel == "paper" and first.n_players > 0
-        fits: Sequence[Fit]
-        std = None
+    def _answers(self, game: Game, n_players: int, budget: int) -> Iterator[Answer]:
+        """One for each stage. Only a tolerance makes more than one."""
+        rng = np.random.default_rng(self.seed)
+        complete = budget == 2**n_players
+        stages = [budget] if self.tolerance is None else _stages(n_players, budget)
+        if complete and len(stages) == 1:
+            yield self._answer(Evaluations.of(game, all_coalitions(n_players)))
+        elif (proposed := game.propose(budget - 2, rng)) is not None:
+            yield self._answer(Evaluations.of(game, _with_ends(proposed[:, game.active])))
+        elif self.kernel == "paper":
+            yield self._answer(Evaluations.of(game, draw_coalitions(n_players, budget, rng)))
+        elif not complete and (parts := split_for(game, budget)):
+            panel = Panel.empty(parts, rng)
+            for stage in stages:
+                panel = panel.spend(parts, stage, rng)
+                with one_blas_thread():
+                    estimate = estimate_panel(panel, parts)
+                fits = [PanelFit(panel.output(k)) for k in range(len(estimate.base))]
+                yield Answer(*estimate, fits, len(panel.outputs), None)
+        else:
+            design = Design(game, budget, rng)
+            for stage in stages:
+                yield self._answer(design.spend(stage), design.guides)
+
+    def _answer(self, known: Evaluations, guides: dict[int, Prior] | None = None) -> Answer:
         with one_blas_thread():
-            if is_paper:
+            if self.kernel == "paper" and known.n_players > 0:
                 values, base, fits = fit_paper(
-                    first.coalitions,
-                    first.outputs,
+                    known.coalitions,
+                    known.outputs,
                     ridge=self.ridge,
                     penalty=self.penalty,
                     strength=self.strength,
                     threshold=self.threshold,
                     time_limit=self.time_limit,
                 )
-            else:
-                values, std, base = estimate_outputs(parts, guides)
-                fits = [fit_of([part.output(k) for part in parts]) for k in range(n_outputs)]
-        confirmations = 0
+                return Answer(values, None, base, fits, len(known.coalitions), known)
+            estimate = estimate_outputs(known, guides or {})
+        each = [fit_of(known.output(k)) for k in range(len(estimate.base))]
+        return Answer(*estimate, each, len(known.coalitions), known)
+
+    def _has_converged(self, answer: Answer) -> bool | None:
+        if self.tolerance is None or answer.std is None:
+            return None
+        errors, sizes = np.hypot.reduce(answer.std), np.hypot.reduce(answer.values)
+        return bool(np.all(errors <= self.tolerance * sizes))
+
+    def _result(self, game: Game, answer: Answer) -> Result:
+        fits, confirmations, known = answer.fits, 0, answer.known
         if self.confirm:
-            # The values of a part are not the whole game's, so they cannot be reused.
-            fits, confirmations = confirm(
-                game, fits, first.take(slice(None if len(parts) == 1 else 0))
-            )
+            fits, confirmations = confirm(game, fits, known)
+        is_paper = answer.std is None
         return game.result(
-            values=_among_all(values, game),
-            std=None if std is None else _among_all(std, game),
-            base_value=base,
-            evaluations=evaluations,
+            values=_among_all(answer.values, game),
+            std=None if answer.std is None else _among_all(answer.std, game),
+            base_value=answer.base,
+            evaluations=answer.evaluations,
             confirmations=confirmations,
-            exact=first.complete and not first.uncertain and not is_paper,
+            exact=known is not None and known.complete and not known.uncertain and not is_paper,
+            converged=self._has_converged(answer),
             algorithm="gemfix (paper)" if is_paper else "gemfix",
             fits=tuple(fits),
             active=tuple(np.flatnonzero(game.active).tolist()),
         )
+
+
+def _stages(n_players: int, budget: int) -> list[int]:
+    """Budgets that double, from the fewest evaluations whose error bars can be trusted."""
+    first = max(FIRST_STAGE, 3 * n_players)
+    doubled = (first * 2**k for k in range(budget.bit_length()))
+    return [*(stage for stage in doubled if stage < 0.75 * budget), budget]
 
 
 def _with_ends(proposed: Masks) -> Masks:

@@ -15,23 +15,25 @@ from gemfix_plugins.threads import one_blas_thread
 HIGHEST_CONFIRMED_ORDER = 10
 
 
-def confirm(game: Game, fits: Sequence[Fit], known: Evaluations) -> tuple[list[Fit], int]:
+def confirm(game: Game, fits: Sequence[Fit], known: Evaluations | None) -> tuple[list[Fit], int]:
     """The fits with measured coefficients, and how many evaluations beyond `known` that took.
 
     A term that measures zero is dropped. One past the highest order keeps its estimate.
     """
+    n_players = int(game.active.sum())
     with one_blas_thread():
         listed = {term.players for fit in fits for term in fit.terms}
     subsets = {
-        players: subsets_of(players, known.n_players)
+        players: subsets_of(players, n_players)
         for players in sorted(listed)
         if len(players) <= HIGHEST_CONFIRMED_ORDER
     }
     if not subsets:
         return list(fits), 0
     needed = np.unique(np.vstack([coalitions for coalitions, _ in subsets.values()]), axis=0)
-    new = needed[~np.isin(row_keys(needed), row_keys(known.coalitions))]
-    if len(new):
+    if known is None:
+        new, known = needed, Evaluations.of(game, needed)
+    elif len(new := needed[~np.isin(row_keys(needed), row_keys(known.coalitions))]):
         known = known.joined(Evaluations.of(game, new))
     known = known.take(np.argsort(row_keys(known.coalitions)))
     keys = row_keys(known.coalitions)
@@ -46,10 +48,10 @@ def confirm(game: Game, fits: Sequence[Fit], known: Evaluations) -> tuple[list[F
     confirmed: list[Fit] = []
     for output, fit in enumerate(fits):
         terms = [measure(t.players, output) if t.players in subsets else t for t in fit.terms]
-        members = as_masks([term.players for term in terms], known.n_players)
+        members = as_masks([term.players for term in terms], n_players)
         changes = np.array(
             [new.value - old.value for new, old in zip(terms, fit.terms, strict=True)]
         )
-        form = ClosedForm(known.n_players, (*fit.game.parts, MobiusSum(members, changes)))
+        form = ClosedForm(n_players, (*fit.game.parts, MobiusSum(members, changes)))
         confirmed.append(KnownFit(form, significant(terms, known.outputs[:, output])))
     return confirmed, len(new)

@@ -1,9 +1,8 @@
 """Coalitions with their values, and how far those values can be trusted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,8 +24,6 @@ class Evaluations:
     ----------
     paired
         Whether each coalition is followed by its complement, the full one first.
-    weight
-        This game's share, if it is one of several that average to the game explained.
     noise
         The standard deviation of each value, if the model answers at random.
     errors
@@ -36,17 +33,14 @@ class Evaluations:
     coalitions: Masks
     outputs: Floats
     paired: bool = False
-    weight: float = 1.0
     noise: Floats | None = None
     errors: Floats | None = None
 
     @classmethod
-    def of(
-        cls, game: Game, coalitions: Masks, *, paired: bool = False, weight: float = 1.0
-    ) -> Self:
+    def of(cls, game: Game, coalitions: Masks, *, paired: bool = False) -> Self:
         outputs, errors = game.with_errors(game.widen(coalitions))
         noise = None if game.noise is None else np.broadcast_to(game.noise, outputs.shape)
-        return cls(coalitions, outputs, paired, weight, noise, errors)
+        return cls(coalitions, outputs, paired, noise, errors)
 
     @classmethod
     def from_design(cls, coalitions: Masks, outputs: Floats, rng: np.random.Generator) -> Self:
@@ -103,9 +97,9 @@ class Evaluations:
         }
         return replace(self, **chosen)
 
-    def joined(self, other: Self) -> Self:
+    def joined(self, *others: Self) -> Self:
         both: dict[str, Any] = {
-            name: np.concatenate([array, other._arrays[name]])
+            name: np.concatenate([array, *(other._arrays[name] for other in others)])
             for name, array in self._arrays.items()
         }
         return replace(self, **both)
@@ -127,19 +121,23 @@ class Evaluations:
 
 
 def for_all(
-    attempt: Callable[[Evaluations], Found | None], parts: list[Evaluations]
+    attempt: Callable[[Evaluations], Found | None], parts: Iterable[Evaluations]
 ) -> list[Found]:
     """What `attempt` finds for each part, or nothing as soon as it fails for one."""
-    found = list(takewhile(lambda result: result is not None, map(attempt, parts)))
-    return cast(list[Found], found) if len(found) == len(parts) else []
+    found = []
+    for part in parts:
+        if (result := attempt(part)) is None:
+            return []
+        found.append(result)
+    return found
 
 
-def leading_outputs(parts: list[Evaluations]) -> tuple[Indices, Floats]:
+def leading_outputs(outputs: Floats) -> tuple[Indices, Floats]:
     """For each output, the first one that it only shifts and scales, and by what factor.
 
     The two probabilities of a binary classifier then need one fit.
     """
-    centred = np.vstack([part.outputs - part.outputs[0] for part in parts])
+    centred = outputs - outputs[0]
     lengths = np.hypot.reduce(centred) + np.finfo(float).tiny
     cosines = (centred / lengths).T @ (centred / lengths)
     leaders = ((np.abs(cosines) > 1 - 1e-12) | np.eye(len(cosines), dtype=bool)).argmax(0)

@@ -1,5 +1,6 @@
 """The whole fitted game of one output and the terms worth listing, worked out on first use."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +9,10 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import subsets_of
-from gemfix_plugins.gemfix.evaluations import Evaluations, for_all
-from gemfix_plugins.gemfix.process import Posterior, Terms, capacity, learn
+from gemfix_plugins.gemfix.evaluations import Evaluations
+from gemfix_plugins.gemfix.process import Contrasts, Posterior, Terms, capacity, learn, rough_slopes
 from gemfix_plugins.gemfix.shapley import SEARCHED_ROWS
-from gemfix_plugins.gemfix.sparse import SparseModel, exact_model, find_terms, rounding_error
+from gemfix_plugins.gemfix.sparse import SparseModel, find_terms, rounding_error
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum
 
@@ -21,8 +22,8 @@ FEW_TERMS = 16
 STRONGEST_PAIRS = 10
 
 
-def fit_of(parts: list[Evaluations]) -> Fit:
-    return TableFit(parts[0]) if parts[0].complete else SampleFit(parts)
+def fit_of(known: Evaluations) -> Fit:
+    return TableFit(known) if known.complete else SampleFit(known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +52,22 @@ class TableFit:
             places = find_terms(table.coalitions, table.values).terms @ bits
         terms = []
         for place in places[real[places]]:
-            players = _players(table.coalitions[place])
+            players = members(table.coalitions[place])
             subsets, contrast = subsets_of(players, table.n_players)
             std = table.take(subsets @ bits).spread(contrast[:, None])[0]
             terms.append(Term(players, float(coefficients[place]), float(std)))
         return significant(terms, table.values)
 
 
-@dataclass(frozen=True, eq=False)
-class SampleFit:
-    """From some coalitions of each part of a game."""
+class LazyFit(ABC):
+    """A fit that is worked out on first use."""
 
-    parts: list[Evaluations]
+    @abstractmethod
+    def _fit(self) -> KnownFit: ...
+
+    @cached_property
+    def _known(self) -> KnownFit:
+        return self._fit()
 
     @property
     def game(self) -> ClosedForm:
@@ -72,105 +77,73 @@ class SampleFit:
     def terms(self) -> Sequence[Term]:
         return self._known.terms
 
-    @cached_property
-    def _known(self) -> KnownFit:
-        parts = [part.take(slice(SEARCHED_ROWS)) for part in self.parts]
-        if len(parts) > 1 and (
-            models := for_all(lambda p: exact_model(p.coalitions, p.values), parts)
-        ):
-            return _sparse_fit(parts, models)
-        model = find_terms(*_pooled(parts))
-        alone = len(parts) == 1
-        if alone and model.exact:
-            return _sparse_fit(parts, [model])
-        posteriors = _posteriors(parts, model)
+
+@dataclass(frozen=True, eq=False)
+class SampleFit(LazyFit):
+    """From some of a game's coalitions."""
+
+    sample: Evaluations
+
+    def _fit(self) -> KnownFit:
+        sample = self.sample.take(slice(SEARCHED_ROWS))
+        model = find_terms(sample.coalitions, sample.values)
+        if model.exact:
+            return _sparse_fit(sample, model)
+        observed = sample.observed(whole=True).head(capacity(sample.n_players))
+        prior = learn(observed, rough_slopes(observed), [standing_out(model, observed.unit)])
+        posterior = Posterior(prior, observed)
         # Many terms can make a smooth game look sparse and noisy; the process then predicts better.
-        smooth = posteriors[0].held_out_error < 0.85 * model.residual_std
-        if alone and not (smooth or model.dense) and (model.terms.sum(1) > 1).any():
-            return _sparse_fit(parts, [model])
-        return _dense_fit(parts, posteriors, model, STRONGEST_PAIRS * smooth)
+        smooth = observed.unit * posterior.held_out.std() < 0.85 * model.residual_std
+        if not (smooth or model.dense) and (model.terms.sum(1) > 1).any():
+            return _sparse_fit(sample, model)
+
+        # A sparse fit's weights also stand in for the terms that it left out, so use the process's.
+        game = ClosedForm(sample.n_players, tuple(posterior.parts()))
+        if not (sets := candidates(model, game if smooth else None)):
+            return KnownFit(game, [])
+        means, doubts, weights = posterior.mobius(Contrasts(prior, sets))
+        terms = map(Term, sets, means.tolist(), np.hypot(doubts, sample.spread(weights)).tolist())
+        return KnownFit(game, significant(beyond_steps(terms, sample.values), sample.values))
 
 
-def _pooled(parts: list[Evaluations]) -> tuple[Masks, Floats]:
-    """All parts as one design, each with its own main effects swapped for the mean ones."""
-    if len(parts) == 1:
-        return parts[0].coalitions, parts[0].values
-    designs = [np.c_[part.coalitions, np.ones(len(part.values))] for part in parts]
-    lines = [np.linalg.lstsq(d, part.values)[0] for d, part in zip(designs, parts, strict=True)]
-    mean = np.mean(lines, axis=0)
-    values = [
-        p.values + d @ (mean - line) for p, d, line in zip(parts, designs, lines, strict=True)
-    ]
-    return np.vstack([part.coalitions for part in parts]), np.concatenate(values)
+def _sparse_fit(sample: Evaluations, model: SparseModel) -> KnownFit:
+    """The model leaves nothing, or only noise, so its weights are the Möbius coefficients."""
+    game, std = MobiusSum(model.terms, model.weights), model.std
+    if sample.errors is not None:
+        design = np.c_[game.inside(sample.coalitions), np.ones(len(sample.values))]
+        std = np.hypot(std, sample.spread(np.linalg.pinv(design)[:-1].T))
+    terms = map(Term, map(members, model.terms), model.weights.tolist(), std.tolist())
+    return KnownFit(ClosedForm(sample.n_players, (game,)), significant(terms, sample.values))
 
 
-def _sparse_fit(parts: list[Evaluations], models: list[SparseModel]) -> KnownFit:
-    """The models leave nothing, or only noise, so their weights are the Möbius coefficients."""
-    sums = []
-    found: dict[tuple[int, ...], Term] = {}
-    for part, model in zip(parts, models, strict=True):
-        game = MobiusSum(model.terms, part.weight * model.weights)
-        std = model.std
-        if part.errors is not None:
-            design = np.c_[game.inside(part.coalitions), np.ones(len(part.values))]
-            std = np.hypot(std, part.spread(np.linalg.pinv(design)[:-1].T))
-        for players, weight, error in zip(
-            map(_players, model.terms), game.weights, std, strict=True
-        ):
-            _, value, spread = found.get(players, (players, 0.0, 0.0))
-            found[players] = Term(
-                players, float(value + weight), float(np.hypot(spread, part.weight * error))
-            )
-        sums.append(game)
-    game_form = ClosedForm(parts[0].n_players, tuple(sums))
-    return KnownFit(game_form, significant(found.values(), parts[0].values))
-
-
-def _candidates(model: SparseModel) -> Masks:
+def _has_usual_order(model: SparseModel) -> Masks:
     orders = model.terms.sum(1)
     return (orders > 1) & (orders <= HIGHEST_DENSE_ORDER)
 
 
-def _posteriors(parts: list[Evaluations], model: SparseModel) -> list[Posterior]:
-    """The whole game of each part, under a prior in which the model's terms may stand out."""
-    blocks = [part.observed(whole=True).head(capacity(part.n_players)) for part in parts]
-    wanted = _candidates(model)
-    terms = Terms(model.terms[wanted], (model.weights[wanted] / blocks[0].unit) ** 2)
-    prior = learn(blocks, extra=[terms])
-    return [Posterior(prior, block) for block in blocks]
+def standing_out(model: SparseModel, unit: float) -> Terms:
+    """The kernel that lets the model's terms have weights of their own."""
+    wanted = _has_usual_order(model)
+    return Terms(model.terms[wanted].astype(float), (model.weights[wanted] / unit) ** 2)
 
 
-def _dense_fit(
-    parts: list[Evaluations], posteriors: list[Posterior], model: SparseModel, n_pairs: int
-) -> KnownFit:
-    """The model's terms and the strongest pairs, with the process's coefficients.
-
-    A sparse fit's own weights also stand in for the terms that it left out.
-    """
-    forms = [
-        f for part, post in zip(parts, posteriors, strict=True) for f in post.parts(part.weight)
-    ]
-    game = ClosedForm(parts[0].n_players, tuple(forms))
-    candidates = set(map(_players, model.terms[_candidates(model)]))
-    if n_pairs:
+def candidates(model: SparseModel, game: ClosedForm | None) -> list[tuple[int, ...]]:
+    """The model's terms, and the strongest pairs of the `game`."""
+    found = set(map(members, model.terms[_has_usual_order(model)]))
+    if game:
         pairs = np.triu_indices(game.n_players, 1)
-        strongest = np.argsort(-np.abs(game.pairs()[pairs]))[:n_pairs]
-        candidates |= set(map(tuple, np.transpose(pairs)[strongest].tolist()))
-    terms = []
-    for players in sorted(candidates):
-        value = std = 0.0
-        for part, posterior in zip(parts, posteriors, strict=True):
-            mean, doubt, weights = posterior.mobius(players)
-            value += part.weight * mean
-            std = np.hypot(std, part.weight * np.hypot(doubt, part.spread(weights[:, None])[0]))
-        terms.append(Term(players, value, float(std)))
-    # In a game of few values, such as a vote, no coefficient is a small fraction of a step.
-    step = np.diff(np.unique(parts[0].values)).min(initial=np.inf)
-    terms = [term for term in terms if abs(term.value) > step / 2]
-    return KnownFit(game, significant(terms, parts[0].values))
+        strongest = np.argsort(-np.abs(game.pairs()[pairs]))[:STRONGEST_PAIRS]
+        found |= set(map(tuple, np.transpose(pairs)[strongest].tolist()))
+    return sorted(found)
 
 
-def _players(term: Masks) -> tuple[int, ...]:
+def beyond_steps(terms: Iterable[Term], values: Floats) -> list[Term]:
+    """In a game of few values, such as a vote, no coefficient is a small fraction of a step."""
+    step = np.diff(np.unique(values)).min(initial=np.inf)
+    return [term for term in terms if abs(term.value) > step / 2]
+
+
+def members(term: Masks) -> tuple[int, ...]:
     return tuple(np.flatnonzero(term).tolist())
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process import Observed, Posterior
+from gemfix_plugins.gemfix.process import Observed, Points, Posterior
 from gemfix_plugins.results.closed_form import log_binomials
 
 _CHUNK = 512
@@ -15,25 +15,30 @@ def regress_remainder(posterior: Posterior, observed: Observed) -> tuple[Floats,
     The posterior was fitted to the head of `observed`, where it leaves nothing. The regression
     has the Shapley kernel's weights, so the sum becomes exact as the design fills up.
     """
-    (signs, sizes), fitted = observed.points, len(posterior.duals)
-    count, n_players = signs.shape
-    left = np.zeros(count)
-    for start in range(fitted, count, _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        targets = observed.centre + observed.unit * observed.targets[rows]
-        left[rows] = targets - posterior.mean(observed.points.take(rows))
-
+    fitted, count = len(posterior.duals), len(observed.targets)
+    n_players, unseen = observed.coalitions.shape[1], observed.unseen_shares()
     # A size that the design neglects weighs no more per row than it would in a balanced one.
-    room = np.exp(np.minimum(log_binomials(n_players), 50))
+    sizes, room = np.arange(n_players + 1), np.exp(np.minimum(log_binomials(n_players), 50))
     seen = np.bincount(observed.coalitions.sum(1), minlength=n_players + 1)
     shared_by = np.maximum(seen, np.minimum(room, len(observed.values) / (4 * n_players)))
-    weights = 1 / (np.maximum(sizes * (n_players - sizes), 1) * shared_by[sizes])
-    centred = (signs - signs.mean(1, keepdims=True)) / 2
-    influence = np.linalg.pinv((centred.T * weights) @ centred, 1e-10, hermitian=True) @ centred.T
-    influence *= weights
-    correction = influence @ left
+    weights = 1 / (np.maximum(sizes * (n_players - sizes), 1) * shared_by)
 
-    unseen = observed.unseen_shares()
-    variance = influence**2 @ ((left / observed.unit) ** 2 * unseen[sizes])
+    targets = observed.targets + observed.centre / observed.unit
+    (gram, scatter), moments = np.zeros((2, n_players, n_players)), np.zeros(n_players)
+    for rows in np.split(
+        np.arange(count), [*range(_CHUNK, fitted, _CHUNK), *range(fitted, count, _CHUNK)]
+    ):
+        points = Points.of(observed.coalitions[rows * (1 + observed.paired)])
+        centred = (points.signs - points.signs.mean(1, keepdims=True)) / 2
+        weighted = centred * weights[points.sizes, None]
+        gram += weighted.T @ centred
+        if rows[0] >= fitted:
+            left = targets[rows] - posterior.mean(points) / observed.unit
+            moments += left @ weighted
+            weighted *= (left * np.sqrt(unseen[points.sizes]))[:, None]
+            scatter += weighted.T @ weighted
+
+    inverse = np.linalg.pinv(gram, 1e-10, hermitian=True)
+    std = observed.unit * np.sqrt(np.abs(np.sum(inverse @ scatter * inverse, axis=1)))
     kept = posterior.shapley_std * fitted / count * np.sqrt(unseen.mean())
-    return posterior.shapley + correction, np.hypot(kept, observed.unit * np.sqrt(variance))
+    return posterior.shapley + observed.unit * inverse @ moments, np.hypot(kept, std)

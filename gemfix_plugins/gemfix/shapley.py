@@ -1,153 +1,165 @@
 """Shapley values of one output, by the most exact route that its evaluations allow."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.evaluations import Evaluations, for_all, leading_outputs
-from gemfix_plugins.gemfix.process import Posterior, Prior, capacity, learn, pooled_shapley
-from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored, whitener
+from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs
+from gemfix_plugins.gemfix.process import (
+    Observed,
+    Points,
+    Posterior,
+    Prior,
+    Terms,
+    capacity,
+    learn,
+    rough_slopes,
+)
+from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored
 from gemfix_plugins.gemfix.remainder import regress_remainder
-from gemfix_plugins.gemfix.sparse import exact_model, rounding_error
+from gemfix_plugins.gemfix.sparse import SparseModel, quick_model, rounding_error
 from gemfix_plugins.results.closed_form import MobiusSum, PointSum, coalition_weights
 
 SEARCHED_ROWS = 16_384
+ROWS_TO_LEARN_FROM = 512
+MOST_PRECISE_OUTPUTS = 3
 _SPARE_ROWS = 8
 
 
 class Estimate(NamedTuple):
+    """For one output, or with a last axis for several."""
+
     values: Floats
     std: Floats
-    base: float
+    base: Any
 
 
-def estimate_outputs(
-    parts: list[Evaluations], guides: dict[int, Prior]
-) -> tuple[Floats, Floats, Floats]:
-    """Values and standard errors ``(players, outputs)``, and the base values."""
-    leaders, factors = leading_outputs(parts)
-    found = {
-        k: _estimate([p.output(k) for p in parts], guides.get(k)) for k in set(leaders.tolist())
-    }
+def estimate_outputs(known: Evaluations, guides: dict[int, Prior]) -> Estimate:
+    """`guides` are priors from earlier evaluations, by output."""
+    leaders, factors = leading_outputs(known.outputs)
+    distinct, found = np.unique(leaders).tolist(), {}
+    searching = known.errors is None  # a sampled background's error would dwarf a search's gain
+    for k in distinct:
+        one, model = known.output(k), None
+        found[k] = _enumerated(one) or least_squares(one)
+        if searching and not found[k]:
+            model = quick_model(one.coalitions[:SEARCHED_ROWS], one.values[:SEARCHED_ROWS])
+            searching = model is None or model.exact  # the other outputs would fail as slowly
+        found[k] = (
+            found[k] or _sparse(one, model) or _learned(one, guides.get(k), model, len(distinct))
+        )
     values, std, base = (
         np.array(column).T for column in zip(*map(found.get, leaders), strict=True)
     )
-    anchors = np.sum([part.weight * part.outputs[0] for part in parts], axis=0)
+    anchors = known.outputs[0]
     values, base = values * factors, anchors + (base - anchors[leaders]) * factors
 
     # Evaluated ends hold exactly, whatever rounding the solve has left.
-    empty, full = (_value_at(parts, size) for size in (0, parts[0].n_players))
-    base = base if empty is None else empty
-    if full is not None:
-        shares = np.abs(values) + ~values.any(0)
-        values += shares / shares.sum(0) * (full - base - values.sum(0))
-    return values, std * np.abs(factors), base
+    sizes = known.coalitions.sum(1)
+    base = next(iter(known.outputs[sizes == 0]), base)
+    for full in known.outputs[sizes == known.n_players]:
+        values = adding_up(values, full - base)
+    return Estimate(values, std * np.abs(factors), base)
 
 
-def _value_at(parts: list[Evaluations], size: int) -> Floats | None:
-    """The outputs at the empty or the full coalition, if it was evaluated."""
-    rows = np.flatnonzero(parts[0].coalitions.sum(1) == size)
-    return np.sum([p.weight * p.outputs[rows[0]] for p in parts], axis=0) if len(rows) else None
+def adding_up(values: Floats, totals: Floats) -> Floats:
+    """`values` with what they lack of `totals` shared out by size."""
+    shares = np.abs(values) + ~values.any(0)
+    return values + shares / shares.sum(0) * (totals - values.sum(0))
 
 
-def _estimate(parts: list[Evaluations], guide: Prior | None) -> Estimate:
-    """The weighted mean over the parts of a game. `guide` is a prior from earlier evaluations."""
-    found = for_all(_enumerated, parts) or for_all(_linear, parts) or for_all(_sparse, parts)
-    return _mean(found, parts) if found else _learned(parts, guide)
-
-
-def _mean(found: list[Estimate], parts: list[Evaluations]) -> Estimate:
-    shares = np.array([part.weight for part in parts])
-    values, stds, bases = map(np.array, zip(*found, strict=True))
-    return Estimate(shares @ values, np.hypot.reduce(shares[:, None] * stds), shares @ bases)
-
-
-def _enumerated(part: Evaluations) -> Estimate | None:
-    if not part.complete:
+def _enumerated(known: Evaluations) -> Estimate | None:
+    if not known.complete:
         return None
-    sizes = part.coalitions.sum(1)
-    base, std = part.values[sizes.argmin()], np.zeros(part.n_players)
-    if not part.n_players:
+    sizes = known.coalitions.sum(1)
+    base, std = known.values[sizes.argmin()], np.zeros(known.n_players)
+    if not known.n_players:
         return Estimate(std, std, base)
-    if part.uncertain:
-        weights = np.r_[coalition_weights("shapley", part.n_players - 1), 0]
-        std = part.spread(
-            np.where(part.coalitions, weights[sizes - 1, None], -weights[sizes, None])
+    if known.uncertain:
+        weights = np.r_[coalition_weights("shapley", known.n_players - 1), 0]
+        std = known.spread(
+            np.where(known.coalitions, weights[sizes - 1, None], -weights[sizes, None])
         )
-    return Estimate(PointSum(part.coalitions, part.values - base).shapley(), std, base)
+    return Estimate(PointSum(known.coalitions, known.values - base).shapley(), std, base)
 
 
-def _linear(part: Evaluations) -> Estimate | None:
+def least_squares(known: Evaluations) -> Estimate | None:
     """Least squares, if it leaves nothing over. Pair terms cancel from the odd part."""
-    observed = part.observed()
+    observed = known.observed()
     design, targets = observed.points.signs, observed.targets
-    if not part.paired:
+    if not known.paired:
         design = np.c_[design, np.ones(len(design))]
     # With no rows to spare, the even part is the only evidence.
-    spare = 0 if part.looks_additive else min(_SPARE_ROWS, part.n_players - 1)
+    spare = 0 if known.looks_additive else min(_SPARE_ROWS, known.n_players - 1)
     if len(design) < design.shape[1] + spare:
         return None
-    # A trace of ridge, refined away, gives the shortest slopes if some players never part.
+    # A trace of ridge, refined away, gives the shortest slopes if some players never known.
     ridge = 1e-10 * len(design)
     factor = cholesky(design.T @ design + ridge * np.eye(design.shape[1]))
     slopes = np.zeros(len(factor))
     for _ in range(3):
         slopes += solve_factored(factor, (targets - design @ slopes) @ design)
-    if np.abs(targets - design @ slopes).max() > 8 * rounding_error(part.values) / observed.unit:
+    if np.abs(targets - design @ slopes).max() > 8 * rounding_error(known.values) / observed.unit:
         return None
-    values = 2 * observed.unit * slopes[: part.n_players]
+    values = 2 * observed.unit * slopes[: known.n_players]
     base = (
-        part.values[1]
-        if part.paired
+        known.values[1]
+        if known.paired
         else observed.centre + observed.unit * slopes[-1] - values.sum() / 2
     )
-    unknown = ridge * np.sum(whitener(factor) ** 2, axis=0)[: part.n_players]
+    unknown = ridge * solve_factored(factor, np.eye(len(factor))).diagonal()[: known.n_players]
     doubt = np.sqrt(unknown * (unknown > 1e-3)) * np.abs(values).max()
-    return Estimate(values, np.hypot(doubt, _linear_spread(part)), base)
+    return Estimate(values, np.hypot(doubt, _linear_spread(known)), base)
 
 
-def _sparse(part: Evaluations) -> Estimate | None:
-    if part.errors is not None:
-        return None  # the background's sampling error would dwarf what the search can gain
-    model = exact_model(part.coalitions[:SEARCHED_ROWS], part.values[:SEARCHED_ROWS])
-    if model is None:
+def _sparse(known: Evaluations, model: SparseModel | None) -> Estimate | None:
+    if not (model and model.exact):
         return None
     game = MobiusSum(model.terms, model.weights)
-    missed = part.values - model.intercept - game.inside(part.coalitions) @ game.weights
-    if np.abs(missed).max() > 64 * rounding_error(part.values):
+    missed = known.values - model.intercept - game.at(known.coalitions)
+    if np.abs(missed).max() > 64 * rounding_error(known.values):
         return None
-    return Estimate(game.shapley(), _linear_spread(part), model.intercept)
+    return Estimate(game.shapley(), _linear_spread(known), model.intercept)
 
 
-def _linear_spread(part: Evaluations) -> Floats:
+def _linear_spread(known: Evaluations) -> Floats:
     """The error of a fit that leaves only rounding."""
-    std = np.full(part.n_players, rounding_error(part.values))
-    if not part.uncertain:
+    std = np.full(known.n_players, rounding_error(known.values))
+    if not known.uncertain:
         return std
-    signs = part.observed(whole=True).points.signs
-    return np.hypot(std, part.spread(2 * np.linalg.pinv(signs - signs.mean(0)).T))
+    signs = known.observed(whole=True).points.signs
+    return np.hypot(std, known.spread(2 * np.linalg.pinv(signs - signs.mean(0)).T))
 
 
-def _learned(parts: list[Evaluations], guide: Prior | None) -> Estimate:
-    most = capacity(parts[0].n_players)
-    blocks = [part.observed().head(most) for part in parts]
-    prior = learn(blocks, guide=guide or learn(blocks))
-    if len(parts) > 1 and len(parts) * len(blocks[0].targets) <= most:
-        shares = np.array([part.weight for part in parts])
-        values, std, weights = pooled_shapley(prior, blocks, shares)
-        for part, block, own in zip(parts, blocks, weights, strict=True):
-            std = np.hypot(std, part.spread(block.on_values(own)))
-        return Estimate(values, std, shares @ [part.values[1] for part in parts])
-    found = []
-    for part, block in zip(parts, blocks, strict=True):
-        posterior = Posterior(prior, block)
-        values, std = posterior.shapley, posterior.shapley_std
-        if len(block.values) < len(part.values):
-            values, std = regress_remainder(posterior, part.observed())
-        if part.observed().follows_size:
-            values = np.full_like(values, values.mean())  # nothing tells the players apart
-        std = np.hypot(std, part.spread(block.on_values(posterior.shapley_weights)))
-        base = part.values[1] if part.paired else posterior.base_value
-        found.append(Estimate(values, std, base))
-    return _mean(found, parts)
+def _learned(
+    known: Evaluations, guide: Prior | None, model: SparseModel | None, n_outputs: int
+) -> Estimate:
+    """Outputs share one allowance of time: many learn from fewer rows, in single precision."""
+    rows = max(int(ROWS_TO_LEARN_FROM / n_outputs**0.5), 128)
+    precision = float if n_outputs <= MOST_PRECISE_OUTPUTS else np.float32
+    observed = known.observed()
+    head = replace(observed.head(capacity(known.n_players)), precision=precision)
+    if guide is None and len(head.targets) < 2 * known.n_players:
+        guide = learn(head, rough_slopes(head), rows=rows)  # a line alone says too little
+    rules = [_rules(model, head)] if model and not model.exact else []
+    posterior = Posterior(learn(head, rough_slopes(head, guide), rules, rows), head)
+    values, std = posterior.shapley, posterior.shapley_std
+    if len(head.values) < len(known.values):
+        values, std = regress_remainder(posterior, observed)
+    if observed.follows_size:
+        values = np.full_like(values, values.mean())  # nothing tells the players apart
+    std = np.hypot(std, known.spread(head.on_values(posterior.shapley_weights)))
+    return Estimate(values, std, known.values[1] if known.paired else posterior.base_value)
+
+
+def _rules(model: SparseModel, observed: Observed) -> Terms:
+    """The rules as a kernel, less those on so few coalitions that they may be chance."""
+    literals = model.terms.astype(float) - model.absent
+    orders = np.abs(literals).sum(1)
+    holds = np.sum(Points.of(observed.coalitions).signs @ literals.T == orders, axis=0)
+    # The odd part of a shorter rule is a line, which the prior has already.
+    kept = (orders > 2 * observed.paired) & (holds >= _SPARE_ROWS)
+    variances = 30 * (model.weights[kept] / observed.unit) ** 2
+    return Terms(literals[kept], variances, observed.paired)

@@ -63,6 +63,9 @@ class MobiusSum:
         """Whether each term lies inside each coalition, ``(coalitions, terms)``."""
         return (~coalitions).astype(np.float32) @ self.terms.T.astype(np.float32) == 0
 
+    def at(self, coalitions: Masks) -> Floats:
+        return self.inside(coalitions) @ self.weights
+
     def index(self, players: list[int], index: Index) -> float:
         above = self.terms[:, players].all(1)
         extra = self.terms[above].sum(1) - len(players)

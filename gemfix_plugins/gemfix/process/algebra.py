@@ -14,7 +14,8 @@ def solve_positive(matrix: Floats, right: Floats) -> Floats:
 
 def cholesky(gram: Floats) -> Floats:
     """The lower factor, written over `gram`."""
-    factor, failed = lapack.dpotrf(gram.T, lower=True, overwrite_a=True)
+    factorise = lapack.dpotrf if gram.dtype == float else lapack.spotrf
+    factor, failed = factorise(gram.T, lower=True, overwrite_a=True)
     _check(failed)
     return factor
 
@@ -23,9 +24,22 @@ def solve_factored(factor: Floats, right: Floats) -> Floats:
     return lapack.dpotrs(factor, right, lower=True)[0]
 
 
-def whitener(factor: Floats) -> Floats:
-    """The inverse W of a Cholesky factor, so that ``W.T @ W`` inverts the matrix."""
-    return lapack.dtrtri(factor, lower=True)[0]
+def whitener(grams: Floats) -> Floats:
+    """For each matrix along the last two axes, W such that ``W @ W.T`` inverts it. In place."""
+    invert = lapack.dtrtri if grams.dtype == float else lapack.strtri
+    for gram in grams.reshape(-1, *grams.shape[-2:]):
+        gram[:] = invert(cholesky(gram), lower=True, overwrite_c=True)[0].T
+    return grams
+
+
+def nugget(variances: Floats) -> Floats:
+    """What keeps a gram with this diagonal positive definite in spite of rounding."""
+    return 2 * np.finfo(variances.dtype).eps * variances.sum(-1, keepdims=True)
+
+
+def diagonal(grams: Floats) -> Floats:
+    """A view that can be written to."""
+    return np.einsum("...nn->...n", grams)
 
 
 def _check(failed: int) -> None:

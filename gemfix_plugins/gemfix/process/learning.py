@@ -4,145 +4,138 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process.algebra import cholesky, solve_positive, whitener
-from gemfix_plugins.gemfix.process.kernels import Additive, Bend, Drift, Kernel, Size, Turn
-from gemfix_plugins.gemfix.process.observed import Observed
-from gemfix_plugins.gemfix.process.posterior import Posterior
-from gemfix_plugins.gemfix.process.prior import Prior
-from gemfix_plugins.gemfix.process.ridge import find_ridge, shrunken_slopes
+from gemfix_plugins.gemfix.process.algebra import diagonal, nugget, solve_positive, whitener
+from gemfix_plugins.gemfix.process.bends import Bend
+from gemfix_plugins.gemfix.process.kernels import Kernel
+from gemfix_plugins.gemfix.process.observed import Observed, Points
+from gemfix_plugins.gemfix.process.prior import Prior, size_features
+from gemfix_plugins.gemfix.process.ridge import find_ridge
 
-# Where the weights start: rough, product, additive, drift, size, bend and turn.
-_LOG_SCALES = (-3, 0, -1, -1.5, -3, -2, -2)
-FEWEST_STEPS, MOST_STEPS = 3, 10
-_N_TILTS = 3
-_ROWS = 256
+MOST_STEPS = 10
 _DAMPING = 0.3
 _WORTH_A_STEP = 0.15  # twice the expected gain in log likelihood, per row
+_LEAST_REACH = 0.1  # as a share of the mean: no player is ruled out
 
 
 def learn(
-    blocks: Sequence[Observed],
-    *,
-    guide: Prior | None = None,
-    extra: Sequence[Kernel] = (),
+    observed: Observed, slopes: Floats, extra: Sequence[Kernel] = (), rows: int = 256
 ) -> Prior:
-    """One prior for all blocks. A few Newton steps give all the gain; more begin to overfit.
+    """The prior for one game, whose Shapley values are roughly in proportion to `slopes`.
 
-    Only a very smooth game, whose likelihood is still climbing fast, gets further steps.
-    `guide` is an earlier prior, which gives the first slopes, and `extra` further kernels to weigh.
+    `extra` are further kernels to weigh, and `rows` about how many points to learn from.
     """
-    slopes = [
-        Posterior(guide, block.head(2 * _ROWS + len(guide.slopes))).shapley
-        if guide
-        else block.unit * shrunken_slopes(block)
-        for block in blocks
-    ]
-    prior = centre = _first_guess(blocks[0], np.array(slopes) / blocks[0].unit, extra)
-    most = min(max(_ROWS, 2 * len(prior.slopes)), 4 * _ROWS) * (1 if prior.paired else 2)
-    rows = min(len(blocks[0].targets), most)
-    affordable = blocks[: max(_ROWS**2 // rows**2, 1)]
-    likelihoods = [_Likelihood(block.head(rows), prior) for block in affordable]
-    precision = _hyperprior_precision(len(prior.slopes), len(prior.log_scales))
-    for taken in range(1, MOST_STEPS + 1):
-        gradient = precision @ (_flat(prior) - _flat(centre))
-        curvature = precision + _DAMPING * np.eye(len(precision))
-        for likelihood in likelihoods:
-            slope, information = likelihood.derivatives(prior)
-            gradient, curvature = gradient + slope, curvature + information
+    slopes = slopes / (np.abs(slopes).mean() or 1) + 1e-100
+    ridge = find_ridge(observed, slopes)
+    bend = Bend.along(ridge, observed.points, observed.paired) if ridge else None
+    guess = Prior.guess(observed.paired, np.abs(slopes) + _LEAST_REACH, bend, extra)
+    head = slice(min(max(rows, len(slopes) * 3 // 2), 1024) * (1 if observed.paired else 2))
+    return tuned(guess, observed.points.take(head), observed.targets[head])
+
+
+def tuned(guess: Prior, points: Points, targets: Floats) -> Prior:
+    """The weights that fit one game, or several. Newton steps go on while they gain much."""
+    prior, likelihood = guess, _Likelihood(guess, points, targets)
+    precision = _hyperprior_precision(guess)
+    for _ in range(MOST_STEPS):
+        gradient, curvature = likelihood.derivatives(prior)
+        gradient += precision @ (_flat(prior) - _flat(guess))
+        curvature += precision
+        diagonal(curvature)[:] += _DAMPING
         step = -solve_positive(curvature, gradient)
         prior = _moved(prior, step)
-        if taken >= FEWEST_STEPS and -gradient @ step < _WORTH_A_STEP * rows * len(likelihoods):
+        if -gradient @ step < _WORTH_A_STEP * targets.size:
             break
     return prior
 
 
-def _first_guess(observed: Observed, slopes: Floats, extra: Sequence[Kernel]) -> Prior:
-    """Players with large slopes are taken to interact most, but none is ruled out."""
-    paired, sizes = observed.paired, np.sqrt(np.mean(slopes**2, axis=0)) + 1e-100
-    sizes = sizes / sizes.mean() + 0.1
-    variances, strengths = sizes**2 / np.sum(sizes**2), 1.5 * sizes**0.8 / np.sum(sizes**0.8)
-    fixed: list[Kernel] = [Additive(variances), Drift(variances, paired), Size(len(sizes), paired)]
-    if ridge := find_ridge(observed, slopes.mean(0) + 1e-100):
-        fixed += [Bend.along(ridge, observed.points, paired), Turn(ridge, variances, paired)]
-    log_scales = np.array(_LOG_SCALES[: 2 + len(fixed)] + (0,) * len(extra))
-    return Prior(
-        paired, variances, [*fixed, *extra], np.log(strengths), log_scales, np.zeros(_N_TILTS)
-    )
-
-
 def _flat(prior: Prior) -> Floats:
-    return np.concatenate([prior.log_strengths, prior.log_scales, prior.tilts])
+    return np.concatenate([prior.log_boosts, prior.log_scales, prior.tilts])
 
 
-def _hyperprior_precision(n_players: int, n_scales: int) -> Floats:
-    """Holds the parameters near the first guess, but lets each group move together."""
-    strengths = 0.7 * (np.eye(n_players) - 1 / n_players) + 0.3 / n_players**2
-    return block_diag(strengths, 0.1 * (np.eye(n_scales) - 1 / n_scales), 0.1 * np.eye(_N_TILTS))
+def _hyperprior_precision(guess: Prior) -> Floats:
+    """Holds the weights near the guess, but lets the boosts, and the scales, move together."""
+    n_players, n_scales = guess.n_players, len(guess.log_scales)
+    precision = np.diag(np.repeat([1.0, 0.1], [n_players, n_scales + len(guess.tilts)]))
+    boosts, scales = slice(n_players), slice(n_players, n_players + n_scales)
+    precision[boosts, boosts] += 0.3 / n_players**2 - 1 / n_players
+    precision[scales, scales] -= 0.1 / n_scales
+    return precision
 
 
 def _moved(prior: Prior, step: Floats) -> Prior:
     """The prior after a step, cut to a length that the quadratic model can be trusted for."""
-    strengths, scales, tilts = np.split(step, [len(prior.slopes), -_N_TILTS])
-    shift = strengths.mean()
-    strengths = np.clip(strengths - shift, -1.5, 1.5) + np.clip(shift, -0.7, 0.7)
-    log_strengths = np.clip(prior.log_strengths + strengths, -12, 1)
-    # Past a total of 12, distinct coalitions are independent, which is the rough part's job.
-    log_strengths -= max(np.log(np.exp(log_strengths).sum() / 12), 0)
+    boosts, scales, tilts = np.split(step, [prior.n_players, -len(prior.tilts)])
+    shift = boosts.mean()
+    boosts = (boosts - shift).clip(-1.5, 1.5) + shift.clip(-0.7, 0.7)
     # For a lone variance Newton's step is 1 - 1/r, where the best step is log r.
     log_scales = prior.log_scales - np.log1p(-np.minimum(scales, 0.8))
     return replace(
         prior,
-        log_strengths=log_strengths,
+        log_boosts=(prior.log_boosts + boosts).clip(-8, 8),
         log_scales=log_scales - log_scales.max(),
-        tilts=prior.tilts + np.clip(tilts, -2, 2),
+        tilts=prior.tilts + tilts.clip(-2, 2),
     )
 
 
 class _Likelihood:
-    """The negative log likelihood of one block, with its overall scale profiled out."""
+    """The negative log likelihood of one game or several, each with its scale profiled out."""
 
-    def __init__(self, observed: Observed, prior: Prior) -> None:
-        self.points, self.targets = observed.points, observed.targets
-        linear = prior.linear(self.points, self.points)
-        self.grams = np.array([k.gram(self.points, self.points, linear) for k in prior.fixed])
+    def __init__(self, prior: Prior, points: Points, targets: Floats) -> None:
+        self.points = points = Points(points.signs.astype(np.float32), points.sizes)
+        self.targets = points.like(targets[..., None] / (np.abs(targets).max() or 1))
+        linear = prior.linear(points, points)
+        self.grams = np.empty((len(prior.fixed), *linear.shape), linear.dtype)
+        for gram, kernel in zip(self.grams, prior.fixed, strict=True):
+            gram[:] = kernel.gram(points, points, linear)
 
     def derivatives(self, prior: Prior) -> tuple[Floats, Floats]:
         """The gradient, and the average information matrix that stands in for the Hessian."""
-        (signs, sizes), count = self.points, len(self.targets)
-        scales, rough = np.exp(prior.log_scales), prior.rough.variances[sizes]
-        product, slope = prior.product.gram_and_slope(self.points, self.points)
+        signs, sizes = self.points.signs, self.points.sizes
+        like = self.points.like
+        scales, rough = like(np.exp(prior.log_scales)), like(prior.rough.variances[sizes, None])
+        product, slope = prior.product.gram_and_slope(self.points)
         flat = self.grams.reshape(len(self.grams), -1)
-        gram = (scales[2:] @ flat).reshape(count, count)
+        gram = (scales[2:] @ flat).reshape(product.shape)
         gram += scales[1] * product
-        gram.flat[:: count + 1] += rough
-        white = whitener(cholesky(gram))
-        inverse = white.T @ white
-        duals = inverse @ self.targets
-        fit = self.targets @ duals + 1e-300
+        diagonal(gram)[:] += rough[:, 0] + nugget(diagonal(gram))
+        white = whitener(gram)
+        precision = white @ white.mT
+        duals = precision @ self.targets
+        lengths = np.sqrt(np.abs(self.targets.mT @ duals) + 1e-30)
+        duals /= lengths
 
-        # For each parameter, with D the gram's derivative: D @ duals, and trace(inverse @ D).
-        strengths, tilting = scales[1] * prior.product.strengths, prior.size_features[sizes]
-        pushed, trace = product @ duals, np.vdot(inverse, product)
-        pushes = np.column_stack(
+        # For each weight, with D the gram's derivative: D @ duals, and trace(precision @ D).
+        strengths, pushed = scales[1] * like(prior.product.strengths), product @ duals
+        tilting = like(size_features(prior.n_players, prior.paired)[sizes])
+        pushes = np.concatenate(
             [
-                strengths * (signs * (slope @ (signs * duals[:, None])) - pushed[:, None]),
+                strengths * (signs * (slope @ (signs * duals)) - pushed),
                 rough * duals,
                 scales[1] * pushed,
-                (self.grams @ duals).T * scales[2:],
-                tilting * (rough * duals)[:, None],
+                *(s * (gram @ duals) for s, gram in zip(scales[2:], self.grams, strict=True)),
+                tilting * (rough * duals),
+            ],
+            axis=-1,
+        )
+        slope *= precision
+        of_product = np.einsum("...nm,...nm->...", precision, product)[..., None, None]
+        of_boosts = strengths * (((slope @ signs) * signs).sum(-2, keepdims=True) - of_product)
+        of_rough = rough[:, 0] * _rows(diagonal(precision)).sum(0)
+        traces = np.concatenate(
+            [
+                _rows(of_boosts).sum(0),
+                [of_rough.sum(), scales[1] * of_product.sum()],
+                scales[2:] * (flat @ precision.ravel()),
+                of_rough @ tilting,
             ]
         )
-        rough_traces = rough * inverse.diagonal()
-        traces = np.r_[
-            strengths * (np.einsum("nj,nj->j", (inverse * slope) @ signs, signs) - trace),
-            rough_traces.sum(),
-            scales[1] * trace,
-            scales[2:] * (flat @ inverse.ravel()),
-            rough_traces @ tilting,
-        ]
-        shares = duals @ pushes / fit
-        information = pushes.T @ (inverse @ pushes) / fit - np.outer(shares, shares)
-        return (traces - count * shares) / 2, information * count / 2
+        shares = duals.mT @ pushes
+        whitened = _rows(white.mT @ (pushes - self.targets / lengths * shares)).astype(float)
+        information, shares = whitened.T @ whitened, _rows(shares).astype(float)
+        return (traces - len(sizes) * shares.sum(0)) / 2, information * len(sizes) / 2
+
+
+def _rows(stack: Floats) -> Floats:
+    return stack.reshape(-1, stack.shape[-1])

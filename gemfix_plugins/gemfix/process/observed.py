@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,18 +10,35 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.results.closed_form import log_binomials
 
 
-class Points(NamedTuple):
-    """Coalitions as signs, +1 for a present player and -1 for an absent one, and their sizes."""
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Coalitions as signs, +1 for a present player and -1 for an absent one, and their sizes.
+
+    `signs` may have a first axis of games, whose points then have the same sizes.
+    """
 
     signs: Floats
     sizes: Indices
 
     @classmethod
-    def of(cls, coalitions: Masks) -> Self:
-        return cls(2.0 * coalitions - 1, coalitions.sum(1))
+    def of(cls, coalitions: Masks, dtype: type = float) -> Self:
+        signs: Floats = 2 * coalitions.astype(dtype, order="C") - 1
+        return cls(signs, coalitions[(0,) * (coalitions.ndim - 2)].sum(1))
+
+    @cached_property
+    def members(self) -> Masks:
+        return self.signs > 0
+
+    @property
+    def width(self) -> int:
+        return self.signs.shape[-1]
+
+    def like(self, numbers: Floats) -> Floats:
+        """In the precision of the signs, which kernels keep to."""
+        return numbers.astype(self.signs.dtype, copy=False)
 
     def take(self, rows: Indices | slice) -> "Points":
-        return Points(self.signs[rows], self.sizes[rows])
+        return Points(self.signs[..., rows, :], self.sizes[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +53,11 @@ class Observed:
     coalitions: Masks
     values: Floats
     paired: bool
+    precision: type = float
 
     @cached_property
     def points(self) -> Points:
-        return Points.of(self.coalitions[:: 1 + self.paired])
+        return Points.of(self.coalitions[:: 1 + self.paired], self.precision)
 
     @cached_property
     def centre(self) -> float:

@@ -1,17 +1,39 @@
 """The prior over games: a weighted sum of kernels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process.kernels import Bend, Kernel, Product, Rough, size_positions
+from gemfix_plugins.gemfix.process.algebra import diagonal, nugget
+from gemfix_plugins.gemfix.process.bends import Bend, Turn
+from gemfix_plugins.gemfix.process.kernels import (
+    Additive,
+    Drift,
+    Kernel,
+    Product,
+    Rough,
+    Size,
+    size_positions,
+    total,
+)
 from gemfix_plugins.gemfix.process.observed import Points
 from gemfix_plugins.results.closed_form import Part, PointSum
 
 JITTER = 1e-10
+# Where the weights start: rough, product, additive, drift and size; bend and turn.
+_LOG_SCALES, _LOG_BENDS = (-3.0, 0.0, -1.0, -2.0, -3.0), (-2.0, -2.0)
+_TILTS = (1.0, 0.0, 0.0)
+
+
+@lru_cache(6)
+def size_features(n_players: int, paired: bool) -> Floats:
+    """Towards both ends, from end to end, and at the very ends, where many games jump."""
+    positions = size_positions(n_players)
+    return np.column_stack([positions**2, positions * (not paired), 2 * (np.abs(positions) == 1)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,69 +42,103 @@ class Prior:
 
     Attributes
     ----------
-    slopes
-        The additive kernel's variance for each player, summing to one.
-    fixed
-        The kernels whose shape is not learned.
+    reach
+        How much each player is thought to matter: its slope's standard deviation, on any scale.
+        Players that matter most are taken to interact most.
+    bend, extra
+        The kernel along the game's ridge, if it has one, and any further kernels.
+    log_boosts
+        How much more each player interacts than its reach suggests.
     log_scales
-        The weights of the rough part, of the product kernel, and of each fixed kernel.
+        The weights of the rough part, of the product kernel, and of each `fixed` kernel.
     tilts
-        How the rough part's log variance changes with size: towards both ends, from end to end,
-        and at the empty and the full coalition, where many games jump.
+        How the rough part's log variance follows the `size_features`.
     """
 
     paired: bool
-    slopes: Floats
-    fixed: Sequence[Kernel]
-    log_strengths: Floats
+    reach: Floats
+    bend: Bend | None
+    extra: Sequence[Kernel]
+    log_boosts: Floats
     log_scales: Floats
     tilts: Floats
 
-    @cached_property
-    def product(self) -> Product:
-        return Product(np.exp(self.log_strengths), self.paired)
+    @classmethod
+    def guess(
+        cls, paired: bool, reach: Floats, bend: Bend | None = None, extra: Sequence[Kernel] = ()
+    ) -> Self:
+        scales = _LOG_SCALES + _LOG_BENDS * bool(bend) + (0.0,) * len(extra)
+        boosts = np.zeros(reach.shape[-1])
+        return cls(paired, reach, bend, extra, boosts, np.array(scales), np.array(_TILTS))
+
+    def of_games(self, reach: Floats) -> Self:
+        """The same weights for games whose players have another reach."""
+        return replace(self, reach=reach)
+
+    @property
+    def n_players(self) -> int:
+        return self.reach.shape[-1]
 
     @cached_property
-    def size_features(self) -> Floats:
-        positions = size_positions(len(self.slopes))
-        ends = 2.0 * (np.abs(positions) == 1)
-        return np.column_stack([positions**2, positions * (not self.paired), ends])
+    def slopes(self) -> Floats:
+        """The additive kernel's variance for each player, summing to one."""
+        return self.reach**2 / total(self.reach**2)
+
+    @cached_property
+    def product(self) -> Product:
+        shares = self.reach**0.7
+        strengths = np.minimum(1.5 * shares / total(shares) * np.exp(self.log_boosts), 2.7)
+        # Past a total of 12, distinct coalitions are independent, which is the rough part's job.
+        return Product(strengths * np.minimum(12 / total(strengths), 1), self.paired)
+
+    @cached_property
+    def fixed(self) -> list[Kernel]:
+        """The kernels whose shape is not learned."""
+        slopes, paired, bend = self.slopes, self.paired, self.bend
+        bends: list[Kernel] = [bend, Turn(bend.ridge, slopes, paired)] if bend else []
+        usual: list[Kernel] = [
+            Additive(slopes),
+            Drift(slopes, paired),
+            Size(self.n_players, paired),
+        ]
+        return [*usual, *bends, *self.extra]
 
     @cached_property
     def rough(self) -> Rough:
-        variances = np.exp(self.log_scales[0] + self.size_features @ self.tilts)
-        return Rough(variances + JITTER, self.paired)
+        tilted = size_features(self.n_players, self.paired) @ self.tilts
+        return Rough(np.exp(self.log_scales[0] + tilted) + JITTER, self.paired)
 
-    @property
-    def has_ridge(self) -> bool:
-        return any(isinstance(kernel, Bend) for kernel in self.fixed)
-
-    @property
+    @cached_property
     def _smooth(self) -> list[tuple[float, Kernel]]:
         kernels: list[Kernel] = [self.product, *self.fixed]
-        return list(zip(np.exp(self.log_scales[1:]), kernels, strict=True))
+        return list(zip(np.exp(self.log_scales[1:]).tolist(), kernels, strict=True))
 
     def linear(self, left: Points, right: Points) -> Floats:
-        return (left.signs * self.slopes) @ right.signs.T
+        return (left.signs * left.like(self.slopes)) @ right.signs.mT
 
     def between(self, left: Points, right: Points) -> Floats:
         """The covariance of two sets of points that share none."""
         linear = self.linear(left, right)
-        total = np.zeros_like(linear)
+        gram = np.zeros_like(linear)
         for scale, kernel in self._smooth:
-            total += scale * kernel.gram(left, right, linear)
-        return total
+            gram += scale * kernel.gram(left, right, linear)
+        return gram
 
     def within(self, points: Points) -> Floats:
         gram = self.between(points, points)
-        gram.flat[:: len(gram) + 1] += self.rough.variances[points.sizes]
+        own = diagonal(gram)
+        own += self.rough.variances[points.sizes] + nugget(own)
         return gram
 
+    def variance(self, points: Points) -> Floats:
+        smooth = sum(scale * kernel.variance(points) for scale, kernel in self._smooth)
+        return smooth + self.rough.variances[points.sizes]
+
     def with_shapley(self, points: Points) -> Floats:
-        total = self.rough.with_shapley(points)
+        covariance = self.rough.with_shapley(points)
         for scale, kernel in self._smooth:
-            total += scale * kernel.with_shapley(points)
-        return total
+            covariance += scale * kernel.with_shapley(points)
+        return covariance
 
     @cached_property
     def shapley_variance(self) -> Floats:
@@ -92,4 +148,4 @@ class Prior:
     def parts(self, points: Points, duals: Floats) -> list[Part]:
         """The game ``gram(S, points) @ duals`` in closed form. Only for a whole prior."""
         parts = [part for scale, k in self._smooth for part in k.parts(points, scale * duals)]
-        return [*parts, PointSum(points.signs > 0, duals * self.rough.variances[points.sizes])]
+        return [*parts, PointSum(points.members, duals * self.rough.variances[points.sizes])]

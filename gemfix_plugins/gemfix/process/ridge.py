@@ -1,6 +1,6 @@
 """Find out whether a game bends along one weighted sum of its players, as probabilities do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from gemfix_plugins.results.closed_form import wave_products
 FREQUENCIES = np.pi / 2.4 * np.arange(0.5, 18)
 SPECTRUM = (1 + (FREQUENCIES / 3) ** 2) ** -1.5
 SPECTRUM /= SPECTRUM.sum()
-_STEPS = 3
+FEWEST_STEPS, MOST_STEPS = 3, 10
 
 
 def shrunken_slopes(observed: Observed) -> Floats:
@@ -45,12 +45,18 @@ class Ridge:
 
     direction: Floats
     curve: Floats
+    _known: dict[Points, Floats] = field(default_factory=dict)
 
-    @property
+    def waves(self, points: Points) -> Floats:
+        if points not in self._known:
+            self._known[points] = waves(points.signs @ self.direction)
+        return self._known[points]
+
+    @cached_property
     def steepness(self) -> Floats:
         """The curve's derivative, as weights on the waves."""
         cosines, sines = self.curve.reshape(2, -1) * FREQUENCIES
-        return np.r_[sines, -cosines]
+        return np.concatenate([sines, -cosines])
 
     @cached_property
     def shapley(self) -> tuple[Floats, Floats]:
@@ -79,7 +85,7 @@ def find_ridge(observed: Observed, slopes: Floats) -> Ridge | None:
 
 
 def optimism(observed: Observed) -> float:
-    """How much worse a ridge predicts values that it was not fitted to, as a mean square.
+    """The mean square by which a ridge misses unseen values, beyond twice that of its own.
 
     A ridge can separate the wins and losses of a vote perfectly and still point the wrong way.
     """
@@ -88,7 +94,7 @@ def optimism(observed: Observed) -> float:
     slopes = shrunken_slopes(Observed(observed.coalitions[~held], values[~held], observed.paired))
     ridge = _fit(signs[~held], values[~held], (slopes + 1e-100) / np.abs(slopes + 1e-100).sum())
     squares = (values - waves(signs @ ridge.direction) @ ridge.curve) ** 2
-    excess = max(squares[held].mean() - squares[~held].mean(), 0)
+    excess = max(squares[held].mean() - 2 * squares[~held].mean(), 0)
     return float(excess * np.var(observed.values / observed.unit))
 
 
@@ -98,26 +104,28 @@ def _standardised(observed: Observed) -> Floats:
 
 
 def _fit(signs: Floats, values: Floats, direction: Floats) -> Ridge:
+    """Steps go on while they fit much better, as they do where the game is one ridge alone."""
     noise = 1e-3
-    for steps_left in range(_STEPS, -1, -1):
+    for taken in range(MOST_STEPS + 1):
         basis = waves(signs @ direction)
         system = basis.T @ basis + np.diag(noise / np.tile(10 * SPECTRUM, 2))
         ridge = Ridge(direction, solve_positive(system, basis.T @ values))
-        if steps_left:
-            residual = values - basis @ ridge.curve
-            noise = max(residual.var(), 1e-6)
-            tangent = signs * (basis @ ridge.steepness)[:, None]
-            tangent -= basis @ solve_positive(system, basis.T @ tangent)
-            pull = noise / (direction**2 + 0.2 * np.mean(direction**2))
-            direction = direction + solve_positive(
-                tangent.T @ tangent + np.diag(pull), tangent.T @ residual - pull * direction
-            )
-            direction /= np.abs(direction).sum()
+        residual = values - basis @ ridge.curve
+        before, noise = noise, max(residual.var(), 1e-6)
+        if taken == MOST_STEPS or (taken >= FEWEST_STEPS and noise > 0.8 * before):
+            break
+        tangent = signs * (basis @ ridge.steepness)[:, None]
+        tangent -= basis @ solve_positive(system, basis.T @ tangent)
+        pull = noise / (direction**2 + 0.2 * np.mean(direction**2))
+        direction = direction + solve_positive(
+            tangent.T @ tangent + np.diag(pull), tangent.T @ residual - pull * direction
+        )
+        direction /= np.abs(direction).sum()
     return ridge
 
 
 def _bends(observed: Observed, direction: Floats) -> bool:
-    """Whether a few simple curves of the score explain a tenth of what a line leaves."""
+    """Whether a few simple curves of the score explain a fifth of what a line leaves."""
     scores = observed.points.signs @ direction
     scores /= np.abs(scores).max() + 1e-300
     columns = [scores, np.sin(3 * scores), np.tanh(8 * scores)]
@@ -126,4 +134,4 @@ def _bends(observed: Observed, direction: Floats) -> bool:
     explained = (np.linalg.qr(np.array(columns).T)[0].T @ observed.targets) ** 2
     straight = 1 if observed.paired else 2
     left = observed.targets @ observed.targets - explained[:straight].sum()
-    return len(scores) > 16 and explained[straight:].sum() > 0.1 * left > 1e-20
+    return len(scores) > 16 and explained[straight:].sum() > 0.2 * left > 1e-20

@@ -2,36 +2,41 @@
 
 import numpy as np
 
-from gemfix_plugins.arrays import Indices
-from gemfix_plugins.gemfix.process.algebra import cholesky, whitener
+from gemfix_plugins.arrays import Indices, Masks
+from gemfix_plugins.gemfix.process.algebra import whitener
 from gemfix_plugins.gemfix.process.observed import Points
-from gemfix_plugins.gemfix.process.prior import JITTER, Prior
+from gemfix_plugins.gemfix.process.prior import Prior
 
-STEPS = 20
-_CHUNK = 96
+STEPS = 8
+_LEAST_VARIANCE = 1e-5  # as a share: single precision can tell no less
 
 
-def most_informative(prior: Prior, seen: Points, candidates: Points, count: int) -> Indices:
-    """The candidates that most shrink the Shapley values' total variance, a few at a time."""
-    white = whitener(cholesky(prior.within(seen)))
-    known = white @ prior.between(seen, candidates)
-    gains = prior.with_shapley(candidates) - known.T @ (white @ prior.with_shapley(seen))
-    chunks = (candidates.take(slice(at, at + _CHUNK)) for at in range(0, len(gains), _CHUNK))
-    variances = np.concatenate([prior.within(chunk).diagonal() for chunk in chunks])
-    variances -= np.einsum("nc,nc->c", known, known)
+def most_informative(prior: Prior, known: Masks, offered: Masks, count: int) -> Indices:
+    """Those on offer that most shrink the Shapley values' total variance, a few at a time."""
+    seen, candidates = Points.of(known, np.float32), Points.of(offered, np.float32)
+    variances = prior.variance(candidates)
+    least = _LEAST_VARIANCE * float(variances.max())
+    white = whitener(prior.within(seen))
+    # Each pick adds a row to `factor`, as if it had been evaluated.
+    factor = np.empty((len(known) + count, len(offered)), np.float32)
+    update = np.matmul(white.T, prior.between(seen, candidates), out=factor[: len(known)])
+    gains, explained = prior.with_shapley(candidates), white.T @ prior.with_shapley(seen)
 
-    # Each pick adds a row to `known`, as if it had been evaluated.
-    known, chosen = np.vstack([known, np.empty((count, len(gains)))]), np.empty(0, np.intp)
+    chosen = np.empty(0, np.intp)
     for size in np.diff(np.linspace(0, count, min(STEPS, count) + 1).astype(int)):
-        scores = np.einsum("cj,cj->c", gains, gains) / np.maximum(variances, JITTER)
-        scores[chosen] = -1
-        best, rows = np.argpartition(-scores, size - 1)[:size], len(white) + len(chosen)
-        left = prior.between(candidates.take(best), candidates)
-        left[np.arange(size), best] += prior.rough.variances[candidates.sizes[best]]
-        left -= known[:rows, best].T @ known[:rows]
-        unit = whitener(cholesky(left[:, best]))
-        known[rows : rows + size] = update = unit @ left
-        gains -= update.T @ (unit @ gains[best])
+        gains -= update.T @ explained
         variances -= np.einsum("nc,nc->c", update, update)
+        scores = np.einsum("cj,cj->c", gains, gains) / np.maximum(variances, least)
+        scores[chosen] = -1
+        best, rows = np.argpartition(-scores, size - 1)[:size], len(known) + len(chosen)
         chosen = np.concatenate([chosen, best])
+        if len(chosen) < count:
+            left = prior.between(candidates.take(best), candidates)
+            left[np.arange(size), best] += prior.rough.variances[candidates.sizes[best]] + least
+            left -= factor[:rows, best].T @ factor[:rows]
+            # Rounding can leave what should be a covariance with a negative eigenvalue.
+            spectrum, axes = np.linalg.eigh(left[:, best])
+            unit = (axes / np.sqrt(np.maximum(spectrum, least))).T
+            update = np.matmul(unit, left, out=factor[rows : rows + size])
+            explained = unit @ gains[best]
     return chosen

@@ -56,3 +56,13 @@ def may_be_sparse(coalitions: Masks, values: Floats) -> bool:
     # Chance gaps are as likely just above the tolerance as just below it.
     ties, ties_and_chance = np.sum(gaps <= tolerance), np.sum(gaps <= 2 * tolerance)
     return bool(2 * ties - ties_and_chance > 2 + _TIED_SHARE * len(gaps))
+
+
+def saturates(values: Floats) -> bool:
+    """Whether values crowd towards an extreme over many orders of size, as probabilities do.
+
+    Their sums then tie to rounding, though no few terms give them.
+    """
+    margins = np.minimum(values - values.min(), values.max() - values)
+    counts, _ = np.histogram(margins, (np.ptp(values) or 1) * np.logspace(-6, -2, 5))
+    return bool(counts.min() > 0.01 * len(values))

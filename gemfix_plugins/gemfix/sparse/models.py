@@ -1,6 +1,6 @@
 """Sparse models of a game: exact where the evaluations prove one, and the best found otherwise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import wraps
 from typing import TypeVar
@@ -14,6 +14,7 @@ from gemfix_plugins.gemfix.sparse.evaluations import (
     entropy,
     may_be_sparse,
     rounding_error,
+    saturates,
     without_repeats,
 )
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
@@ -23,8 +24,10 @@ from gemfix_plugins.gemfix.sparse.search import Plan, search
 from gemfix_plugins.threads import one_blas_thread
 
 EXACT_PLANS = (Plan(limit=128, favour_small=True), Plan(limit=128, absences=True))
+QUICK_PLAN = Plan(limit=32, rows=1024, favour_small=True)
 SPARSE_PLAN = Plan(limit=64)
 DENSE_PLAN = Plan(limit=24, patience=1, price=0.25)
+_SPARE_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,8 @@ class SparseModel:
     dense
         Whether what is left over is more than plain noise. A weight then stands in for the terms
         left out as well, and is no Möbius coefficient.
+    absent
+        If set, the players that each term needs to be absent. The terms are then rules.
     """
 
     intercept: float
@@ -50,6 +55,7 @@ class SparseModel:
     residual_std: float
     exact: bool
     dense: bool = False
+    absent: Masks | None = None
 
 
 Found = TypeVar("Found", SparseModel, SparseModel | None)
@@ -109,15 +115,49 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
 @_at_unit_scale
 def exact_model(coalitions: Masks, values: Floats) -> SparseModel | None:
     """An exact model if one is found. Most dense or noisy games are refused without a search."""
+    model = _by_plans(coalitions, values, EXACT_PLANS)
+    return model if model and model.exact else None
+
+
+@_at_unit_scale
+def quick_model(coalitions: Masks, values: Floats) -> SparseModel | None:
+    """After a short search, an exact model or the best rules, such as the leaves of trees."""
+    if saturates(values):
+        return None
+    limit = min(max(len(values) // 16, 16), 96)
+    leaves = Plan(limit=limit, patience=1, longest=8, rows=2048, absences=True)
+    return _by_plans(coalitions, values, [QUICK_PLAN, leaves])
+
+
+def _by_plans(coalitions: Masks, values: Floats, plans: Sequence[Plan]) -> SparseModel | None:
     distinct = without_repeats(coalitions, values)
     if distinct is None or not may_be_sparse(*distinct):
         return None
     coalitions, values = distinct
-    for plan in EXACT_PLANS:
+    literals, n_players = Literals(coalitions, absences=True), coalitions.shape[1]
+    for plan in plans:
         rules, perfect = search(coalitions, values, plan)
-        if perfect and (fit := proven_fit(Literals(coalitions, absences=True), rules, values)):
-            return _expanded(fit, coalitions.shape[1], rounding_error(values))
-    return None
+        if perfect and (fit := proven_fit(literals, rules, values)):
+            return _expanded(fit, n_players, rounding_error(values))
+    fit = LeastSquares(literals, rules, values)
+    present, absent = np.split(as_masks(fit.rules[1:], 2 * n_players), 2, axis=1)
+    weights, std = fit.weights, fit.std[1:]
+    return SparseModel(weights[0], present, weights[1:], std, fit.residual_std, False, True, absent)
+
+
+def exact_weights(coalitions: Masks, values: Floats, terms: Masks) -> Floats | None:
+    """The weights of terms that are already known, if rows are to spare and nothing is left."""
+    if len(values) <= len(terms) + _SPARE_ROWS:
+        return None
+    rules = [tuple(np.flatnonzero(term).tolist()) for term in terms]
+    unit = np.ptp(values) or 1
+    fit = LeastSquares(Literals(coalitions, absences=False), rules, values / unit)
+    if len(fit.rules) <= len(rules) or unit * np.abs(fit.residual).max() > 8 * rounding_error(
+        values
+    ):
+        return None
+    weights = dict(zip(fit.rules, unit * fit.weights, strict=True))
+    return np.array([weights[rule] for rule in rules])
 
 
 def _expanded(fit: LeastSquares, n_players: int, rounding: float) -> SparseModel:

@@ -9,7 +9,6 @@ from gemfix_plugins.gemfix.sparse.proposals import beam, common_to_extremes, nei
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule
 from gemfix_plugins.gemfix.sparse.selection import Choice, Pool, Regression
 
-ENOUGH_ROWS = 8192
 RULES_PER_ROUND = 16
 TRIAL_PRICE = 0.5
 """Part of a true term explains little while others are missing, so rules go on trial cheaply."""
@@ -27,12 +26,18 @@ class Plan:
         Whether rules may ask for a player to be absent.
     favour_small
         Whether to trust small coalitions more. They hold few terms, so they fix the main effects.
+    longest
+        The most literals in a rule, if there is a limit.
+    rows
+        The most coalitions to look at, unless the players need more.
     price
         The share of its full cost that a rule must earn.
     """
 
     limit: int
     patience: int = 2
+    longest: float = np.inf
+    rows: int = 8192
     absences: bool = False
     favour_small: bool = False
     price: float = 1.0
@@ -44,7 +49,7 @@ def search(coalitions: Masks, values: Floats, plan: Plan) -> tuple[list[Rule], b
     Every main effect is fitted if the rows allow it. If rows are scarce, another search selects
     them like any other rule, and the shorter description wins.
     """
-    coalitions, values = _enough_rows(coalitions, values)
+    coalitions, values = _enough_rows(coalitions, values, plan.rows)
     n_rows, n_players = coalitions.shape
     literals = Literals(coalitions, absences=plan.absences)
     shares = coalitions.mean(1)
@@ -66,9 +71,9 @@ def search(coalitions: Masks, values: Floats, plan: Plan) -> tuple[list[Rule], b
     return min(found)[1], False
 
 
-def _enough_rows(coalitions: Masks, values: Floats) -> tuple[Masks, Floats]:
+def _enough_rows(coalitions: Masks, values: Floats, most: int) -> tuple[Masks, Floats]:
     """A fixed sample of a very large design, so that the search's cost stops growing."""
-    count = max(ENOUGH_ROWS, 8 * coalitions.shape[1])
+    count = max(most, 8 * coalitions.shape[1])
     if len(values) <= count:
         return coalitions, values
     sizes = coalitions.sum(1)
@@ -82,9 +87,10 @@ def _improve(regression: Regression, plan: Plan) -> Choice:
     literals = regression.literals
     best = trial = Pool(regression, [], []).choose(plan.price, 0)
     stalls = 0
-    while stalls < plan.patience and not best.perfect:
+    while stalls < plan.patience and not best.perfect and len(best.rules) < plan.limit:
         offered = beam(literals, trial.pull) + neighbours(literals, trial.rules, trial.pull)
         offered += common_to_extremes(literals, trial.pull)
+        offered = [rule for rule in offered if len(rule) <= plan.longest]
         pool = Pool(regression, trial.rules, best.rules + offered)
         limit = min(plan.limit, regression.freedom // 3, len(best.rules) + RULES_PER_ROUND)
         trial = pool.choose(TRIAL_PRICE * plan.price, limit)

@@ -182,7 +182,7 @@ def test_the_printed_method_is_one_setting_away():
     ("settings", "game", "d", "message"),
     [
         ({"budget": 1}, network(3), 3, "at least 2"),
-        ({"budget": 10**9}, network(40), 40, "at most .* evaluations"),
+        ({"budget": 10**9}, network(40), 40, "limit is .* evaluations"),
         ({"kernel": "rbf"}, network(3), 3, "kernel must be"),
         ({}, None, 5000, "at most 4,096"),
         ({}, lambda z: np.where(z[:, 1], np.nan, 0), 3, r"nan for the coalition \[1\]"),

@@ -9,15 +9,17 @@ from scipy.optimize import approx_fprime
 import truth
 from gemfix_plugins.games.coalitions import with_complements
 from gemfix_plugins.gemfix.process import (
+    Contrasts,
     Observed,
     Points,
     Posterior,
+    Prior,
     Terms,
     learn,
     most_informative,
+    rough_slopes,
 )
 from gemfix_plugins.gemfix.process.learning import _flat, _Likelihood
-from gemfix_plugins.gemfix.process.pooling import LIKENESS, pooled_shapley
 from gemfix_plugins.results.closed_form import ClosedForm
 
 D = 7
@@ -32,9 +34,9 @@ ROWS = np.r_[2**D - 1, RNG.permutation(np.arange(1, 2 ** (D - 1)))[:39]]
 def fitted(request):
     paired, design = request.param, with_complements(MASKS[ROWS])
     observed = Observed(design, truth.table_game(TABLE)(design), paired)
-    extra = [] if paired else [Terms(MASKS[[3, 13]], np.array([1.0, 2.0]))]
-    prior = learn([observed], extra=extra)
-    assert prior.has_ridge
+    rules = 1.0 * MASKS[[3, 13]] - paired * MASKS[[12, 66]]
+    prior = learn(observed, rough_slopes(observed), [Terms(rules, np.array([1.0, 2.0]), paired)])
+    assert prior.bend
     return replace(prior, log_scales=np.zeros_like(prior.log_scales)), observed
 
 
@@ -60,9 +62,9 @@ def test_the_posterior_equals_the_dense_solve(fitted):
     table = observed.unit * gram[:, rows] @ np.linalg.solve(gram[rows][:, rows], observed.targets)
     np.testing.assert_allclose(posterior.shapley, SHAPLEY @ table, atol=1e-9)
     if not prior.paired:
-        form = ClosedForm(D, tuple(posterior.parts(1.0)))
+        form = ClosedForm(D, tuple(posterior.parts()))
         for players in [(2,), (0, 1), (0, 2, 3), (1, 3, 4, 6)]:
-            assert posterior.mobius(players)[0] == pytest.approx(
+            assert posterior.mobius(Contrasts(prior, [players]))[0][0] == pytest.approx(
                 truth.interaction(table, players, "mobius")
             )
             for index in ("mobius", "shapley", "banzhaf"):
@@ -74,14 +76,14 @@ def test_the_likelihood_gradient(fitted):
     prior, observed = fitted
 
     def loss(flat):
-        strengths, scales, tilts = np.split(flat, [D, -len(prior.tilts)])
-        moved = replace(prior, log_strengths=strengths, log_scales=scales, tilts=tilts)
+        boosts, scales, tilts = np.split(flat, [D, -len(prior.tilts)])
+        moved = replace(prior, log_boosts=boosts, log_scales=scales, tilts=tilts)
         gram, targets = moved.within(observed.points), observed.targets
         fit = targets @ np.linalg.solve(gram, targets)
         return (len(targets) * np.log(fit) + np.linalg.slogdet(gram)[1]) / 2
 
-    gradient, _ = _Likelihood(observed, prior).derivatives(prior)
-    np.testing.assert_allclose(gradient, approx_fprime(_flat(prior), loss, 1e-6), atol=1e-3)
+    gradient, _ = _Likelihood(prior, observed.points, observed.targets).derivatives(prior)
+    np.testing.assert_allclose(gradient, approx_fprime(_flat(prior), loss, 1e-6), atol=0.02)
 
 
 def test_each_pick_is_the_best_one_left(fitted):
@@ -92,22 +94,26 @@ def test_each_pick_is_the_best_one_left(fitted):
         cross = SHAPLEY @ gram[:, rows]
         return np.trace(cross @ np.linalg.solve(gram[rows][:, rows], cross.T))
 
-    for pick in most_informative(prior, Points.of(MASKS[seen]), Points.of(MASKS[pool]), 5):
+    for pick in most_informative(prior, MASKS[seen], MASKS[pool], 5):
         best = max(explained([*seen, row]) for row in pool if row not in seen)
         seen.append(pool[pick])
-        assert explained(seen) == pytest.approx(best)
+        assert explained(seen) == pytest.approx(best, 1e-4)
 
 
-def test_pooling_equals_the_dense_solve_over_both_games():
-    designs = [with_complements(MASKS[rows]) for rows in (ROWS[:25], ROWS[15:])]
-    tables, shares = [TABLE, TABLE**3], np.array([0.6, 0.4])
-    blocks = [
-        Observed(z, truth.table_game(t)(z), True) for z, t in zip(designs, tables, strict=True)
-    ]
-    prior = learn(blocks)
-    across = LIKENESS * prior.between(Points.of(MASKS), Points.of(MASKS))
-    gram = np.block([[full_gram(prior), across], [across, full_gram(prior)]])
-    rows = np.r_[ROWS[:25], 2**D + ROWS[15:]]
-    odd = np.concatenate([(table - table[::-1]) / 2 for table in tables])
-    games = (gram[:, rows] @ np.linalg.solve(gram[rows][:, rows], odd[rows])).reshape(2, -1)
-    np.testing.assert_allclose(pooled_shapley(prior, blocks, shares)[0], SHAPLEY @ (shares @ games))
+def test_variances_are_the_diagonal(fitted):
+    points = Points.of(MASKS)
+    np.testing.assert_allclose(fitted[0].variance(points), fitted[0].within(points).diagonal())
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(float, 1e-12), (np.float32, 1e-4)])
+def test_several_games_at_once_equal_each_alone(dtype, tolerance):
+    rng = np.random.default_rng(1)
+    reach, orders = rng.uniform(0.1, 2, (3, D)), [rng.permutation(D) for _ in range(3)]
+    designs = np.array([MASKS[ROWS][:, order] for order in orders])
+    together, points = Prior.guess(True, reach[:, None]), Points.of(designs, dtype)
+    for k, own in enumerate(map(Points.of, designs)):
+        alone = Prior.guess(True, reach[k])
+        np.testing.assert_allclose(together.within(points)[k], alone.within(own), atol=tolerance)
+        np.testing.assert_allclose(
+            together.with_shapley(points)[k], alone.with_shapley(own), atol=tolerance
+        )

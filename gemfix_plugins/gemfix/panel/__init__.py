@@ -1,0 +1,10 @@
+"""Games that are a mean over background rows: each group of rows gets coalitions of its own.
+
+At the same model rows, the groups' errors are then independent, and average out.
+"""
+
+from gemfix_plugins.gemfix.panel.design import Panel, split_for
+from gemfix_plugins.gemfix.panel.fit import PanelFit
+from gemfix_plugins.gemfix.panel.shapley import estimate_panel
+
+__all__ = ["Panel", "PanelFit", "estimate_panel", "split_for"]

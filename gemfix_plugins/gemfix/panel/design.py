@@ -1,0 +1,101 @@
+"""One drawn design, which each part of a game gets with the players in another order."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.base import require_room
+from gemfix_plugins.games.coalitions import unseen_pairs, with_complements
+from gemfix_plugins.games.parts import Parts
+from gemfix_plugins.gemfix.evaluations import Evaluations
+
+FEWEST_PARTS = 16
+"""With fewer, choosing one game's coalitions in rounds gains as much."""
+
+MOST_VALUES = 12_800
+"""The evaluations of all parts together, unless that leaves fewer than `FEWEST_PARTS`."""
+
+FEWEST_EVALUATIONS = 16
+_CELLS_PER_BATCH = 2**24
+
+
+def split_for(game: Game, budget: int) -> Parts | None:
+    """The game in as many parts as the solver can afford, if it is worth splitting."""
+    parts = Parts.of(game, max(MOST_VALUES // budget, FEWEST_PARTS))
+    return parts if len(parts) >= FEWEST_PARTS and budget >= FEWEST_EVALUATIONS else None
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """Each part's values, ``(evaluations, parts, outputs)``, at each pair and its complement.
+
+    Attributes
+    ----------
+    pairs, orders
+        Part g evaluates ``pairs[:, orders[g]]``. The first pair is the full coalition's.
+    weights, unsampled
+        As in `Parts`.
+    offsets
+        The weighted mean of `Parts.offsets`.
+    noise
+        The whole game's, per output.
+    """
+
+    pairs: Masks
+    orders: Indices
+    outputs: Floats
+    weights: Floats
+    unsampled: Floats
+    offsets: Floats
+    noise: Floats | None
+
+    @classmethod
+    def empty(cls, parts: Parts, rng: np.random.Generator) -> Self:
+        n_parts, n_players, _ = parts.offsets.shape
+        orders = rng.permuted(np.tile(np.arange(n_players, dtype=np.int16), (n_parts, 1)), axis=1)
+        offsets = np.tensordot(parts.weights, parts.offsets, 1)
+        pairs, none = np.ones((1, n_players), bool), np.empty((0, n_parts, 0))
+        return cls(pairs, orders, none, parts.weights, parts.unsampled, offsets, parts.whole.noise)
+
+    def spend(self, parts: Parts, budget: int, rng: np.random.Generator) -> Self:
+        """With further pairs, up to `budget` evaluations in all."""
+        drawn = unseen_pairs(self.pairs, budget // 2 - len(self.pairs), rng, lean=0)
+        pairs = np.vstack([self.pairs, drawn])
+        new = with_complements(pairs)[len(self.outputs) :]
+        size, outputs = max(_CELLS_PER_BATCH // self.orders.size, 1), []
+        for start in range(0, len(new), size):
+            outputs.append(parts.evaluate(new[start : start + size].take(self.orders, 1)))
+            require_room(budget * len(parts), outputs[0].shape[-1])
+        earlier = [self.outputs] if len(self.outputs) else []
+        offsets = np.broadcast_to(self.offsets, (pairs.shape[1], outputs[0].shape[-1]))
+        return replace(
+            self, pairs=pairs, outputs=np.concatenate(earlier + outputs), offsets=offsets
+        )
+
+    def part(self, index: int) -> Evaluations:
+        weight, outputs = self.weights[index], self.outputs[:, index]
+        noise = (
+            None if self.noise is None else np.broadcast_to(self.noise / weight**0.5, outputs.shape)
+        )
+        return Evaluations(
+            with_complements(self.pairs[:, self.orders[index]]), outputs, True, noise
+        )
+
+    def output(self, which: int | list[int]) -> Self:
+        """One output is a view, so that a result holds its outputs once."""
+        chosen = which if isinstance(which, list) else slice(which, which + 1)
+        outputs, offsets = self.outputs[..., chosen], self.offsets[:, chosen]
+        noise = None if self.noise is None else self.noise[chosen]
+        return replace(self, outputs=outputs, offsets=offsets, noise=noise)
+
+    def sampling_error(self, by_part: Floats) -> Floats:
+        """Of a weighted mean over the parts, if they are a sample of the background."""
+        shares = self.weights * self.unsampled
+        if not shares.any():
+            return np.zeros(by_part.shape[1:])
+        deviations = by_part - np.average(by_part, 0, shares)
+        scales = np.sqrt(shares * self.weights * len(shares) / (len(shares) - 1))
+        return np.hypot.reduce(deviations.T * scales, axis=-1).T

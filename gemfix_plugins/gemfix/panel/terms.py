@@ -1,0 +1,37 @@
+"""The few Möbius terms that give every part of a panel exactly, if there are such."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.coalitions import drop_repeats
+from gemfix_plugins.gemfix.panel.design import Panel
+from gemfix_plugins.gemfix.sparse import SparseModel, exact_weights, rounding_error
+from gemfix_plugins.results.closed_form import MobiusSum
+
+SEARCHED_PARTS = 6
+
+
+def has_many_ties(panel: Panel) -> bool:
+    """Whether most pairs' sums recur within their part, as they do with a handful of terms."""
+    sums = np.sort(panel.outputs[::2, :, 0] + panel.outputs[1::2, :, 0], axis=0)
+    return bool(np.mean(np.diff(sums, axis=0) <= 2 * rounding_error(sums.ravel())) > 0.5)
+
+
+def exact_parts(
+    panel: Panel, search: Callable[[Masks, Floats], SparseModel | None]
+) -> list[MobiusSum]:
+    """Each part's game, or none. Parts share most terms, so only a few need a search."""
+    terms, searches, games = np.eye(panel.pairs.shape[1], dtype=bool), 0, []
+    for part in map(panel.part, range(len(panel.weights))):
+        weights = exact_weights(part.coalitions, part.values, terms)
+        if weights is not None:
+            games.append(MobiusSum(terms, weights))
+            continue
+        model = search(part.coalitions, part.values) if searches < SEARCHED_PARTS else None
+        if not (model and model.exact):
+            return []
+        games.append(MobiusSum(model.terms, model.weights))
+        terms, searches = drop_repeats(np.vstack([terms, model.terms])), searches + 1
+    return games
