@@ -75,7 +75,7 @@ class TabularGame(Game):
         With coalitions ``(n, groups, players)``, the partners take the groups' in turn.
         """
         count, n_partners = len(coalitions), len(self.partners)
-        coalitions = coalitions.reshape(count, -1, self.n_players)
+        coalitions = coalitions if coalitions.ndim == 3 else coalitions[:, None]
         n_groups = coalitions.shape[1]
         first = places = np.arange(count * n_partners)
         differing = self.differs.sum(1)
@@ -90,7 +90,10 @@ class TabularGame(Game):
             mixes += 2**32 * np.arange(n_partners)[:, None]
             _, first, places = np.unique(mixes.T.ravel(), True, True)
         rows, partners = np.divmod(first, n_partners)
-        flat, masks = coalitions.reshape(-1, self.n_players), rows * n_groups + partners % n_groups
+        flat, masks = (
+            coalitions.reshape(count * n_groups, self.n_players),
+            rows * n_groups + partners % n_groups,
+        )
         outputs = self.table.predict_mixed(self.partners, self.row, flat, masks, partners)
         return outputs[places].reshape(count, n_partners, -1)
 

@@ -29,7 +29,7 @@ class Design:
 
     def __init__(self, game: Game, ceiling: int, rng: np.random.Generator) -> None:
         self._game, self._rng, self._n_players = game, rng, int(game.active.sum())
-        self._paired = ceiling > 2 * self._n_players
+        self._paired = ceiling > 2 * self._n_players or self._n_players < FEWEST_DRAWN
         self._coalitions = with_complements(np.ones((1, self._n_players), bool))
         self._batches: list[Evaluations] = []
         self.guides: dict[int, Prior] = {}

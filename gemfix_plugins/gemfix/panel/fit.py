@@ -47,12 +47,12 @@ class PanelFit(LazyFit):
         # Under one prior, the mean of the parts' fits is one sum over all their coalitions.
         duals = [p.observed.unit * p.duals for p in posteriors] * panel.weights[:, None]
         points = Points.of(np.vstack([part.coalitions for part in parts]))
-        pairs = _missed_pairs(posteriors, points, panel.weights)
-        game = self._game([*prior.parts(points, duals.ravel()), pairs])
+        missed = _missed_pairs(posteriors, points, panel.weights)
+        game = self._game([*prior.parts(points, duals.ravel()), missed])
 
         contrasts = Contrasts(prior, sets := candidates(model, game))
         means, doubts = np.array([p.mobius(contrasts)[:2] for p in posteriors]).swapaxes(0, 1)
-        means += [pairs.index(list(players), "mobius") for players in sets]
+        means += [missed.index(list(players), "mobius") for players in sets]
         shares = panel.weights[:, None] * doubts
         std = np.hypot(np.hypot.reduce(shares), _COMMON_DOUBT * shares.sum(0))
         return KnownFit(game, self._terms(sets, means, std))
@@ -102,18 +102,21 @@ def _shared_prior(parts: list[Evaluations], whole: list[Observed], model: Sparse
     return tuned(guess, points, np.array([own.targets for own in some]))
 
 
-def _missed_pairs(posteriors: list[Posterior], points: Points, weights: Floats) -> MobiusSum:
+def _missed_pairs(posteriors: list[Posterior], points: Points, weights: Floats) -> PointSum:
     """What the fits' shrinkage takes from each pair, judged by their errors on unseen coalitions.
 
-    That estimate is noisy, so it counts only as far as the coalitions outnumber the pairs.
+    That estimate is noisy, so it counts only as far as the coalitions outnumber the pairs. It goes
+    on the coalition that lacks just that pair, and so leaves low Möbius coefficients alone.
     """
     count, n_players = points.signs.shape
     if n_players**2 > count:
-        return MobiusSum(points.members[:0], np.zeros(0))
+        return PointSum(points.members[:0], np.zeros(0))
     sizes = posteriors[0].points.sizes
     stands_for = np.exp(log_binomials(n_players))[sizes] / np.bincount(sizes)[sizes] - 1
     misses = [p.observed.unit * p.held_out * stands_for for p in posteriors] * weights[:, None]
     missed = PointSum(points.members, misses.ravel()).pairs()
     pairs, players = np.triu_indices(n_players, 1), np.eye(n_players, dtype=bool)
     trust = 0.75 * count / (count + n_players**2)
-    return MobiusSum(players[pairs[0]] | players[pairs[1]], trust * missed[pairs])
+    return PointSum(
+        ~(players[pairs[0]] | players[pairs[1]]), trust * (n_players - 1) * missed[pairs]
+    )
