@@ -15,6 +15,7 @@ DRAWN_SHARE = 0.3
 FEWEST_DRAWN = 8
 MOST_CHOSEN = 640
 MOST_ROUNDS = 7
+FEWEST_PER_ROUND = 7
 FEWEST_OFFERED = 512
 GUIDING_OUTPUTS = 3
 LEAN = 0.4
@@ -68,7 +69,9 @@ class Design:
         """Each round learns from the last. Small designs can afford most rounds, and gain most."""
         count = n_points - len(self._points)
         affordable = max(1024 // n_points, 2 if self._paired else 4)
-        shares = np.array_split(range(count), min(affordable, MOST_ROUNDS, -(-count // 4)))
+        shares = np.array_split(
+            range(count), min(affordable, MOST_ROUNDS, -(-count // FEWEST_PER_ROUND))
+        )
         offered = max(FEWEST_OFFERED, 3 * len(shares[0]))
         pool = self._draw(count + offered)
         for share, output in zip(shares, cycle(_widest_outputs(known)), strict=False):
