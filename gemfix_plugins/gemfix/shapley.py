@@ -1,5 +1,6 @@
-"""Shapley values of one output, by the most exact route that its evaluations allow."""
+"""Shapley values of each output, by the most exact route that its evaluations allow."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -39,17 +40,7 @@ class Estimate(NamedTuple):
 def estimate_outputs(known: Evaluations, guides: dict[int, Prior]) -> Estimate:
     """`guides` are priors from earlier evaluations, by output."""
     leaders, factors = leading_outputs(known.outputs)
-    distinct, found = np.unique(leaders).tolist(), {}
-    searching = known.errors is None  # a sampled background's error would dwarf a search's gain
-    for k in distinct:
-        one, model = known.output(k), None
-        found[k] = _enumerated(one) or least_squares(one)
-        if searching and not found[k]:
-            model = quick_model(one.coalitions[:SEARCHED_ROWS], one.values[:SEARCHED_ROWS])
-            searching = model is None or model.exact  # the other outputs would fail as slowly
-        found[k] = (
-            found[k] or _sparse(one, model) or _learned(one, guides.get(k), model, len(distinct))
-        )
+    found = dict(_each_output(known, np.unique(leaders).tolist(), guides))
     values, std, base = (
         np.array(column).T for column in zip(*map(found.get, leaders), strict=True)
     )
@@ -62,6 +53,22 @@ def estimate_outputs(known: Evaluations, guides: dict[int, Prior]) -> Estimate:
     for full in known.outputs[sizes == known.n_players]:
         values = adding_up(values, full - base)
     return Estimate(values, std * np.abs(factors), base)
+
+
+def _each_output(
+    known: Evaluations, outputs: list[int], guides: dict[int, Prior]
+) -> Iterator[tuple[int, Estimate]]:
+    searching = known.errors is None  # a sampled background's error would dwarf a search's gain
+    for k in outputs:
+        one, model = known.output(k), None
+        exact = _enumerated(one) or least_squares(one)
+        if searching and not exact:
+            model = quick_model(one.coalitions[:SEARCHED_ROWS], one.values[:SEARCHED_ROWS])
+        if model and model.exact:
+            exact = _sparse(one, model)
+        elif model:
+            searching = False  # the other outputs would fail as slowly
+        yield k, exact or _learned(one, guides.get(k), model, len(outputs))
 
 
 def adding_up(values: Floats, totals: Floats) -> Floats:
@@ -95,7 +102,7 @@ def least_squares(known: Evaluations) -> Estimate | None:
     spare = 0 if known.looks_additive else min(_SPARE_ROWS, known.n_players - 1)
     if len(design) < design.shape[1] + spare:
         return None
-    # A trace of ridge, refined away, gives the shortest slopes if some players never known.
+    # A trace of ridge, refined away, gives the shortest slopes if some players never part.
     ridge = 1e-10 * len(design)
     factor = cholesky(design.T @ design + ridge * np.eye(design.shape[1]))
     slopes = np.zeros(len(factor))
@@ -114,9 +121,7 @@ def least_squares(known: Evaluations) -> Estimate | None:
     return Estimate(values, np.hypot(doubt, _linear_spread(known)), base)
 
 
-def _sparse(known: Evaluations, model: SparseModel | None) -> Estimate | None:
-    if not (model and model.exact):
-        return None
+def _sparse(known: Evaluations, model: SparseModel) -> Estimate | None:
     game = MobiusSum(model.terms, model.weights)
     missed = known.values - model.intercept - game.at(known.coalitions)
     if np.abs(missed).max() > 64 * rounding_error(known.values):

@@ -1,5 +1,7 @@
 """Fit every part under one prior, then remove the bias that the parts have in common."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
@@ -19,50 +21,59 @@ def regress(panel: Panel, traits: Floats) -> tuple[Floats, Floats]:
     odd = (panel.outputs[::2] - panel.outputs[1::2]).swapaxes(0, 1) / 2
     unit = np.abs(odd).max((0, 1))
     unit[unit == 0] = 1
-    (n_parts, count, n_outputs), n_players = odd.shape, panel.pairs.shape[1]
-    dense = min(count, max(_DENSE_ROWS, 2 * n_players))
     odd = (odd / unit).astype(np.float32)
+    dense = min(len(panel.pairs), max(_DENSE_ROWS, 2 * panel.pairs.shape[1]))
+    values, misses = _fit(panel, odd, traits, dense)
+    missed, variances = _shapley_of_misses(panel, misses, dense)
+    return unit * (values + missed), unit * np.sqrt(np.tensordot(panel.weights**2, variances, 1))
 
-    def points(parts: slice | Indices, rows: slice) -> Points:
-        return Points.of(panel.pairs[rows].take(panel.orders[parts], 1).swapaxes(0, 1), np.float32)
 
-    first = points(slice(None), slice(dense))
+def _fit(panel: Panel, odd: Floats, traits: Floats, dense: int) -> tuple[Floats, Floats]:
+    """Each part's Shapley values from its first `dense` pairs, and its held-out error at all."""
+    n_parts, count, _ = odd.shape
+    first = _points(panel, slice(None), slice(dense))
     slopes = _common_slopes(first.signs, odd[:, :dense], traits.astype(np.float32))
     reach = _reach(slopes.astype(float), traits[..., 0])[:, None]
     left = odd[:, :dense] - first.signs @ slopes
-
-    rows = min(dense, _ROWS_TO_LEARN_FROM)
-    first_few = np.arange(min(max(_CELLS_TO_LEARN_FROM // rows**2, 2), n_parts))
-    targets = left[first_few, :rows, first_few % n_outputs]  # the outputs take turns
-    prior = tuned(Prior.guess(True, reach[first_few]), points(first_few, slice(rows)), targets)
+    prior = _learn(panel, left, reach)
 
     values, misses = 2 * slopes, np.empty_like(odd)
-    step = max(_CELLS_AT_ONCE // (dense * max(dense, n_players)), 1)
+    step = max(_CELLS_AT_ONCE // (dense * max(dense, first.width)), 1)
     for some in (slice(at, at + step) for at in range(0, n_parts, step)):
-        own, seen = prior.of_games(reach[some]), Points(first.signs[some], first.sizes)
+        own, seen = replace(prior, reach=reach[some]), Points(first.signs[some], first.sizes)
         white = whitener(own.within(seen))
         duals = white @ (white.mT @ left[some])
         values[some] += own.with_shapley(seen).mT @ duals
         misses[some, :dense] = duals / np.einsum("gnm,gnm->gn", white, white)[..., None]
         for rows in (slice(at, at + dense) for at in range(dense, count, dense)):
-            later = points(some, rows)
+            later = _points(panel, some, rows)
             fitted = later.signs @ slopes[some] + own.between(later, seen) @ duals
             misses[some, rows] = odd[some, rows] - fitted
+    return values, misses
 
-    missed, variances = _shapley_of_misses(panel, misses, dense)
-    return unit * (values + missed), unit * np.sqrt(np.tensordot(panel.weights**2, variances, 1))
+
+def _points(panel: Panel, parts: slice | Indices, rows: slice) -> Points:
+    return Points.of(panel.pairs[rows].take(panel.orders[parts], 1).swapaxes(0, 1), np.float32)
+
+
+def _learn(panel: Panel, targets: Floats, reach: Floats) -> Prior:
+    """The prior's weights, from a few parts, in which the outputs take turns."""
+    n_parts, count, n_outputs = targets.shape
+    rows = min(count, _ROWS_TO_LEARN_FROM)
+    few = np.arange(min(_CELLS_TO_LEARN_FROM // rows**2, n_parts))
+    guess = Prior.guess(True, reach[few])
+    return tuned(guess, _points(panel, few, slice(rows)), targets[few, :rows, few % n_outputs])
 
 
 def _common_slopes(signs: Floats, odd: Floats, traits: Floats) -> Floats:
     """``(parts, players, outputs)``: each player's slope as a line in its traits."""
     n_players, n_traits = traits.shape[1:]
-    design = (signs[:, :, None] * np.ascontiguousarray(traits.mT)[:, None]).reshape(
-        -1, n_traits * n_players
-    )
+    design = signs[:, :, None] * np.ascontiguousarray(traits.mT)[:, None]
+    design = design.reshape(-1, n_traits * n_players)
     targets = odd.reshape(len(design), -1)
     gram, moments = (design.T @ design).astype(float), (design.T @ targets).astype(float)
     ridge = np.full(n_players, float(n_players))
-    for _ in range(2):
+    for _ in range(2):  # the second pass pulls players with small slopes harder to zero
         lines = solve_positive(gram + np.diag(np.tile(ridge, n_traits)), moments).astype(np.float32)
         slopes = np.einsum("gjt,tjk->gjk", traits, lines.reshape(n_traits, n_players, -1))
         noise = np.mean((targets - design @ lines) ** 2, dtype=float)

@@ -1,7 +1,7 @@
 """The prior over games: a weighted sum of kernels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -70,10 +70,6 @@ class Prior:
         scales = _LOG_SCALES + _LOG_BENDS * bool(bend) + (0.0,) * len(extra)
         boosts = np.zeros(reach.shape[-1])
         return cls(paired, reach, bend, extra, boosts, np.array(scales), np.array(_TILTS))
-
-    def of_games(self, reach: Floats) -> Self:
-        """The same weights for games whose players have another reach."""
-        return replace(self, reach=reach)
 
     @property
     def n_players(self) -> int:

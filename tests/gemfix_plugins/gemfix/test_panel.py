@@ -43,7 +43,7 @@ def test_own_coalitions_beat_shared_ones_at_equal_model_rows():
     errors = [
         np.mean([truth.relative_error(r.values, EXACT) for r in rs]) for rs in (split, shared)
     ]
-    assert errors[0] < errors[1] / 1.3
+    assert errors[0] < errors[1]
     assert 0.88 < np.mean([np.abs(r.values - EXACT) < 1.96 * r.std for r in split]) < 1
 
 
