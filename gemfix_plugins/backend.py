@@ -18,7 +18,6 @@ from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results import Name, Result, Results
 from gemfix_plugins.runs import Checkpoint, Run
 
-_CHUNKS = 256  # enough to keep a cluster busy, and to lose little when a run is cut short
 _MOST_ROWS_PER_CHUNK = 32
 
 
@@ -59,7 +58,7 @@ class Backend(ABC):
             type(self).__name__,
             partial(_solve_rows, self, games),
             count=len(games),
-            size=min(max(len(games) // _CHUNKS, 1), _MOST_ROWS_PER_CHUNK),
+            size=run.chunk_size(len(games), 1, _MOST_ROWS_PER_CHUNK),
             take=lambda rows: rows,
             probe=lambda rows: _some_values(games[rows[0]]),
         )

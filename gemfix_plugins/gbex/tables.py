@@ -21,7 +21,6 @@ from gemfix_plugins.runs import Run
 from gemfix_plugins.threads import lock_for
 
 MIN_BACKGROUND = 50
-_CHUNKS = 64
 _FEWEST_ROWS_PER_CHUNK = 32
 _CELLS_PER_CHUNK = 2**19
 _PROBED_ROWS = 8
@@ -53,7 +52,7 @@ def predict_in_chunks(predict: Callable[[Rows], Floats], rows: Rows, run: Run) -
     size = len(rows)
     if run.is_parallel or run.checkpoint:
         most = min(MAX_ROWS_PER_CALL, _CELLS_PER_CHUNK // max(rows.cells_per_row, 1))
-        size = min(max(size // _CHUNKS, _FEWEST_ROWS_PER_CHUNK), max(most, 1))
+        size = run.chunk_size(size, _FEWEST_ROWS_PER_CHUNK, most)
 
     def take(chunk: range) -> Rows:
         return rows.take(slice(chunk.start, chunk.stop))

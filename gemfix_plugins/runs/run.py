@@ -14,6 +14,9 @@ from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.runs.checkpoint import Checkpoint, Probe
 from gemfix_plugins.runs.workers import in_workers
 
+_CHUNKS = 256  # little is lost when a run is cut short
+_CHUNKS_PER_WORKER = 32  # workers finish together, and sending costs little
+
 
 @dataclass(frozen=True)
 class Run:
@@ -38,6 +41,13 @@ class Run:
     @property
     def is_parallel(self) -> bool:
         return effective_n_jobs(self.n_jobs) > 1
+
+    def chunk_size(self, count: int, least: int, most: int) -> int:
+        """Rows per chunk. A checkpoint's are the same for any number of workers."""
+        chunks = _CHUNKS
+        if self.is_parallel and not self.checkpoint:
+            chunks = _CHUNKS_PER_WORKER * effective_n_jobs(self.n_jobs)
+        return max(min(max(count // chunks, least), most), 1)
 
     def once(self, name: str, work: Callable[[], Any], probe: Probe) -> Any:
         """What `work` returns, or what it returned in an earlier run."""
@@ -74,7 +84,7 @@ class Run:
         left = [start for start in chunks if done[start] is None]
         if len(left) > 1 and self.is_parallel:
             tasks = ((start, take(chunks[start])) for start in left)
-            finished = in_workers(work, tasks, self.n_jobs, one_by_one=bool(self.checkpoint))
+            finished = in_workers(work, tasks, self.n_jobs)
         else:
             finished = ((start, work(take(chunks[start]))) for start in left)
         total = sum(len(chunks[start]) for start in left)

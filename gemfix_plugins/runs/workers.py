@@ -18,18 +18,15 @@ _opened: dict[str, Work] = {}
 
 
 def in_workers(
-    work: Work, tasks: Iterable[tuple[int, Any]], n_jobs: int | None, *, one_by_one: bool
+    work: Work, tasks: Iterable[tuple[int, Any]], n_jobs: int | None
 ) -> Generator[tuple[int, Any], None, None]:
-    """For each numbered task, its number and what `work` makes of it, in the order they finish.
-
-    joblib sends quick tasks in batches, which fail as a whole, unless they go `one_by_one`.
-    """
+    """For each numbered task, its number and what `work` makes of it, in the order they finish."""
     with _delivered(work) as stand_in:
         # A task stays in its tuple. joblib would scatter a large argument to one Dask worker, and
         # it would die with that worker.
         calls = (delayed(_do)(stand_in, task) for task in tasks)
-        batch_size = 1 if one_by_one else "auto"
-        yield from Parallel(n_jobs, batch_size=batch_size, return_as="generator_unordered")(calls)
+        # joblib's own batches would fail as a whole, and on Dask take their size from past calls.
+        yield from Parallel(n_jobs, batch_size=1, return_as="generator_unordered")(calls)
 
 
 def _do(work: Work, task: tuple[int, Any]) -> tuple[int, Any]:

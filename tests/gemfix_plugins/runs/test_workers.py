@@ -98,7 +98,7 @@ def test_dask_workers_reuse_memory_and_are_left_as_they_were(client):
     client.wait_for_workers(2)
     plugins = client.run(lambda dask_worker: set(dask_worker.plugins))
     with joblib.parallel_config("dask"):
-        faults = dict(in_workers(page_faults, enumerate("ab"), None, one_by_one=True))
+        faults = dict(in_workers(page_faults, enumerate("ab"), None))
     assert max(faults.values()) < 2000  # each fresh array would have 256
     assert client.run(lambda dask_worker: set(dask_worker.plugins)) == plugins
 
