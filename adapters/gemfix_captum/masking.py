@@ -1,16 +1,20 @@
 """The game of one example: the mean output with absent groups taken from each baseline."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from gemfix_captum.arguments import Players, Tensors
 from gemfix_captum.forward import Forward
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import Game
+from gemfix_plugins.games.base import require_room
+from gemfix_plugins.games.outputs import require_finite
+from gemfix_plugins.games.parts import Parts
 from gemfix_plugins.games.tabular import TableGames
 
 
@@ -31,25 +35,38 @@ class Example:
         return len(self.baselines[0])
 
     def outputs(self, coalitions: Masks, per_call: int) -> Floats:
-        """``(coalitions, baselines)`` or ``(coalitions, baselines, outputs)``."""
-        keep = torch.tensor(coalitions)
+        """``(coalitions, baselines)`` or ``(coalitions, baselines, outputs)``.
+
+        With coalitions ``(n, groups, players)``, the baselines take the groups' in turn.
+        """
+        keep = torch.tensor(coalitions if coalitions.ndim == 3 else coalitions[:, None])
         pairs = torch.arange(len(keep) * self.n_baselines).split(per_call)
         outputs = np.concatenate([self.forward(self._mix(keep, at), len(at)) for at in pairs])
         return outputs.reshape(len(keep), self.n_baselines, *outputs.shape[1:])
 
     def differing_players(self) -> Masks:
-        """Who has a cell that is not exactly its baseline. NaN equals NaN."""
+        """Who has a cell that is not exactly its baseline."""
         differs = np.zeros(len(self.players.ids), bool)
         for x, baselines, cells in self._by_input():
-            unequal = ((baselines != x) & ~(baselines.isnan() & x.isnan())).any(0)
-            differs[cells.expand_as(x)[unequal].cpu().numpy()] = True
+            differs[cells.expand_as(x)[_unequal(baselines, x).any(0)].cpu().numpy()] = True
         return differs
+
+    def by_player(self, compare: Callable[[Tensor, Tensor], Tensor]) -> Floats:
+        """``(baselines, players)``: ``compare(baseline, input)``, summed over a player's cells."""
+        sums = np.zeros((self.n_baselines, len(self.players.ids)))
+        for x, baselines, cells in self._by_input():
+            players = cells.expand_as(x).flatten().cpu()
+            for total, baseline in zip(sums, baselines, strict=True):
+                compared = compare(baseline, x).flatten().cpu().double()
+                total += np.bincount(players, compared, len(total))
+        return sums
 
     def _by_input(self) -> Iterator[Tensors]:
         return zip(self.inputs, self.baselines, self.players.cells, strict=True)
 
-    def _mix(self, keep: torch.Tensor, pairs: torch.Tensor) -> Tensors:
-        present, partners = keep[pairs // self.n_baselines], pairs % self.n_baselines
+    def _mix(self, keep: Tensor, pairs: Tensor) -> Tensors:
+        partners = pairs % self.n_baselines
+        present = keep[pairs // self.n_baselines, partners % keep.shape[1]]
         mixed = []
         for x, baselines, cells in self._by_input():
             absent = baselines if self.n_baselines == 1 else baselines[partners.to(x.device)]
@@ -90,18 +107,16 @@ class MaskingGame(Game):
             **options,
         )
         self.example, self.per_call = example, per_call
-        self._on_batch, self._sampler, self._table = on_batch, sampler, table
+        self.on_batch, self._sampler, self._table = on_batch, sampler, table
 
     def evaluate(self, coalitions: Masks) -> Floats:
         means = self.example.outputs(coalitions, self.per_call).mean(1)
-        self._on_batch(len(coalitions))
+        self.on_batch(len(coalitions))
         return means
 
-    def split(self, count: int) -> list[tuple[float, Game]]:
-        if count < 2 or self.example.n_baselines < 2:
-            return [(1.0, self)]
-        shares = (rows.tensor_split(min(count, len(rows))) for rows in self.example.baselines)
-        return [self._part(baselines) for baselines in zip(*shares, strict=True)]
+    def split(self, count: int) -> Sequence[tuple[float, Game]]:
+        count = min(count, self.example.n_baselines)
+        return BaselineGroups(self, count) if count > 1 else [(1.0, self)]
 
     def propose(self, count: int, rng: np.random.Generator) -> Masks | None:
         return self._sampler(count, int(rng.integers(2**31))) if self._sampler else None
@@ -113,16 +128,74 @@ class MaskingGame(Game):
         kept = [self.names[player] for player in np.flatnonzero(coalition)]
         return f"the input that keeps the features {kept} and has baselines elsewhere"
 
-    def _part(self, baselines: Tensors) -> tuple[float, Game]:
-        weight = len(baselines[0]) / self.example.n_baselines
+    def among(self, baselines: slice) -> "MaskingGame":
+        example = replace(
+            self.example, baselines=tuple(b[baselines] for b in self.example.baselines)
+        )
+        share = example.n_baselines / self.example.n_baselines
         part = MaskingGame(
-            replace(self.example, baselines=baselines),
+            example,
             self.per_call,
-            on_batch=lambda count: self._on_batch(count * weight),
+            on_batch=lambda count: self.on_batch(count * share),
             sampler=self._sampler,
             table=None,
             names=self.names,
             context=self.context,
         )
-        part.noise = None if self.noise is None else self.noise / np.sqrt(weight)
-        return weight, part
+        part.noise = None if self.noise is None else self.noise / np.sqrt(share)
+        return part
+
+
+class BaselineGroups(Parts):
+    """A game's baselines, dealt out in turn to `count` groups that share forward calls."""
+
+    whole: MaskingGame
+
+    def __init__(self, whole: MaskingGame, count: int) -> None:
+        members = np.arange(whole.example.n_baselines) % count == np.arange(count)[:, None]
+        super().__init__(whole, members.mean(1))
+        self._means = members / members.sum(1, keepdims=True)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.weights[index], self.whole.among(slice(index, None, len(self)))
+
+    def evaluate(self, coalitions: Masks) -> Floats:
+        whole, values = self.whole, []
+        for start in range(0, len(coalitions), whole.batch_size):
+            batch = whole.widen(coalitions[start : start + whole.batch_size])
+            outputs = whole.example.outputs(batch, whole.per_call)
+            whole.has_output_axis = outputs.ndim == 3
+            outputs = outputs.reshape(*outputs.shape[:2], -1)
+            require_room(len(coalitions) * len(self), outputs.shape[2])
+            values.append(self._checked(batch, outputs))
+            whole.on_batch(len(batch))
+        return np.concatenate(values)
+
+    def traits(self) -> Floats:
+        """Whether a baseline's group of cells differs from the input's, and by how much."""
+        differs, gaps = (
+            self.whole.example.by_player(compare)[:, self.whole.active]
+            for compare in (_unequal, _gap)
+        )
+        with np.errstate(all="ignore"):  # equal cells have no gap
+            gaps = np.nan_to_num(gaps / np.hypot.reduce(gaps) * np.sqrt(len(gaps)))
+        return np.stack([self._means @ (differs > 0), self._means @ gaps], axis=-1)
+
+    def _checked(self, batch: Masks, outputs: Floats) -> Floats:
+        """The groups' means."""
+        count = outputs.shape[1]
+        require_finite(
+            outputs.reshape(len(batch) * count, -1),
+            lambda at: self.whole.describe(batch[at // count, at % count % len(self)]),
+        )
+        return self._means @ outputs
+
+
+def _unequal(baseline: Tensor, x: Tensor) -> Tensor:
+    """NaN equals NaN."""
+    return (baseline != x) & ~(baseline.isnan() & x.isnan())
+
+
+def _gap(baseline: Tensor, x: Tensor) -> Tensor:
+    """Integers are usually ids, which have no distance."""
+    return (baseline - x).nan_to_num(0, 0, 0) if x.is_floating_point() else torch.zeros_like(x)

@@ -23,3 +23,15 @@ def test_parts_and_table_are_the_same_game(count):
     assert len(parts) == min(count, 5)
     np.testing.assert_allclose(sum(weight * part(masks) for weight, part in parts), wanted)
     np.testing.assert_allclose(game.tabulate()[0](masks), wanted)
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_groups_of_baselines_are_evaluated_together_as_they_are_apart(count):
+    rng = np.random.default_rng(count)
+    row, baselines = rng.normal(size=(1, 4)), rng.normal(size=(5, 4))
+    baselines[:, 1] = row[0, 1]
+    (game,) = pose(torch.tensor(baselines), lambda x: x.cumprod(1), torch.tensor(row), OPTIONS)
+    parts, masks = game.split(count), rng.random((6, count, 3)) < 0.5
+    apart = [part(game.widen(masks[:, at])) for at, (_, part) in enumerate(parts)]
+    np.testing.assert_allclose(parts.evaluate(masks), np.stack(apart, axis=1))
+    np.testing.assert_allclose(parts.traits(), game.tabulate()[0].split(count).traits())
