@@ -1,6 +1,6 @@
 """Explain ResNet-50 through Captum, with links between the regions that act together.
 
-Needs ``pip install 'gemfix-plugins[captum]' scikit-image transformers``. Writes image_captum.png
+Needs the ``captum`` extra, scikit-image and transformers. Writes image_captum.png
 to the current folder. The photo is scikit-image's "Chelsea the cat" (Stefan van der Walt, CC0).
 """
 

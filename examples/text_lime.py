@@ -1,6 +1,6 @@
 """Explain a sentiment model through lime, and see "not bad" as an interaction.
 
-Needs ``pip install 'gemfix-plugins[lime]' torch transformers``. Writes text_lime.png and
+Needs the ``lime`` extra, torch and transformers. Writes text_lime.png and
 text_lime.html to the current folder.
 """
 
