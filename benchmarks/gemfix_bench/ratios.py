@@ -51,14 +51,16 @@ def against_the_best(
     runs[unit] = runs["budget"] / runs["players"] if per_player else runs["budget"]
     families = by_family(runs, unit, single)
     lines = complete(runs, [unit])
+    balanced = runs.groupby("family")["row"].nunique().nunique() == 1
     return _verdict(title, families, unit), {
         title: Section(
             pooled(families, unit),
             "A ratio below 1 is a loss. Coverage is that of GEM-FIX's 95% intervals.",
         ),
         f"{title}: error": Section(
-            Curves(lines, unit, "error"),
-            "The mean over all families, of each method that can run on all of them.",
+            Curves(lines, unit, "error", spread="row" if balanced else None),
+            "The mean over all families, of each method that can run on all of them."
+            + " Bands show the spread over rows and seeds." * balanced,
         ),
         f"{title}: each family": families,
     }
@@ -119,10 +121,12 @@ def _verdict(title: str, families: pd.DataFrame, unit: str) -> list[str]:
     ratios = families[RATIO].groupby(unit).agg(geometric_mean).dropna()
     if ratios.empty:
         return [f"{title}: no family gives a ratio."]
-    found = ", ".join(f"{ratio:.1f} at {level:,g}" for level, ratio in ratios.items())
+    (first, ratio), *others = ratios.items()
+    found = [f"{ratio:.1f} times lower than the best peer's at {first:,g} {unit}"]
+    found += [f"{ratio:.1f} times at {level:,g}" for level, ratio in others]
     level, family = families[RATIO].idxmin()
     return [
-        f"{title}: the best peer's error over {OURS}'s is {found} {unit}. {OURS} is over 10% worse "
-        f"in {_losses(families).sum()} of {len(families)} cases. Its lowest ratio is "
+        f"{title}: {OURS}'s error is {', '.join(found)}. It is over 10% worse in "
+        f"{_losses(families).sum()} of {len(families)} cases; its lowest ratio is "
         f"{families[RATIO].min():.2f} ({family}, at {level:,g})."
     ]

@@ -33,7 +33,7 @@ def run(session: Session) -> Report:
     ratios = errors[peers].min(axis=1) / errors.get(OURS, np.nan)
     verdict = [
         f"At {budget:,} evaluations, the best peer's error in the pairwise values is "
-        f"{geometric_mean(each):.1f} times {OURS}'s, from {each.min():.2g} to {each.max():.3g} "
+        f"{geometric_mean(each):.1f} times {OURS}'s, from {each.min():.1f} to {each.max():.1f} "
         f"over {len(each)} games."
         for budget, each in ratios.dropna().groupby("evaluations")
     ]

@@ -7,10 +7,9 @@ from gemfix_bench.suites import accuracy
 
 
 def test_the_error_is_far_below_kernel_shaps_on_real_models():
-    report = accuracy.run(Session(size="quick"))
-    ratios = report.tables["Games and one baseline: each family"].loc[
-        512, "times lower than KernelSHAP"
-    ]
+    posed = pose(Session(), accuracy.SMALL, rows=4)
+    families = against_the_best(Session(), "Models", posed, [512])[1]["Models: each family"]
+    ratios = families["times lower than KernelSHAP"]
     assert len(ratios) == len(accuracy.SMALL)
     assert ratios.min() > 1
     assert geometric_mean(ratios) > 4
