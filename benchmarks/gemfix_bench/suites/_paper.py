@@ -35,8 +35,8 @@ def standings(table: pd.DataFrame, what: str, ours: Iterable[str] = BOTH) -> lis
     best = table.drop(present).min()
     ratios = {name: (table.loc[name] / best).dropna() for name in present}
     return [
-        f"{name}: its {what} is {geometric_mean(ratio):.2f} times the best peer's, and higher "
-        f"than that peer's in {(ratio.round(2) > 1).sum()} of {len(ratio)} cases."
+        f"{name}: its {what} is {geometric_mean(ratio):.2f} times the best peer's (lower is "
+        f"better). It loses in {(ratio.round(2) > 1).sum()} of {len(ratio)} cases."
         for name, ratio in ratios.items()
         if len(ratio)
     ]

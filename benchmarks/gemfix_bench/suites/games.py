@@ -69,7 +69,9 @@ def run(session: Session) -> Report:
         errors = by_method(part, "L1 error", "players", geometric_mean)
         verdict += [f"{setting}. {text}" for text in standings(errors, "error", VARIANTS)]
         sections[f"{setting}: L1 error by number of players"] = errors
-        sections[setting] = Curves(part, "budget", "L1 error", spread="game", panels="players")
+        sections[f"{setting}, by number of players"] = Curves(
+            part, "budget", "L1 error", spread="game", panels="players"
+        )
     return Report(
         "Simulated games",
         verdict,

@@ -78,7 +78,7 @@ def run(session: Session) -> Report:
             "Bike rentals with and without edges": days.set_index("method").iloc[:, 3:].T,
             "Bike rentals: shares of the nodes": by_method(bike_shares, "share", "feature").T,
             "Heart disease: shares of the nodes": by_method(heart_shares, "share", "feature").T,
-            "Skin: support of red, in log-odds": Curves(
+            "Skin: support of red in log-odds, by number of clusters": Curves(
                 support, "red", "effect", by="clusters", panels="method", log=""
             ),
             "Seconds against rows": Curves(by_rows, "rows", "seconds"),

@@ -109,7 +109,7 @@ def run(session: Session) -> Report:
         "Planted interactions",
         [
             f"In the setting of the paper's Table 1, {name} lists {total['found']} of "
-            f"{total['planted']} terms, and {total['false']} false ones."
+            f"{total['planted']} terms, and {total['false']:,} false ones."
             for name, total in _totals(table_1, ["method"], COUNTS).iterrows()
         ],
         "Each game has a main effect for every player and planted terms, all with weights uniform "
