@@ -16,7 +16,10 @@ FEWEST_PARTS = 16
 """With fewer, choosing one game's coalitions in rounds gains as much."""
 
 MOST_VALUES = 12_800
-"""The evaluations of all parts together, unless that leaves fewer than `FEWEST_PARTS`."""
+"""The evaluations of all parts together. They set the solver's time and a result's size."""
+
+LARGE_BUDGET, PARTS_AT_LARGE_BUDGETS = 1536, 50
+"""One fit takes no more pairs by then, so further parts are the only gain left."""
 
 FEWEST_EVALUATIONS = 16
 _CELLS_PER_BATCH = 2**24
@@ -24,7 +27,8 @@ _CELLS_PER_BATCH = 2**24
 
 def split_for(game: Game, budget: int) -> Parts | None:
     """The game in as many parts as the solver can afford, if it is worth splitting."""
-    parts = Parts.of(game, max(MOST_VALUES // budget, FEWEST_PARTS))
+    count = MOST_VALUES // budget if budget < LARGE_BUDGET else PARTS_AT_LARGE_BUDGETS
+    parts = Parts.of(game, max(count, FEWEST_PARTS))
     return parts if len(parts) >= FEWEST_PARTS and budget >= FEWEST_EVALUATIONS else None
 
 

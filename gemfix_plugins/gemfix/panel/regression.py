@@ -62,7 +62,9 @@ def _learn(panel: Panel, targets: Floats, reach: Floats) -> Prior:
     rows = min(count, _ROWS_TO_LEARN_FROM)
     few = np.arange(min(_CELLS_TO_LEARN_FROM // rows**2, n_parts))
     guess = Prior.guess(True, reach[few])
-    return tuned(guess, _points(panel, few, slice(rows)), targets[few, :rows, few % n_outputs])
+    prior = tuned(guess, _points(panel, few, slice(rows)), targets[few, :rows, few % n_outputs])
+    # These few may be simpler than the others, so no player is ruled out of interacting.
+    return replace(prior, log_boosts=np.maximum(prior.log_boosts, prior.log_boosts.max() - 3))
 
 
 def _common_slopes(signs: Floats, odd: Floats, traits: Floats) -> Floats:

@@ -11,12 +11,15 @@ from gemfix_plugins.gemfix.sparse import SparseModel, exact_weights, rounding_er
 from gemfix_plugins.results.closed_form import MobiusSum
 
 SEARCHED_PARTS = 6
+_TIED_SHARE = 0.5
+_PAIRS_COMPARED = 128  # among many more, the sums of a small forest tie as well
 
 
 def has_many_ties(panel: Panel) -> bool:
     """Whether most pairs' sums recur within their part, as they do with a handful of terms."""
-    sums = np.sort(panel.outputs[::2, :, 0] + panel.outputs[1::2, :, 0], axis=0)
-    return bool(np.mean(np.diff(sums, axis=0) <= 2 * rounding_error(sums.ravel())) > 0.5)
+    values = panel.outputs[: 2 * _PAIRS_COMPARED, :, 0]
+    sums = np.sort(values[::2] + values[1::2], axis=0)
+    return bool(np.mean(np.diff(sums, axis=0) <= 2 * rounding_error(sums.ravel())) > _TIED_SHARE)
 
 
 def exact_parts(

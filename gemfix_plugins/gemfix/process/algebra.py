@@ -32,9 +32,12 @@ def whitener(grams: Floats) -> Floats:
     return grams
 
 
-def nugget(variances: Floats) -> Floats:
-    """What keeps a gram with this diagonal positive definite in spite of rounding."""
-    return 2 * np.finfo(variances.dtype).eps * variances.sum(-1, keepdims=True)
+def nugget(variances: Floats) -> float:
+    """What keeps a gram with this diagonal positive definite in spite of rounding.
+
+    A small entry can be the difference of two near 1, and has their error.
+    """
+    return float(2 * np.finfo(variances.dtype).eps * (np.maximum(variances, 1).sum(-1).max() + 32))
 
 
 def diagonal(grams: Floats) -> Floats:

@@ -14,6 +14,7 @@ from gemfix_plugins.gemfix.process.prior import Prior, size_features
 from gemfix_plugins.gemfix.process.ridge import find_ridge
 
 MOST_STEPS = 10
+MOST_ROWS = 1280
 _DAMPING = 0.3
 _WORTH_A_STEP = 0.15  # twice the expected gain in log likelihood, per row
 _LEAST_REACH = 0.1  # as a share of the mean: no player is ruled out
@@ -30,7 +31,7 @@ def learn(
     ridge = find_ridge(observed, slopes)
     bend = Bend.along(ridge, observed.points, observed.paired) if ridge else None
     guess = Prior.guess(observed.paired, np.abs(slopes) + _LEAST_REACH, bend, extra)
-    head = slice(min(max(rows, len(slopes) * 3 // 2), 1024) * (1 if observed.paired else 2))
+    head = slice(min(max(rows, len(slopes) * 3 // 2) * (1 if observed.paired else 2), MOST_ROWS))
     return tuned(guess, observed.points.take(head), observed.targets[head])
 
 

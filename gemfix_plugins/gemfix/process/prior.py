@@ -123,7 +123,8 @@ class Prior:
     def within(self, points: Points) -> Floats:
         gram = self.between(points, points)
         own = diagonal(gram)
-        own += self.rough.variances[points.sizes] + nugget(own)
+        own += self.rough.variances[points.sizes]
+        own += nugget(own)
         return gram
 
     def variance(self, points: Points) -> Floats:
@@ -131,7 +132,9 @@ class Prior:
         return smooth + self.rough.variances[points.sizes]
 
     def with_shapley(self, points: Points) -> Floats:
-        covariance = self.rough.with_shapley(points)
+        # The nugget counts as roughness, so that a fit still passes through its points.
+        steadied = self.rough.variances + nugget(points.like(self.variance(points)))
+        covariance = Rough(steadied, self.paired).with_shapley(points)
         for scale, kernel in self._smooth:
             covariance += scale * kernel.with_shapley(points)
         return covariance

@@ -24,7 +24,6 @@ from gemfix_plugins.gemfix.sparse.search import Plan, search
 from gemfix_plugins.threads import one_blas_thread
 
 EXACT_PLANS = (Plan(limit=128, favour_small=True), Plan(limit=128, absences=True))
-QUICK_PLAN = Plan(limit=32, rows=1024, favour_small=True)
 SPARSE_PLAN = Plan(limit=64)
 DENSE_PLAN = Plan(limit=24, patience=1, price=0.25)
 _SPARE_ROWS = 16
@@ -124,9 +123,11 @@ def quick_model(coalitions: Masks, values: Floats) -> SparseModel | None:
     """After a short search, an exact model or the best rules, such as the leaves of trees."""
     if saturates(values):
         return None
-    limit = min(max(len(values) // 16, 16), 96)
+    count = len(values)
+    terms = Plan(limit=min(max(count // 64, 32), 128), rows=1024, favour_small=True)
+    limit = min(max(count // 16, 16), 96)
     leaves = Plan(limit=limit, patience=1, longest=8, rows=2048, absences=True)
-    return _by_plans(coalitions, values, [QUICK_PLAN, leaves])
+    return _by_plans(coalitions, values, [terms, leaves])
 
 
 def _by_plans(coalitions: Masks, values: Floats, plans: Sequence[Plan]) -> SparseModel | None:

@@ -6,6 +6,7 @@ from itertools import compress
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.coalitions import pair_keys
 from gemfix_plugins.gemfix.sparse.evaluations import entropy, rounding_error
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, mobius_terms, shortened
@@ -15,6 +16,7 @@ MAX_ABSENCES = 12
 """A rule with k absences is 2^k Möbius terms, all of which are listed."""
 
 _SURPRISE = 40
+_SPARE_SPLITS = 8
 _TINY = 1e-7
 _ORTHOGONAL = 1e-9
 
@@ -25,6 +27,8 @@ def proven_fit(literals: Literals, rules: list[Rule], values: Floats) -> LeastSq
     A rival is a rule, one literal away from a fitted one, that the fitted rules reproduce on these
     coalitions but not on all: its weight could be anything.
     """
+    if not _has_splits_to_spare(literals, rules):
+        return None
     rounding = rounding_error(values)
     while True:
         fit = LeastSquares(literals, rules, values)
@@ -56,6 +60,18 @@ def is_beyond_chance(literals: Literals, rules: list[Rule], values: Floats) -> b
         return False
     names = sum(name_length(len(rule), literals.n_players) for rule in rules if len(rule) > 1)
     return (len(values) - len(rules)) * nats > names + _SURPRISE
+
+
+def _has_splits_to_spare(literals: Literals, rules: list[Rule]) -> bool:
+    """Main effects can fit ``v(S) - v(Sᶜ)`` for as many splits as they are, and hide any error.
+
+    The sums alone cannot tell a term from its mirror image, whose Shapley values differ.
+    """
+    n_players, orders = literals.n_players, [len(rule) for rule in rules]
+    splits = len(np.unique(pair_keys(literals.table[:n_players].T > 0)))
+    return max(orders, default=0) < 2 or splits >= orders.count(1) + min(
+        _SPARE_SPLITS, n_players - 1
+    )
 
 
 def _without_zeros(fit: LeastSquares) -> list[Rule] | None:

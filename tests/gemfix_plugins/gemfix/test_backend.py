@@ -229,3 +229,13 @@ def test_a_game_of_size_alone_is_shared_equally(name):
     for seed in range(4):
         result = gf.GemFix(budget=128, seed=seed).explain_game(AWKWARD[name], 15)
         np.testing.assert_allclose(result.values, 1 / 15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_as_many_pairs_as_players_prove_no_sparse_model(seed):
+    mains = np.random.default_rng(seed).normal(size=60)
+    result = gf.GemFix(budget=120, seed=seed).explain_game(
+        lambda z: z @ mains + 2 * (~z[:, :3]).all(1) + z[:, 3:6].all(1), 60
+    )
+    exact = mains + np.repeat([-2 / 3, 1 / 3, 0], [3, 3, 54])
+    assert np.linalg.norm(result.values - exact) < 3 * np.linalg.norm(result.std)

@@ -118,3 +118,14 @@ def test_a_game_may_split_into_any_games():
     result = gf.GemFix(budget=128).solve(Mean(None, D))
     assert result.values.shape == (D,)
     assert (np.abs(result.values - EXACT) < 4 * result.std).all()
+
+
+def test_parts_unlike_those_that_the_prior_learns_from():
+    def model(x):
+        return x[:, :3].prod(1) + np.where(x[:, 3] > 1e3, network(np.tanh(x)), 0)
+
+    background = BACKGROUND.copy()
+    background[10:25, 3] = background[35:50, 3] = 1e4
+    result = explain(model, background, budget=512)
+    exact = truth.shapley(lambda _: table_of(model, background), D)
+    assert (np.abs(result.values - exact) < 4 * result.std).all()
