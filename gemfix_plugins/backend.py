@@ -53,7 +53,7 @@ class Backend(ABC):
         if run.is_parallel:
             # Building a table's first game does what all of its games share, such as the sample.
             for game in islice(games, 1 if isinstance(games, TableGames) else None):
-                self._prepare(game)
+                self.prepare(game)
         chunks = run.in_chunks(
             type(self).__name__,
             partial(_solve_rows, self, games),
@@ -64,8 +64,8 @@ class Backend(ABC):
         )
         return Results([result for chunk in chunks for result in chunk])
 
-    def _prepare(self, game: Game) -> None:  # noqa: B027  (most back ends have none)
-        """Do the work that `game` shares with others, so that no worker has to."""
+    def prepare(self, game: Game) -> None:  # noqa: B027  (most back ends have none)
+        """Do the work that `game` shares with others, once, before workers get their rows."""
 
     def explain_game(
         self,
@@ -121,6 +121,8 @@ def _solve_rows(backend: Backend, games: Sequence[Game], rows: range) -> list[Re
 
 
 def _some_values(game: Game) -> Floats:
-    """The values of the empty coalition, two fixed random ones, and their complements."""
-    halves = np.random.default_rng(0).random((3, game.n_players)) < [[0], [0.5], [0.5]]
-    return game(np.vstack([halves, ~halves]))
+    """The values at both ends, two fixed pairs, and a few draws of the user's own sampler."""
+    rng = np.random.default_rng(0)
+    halves = rng.random((3, game.n_players)) < [[0], [0.5], [0.5]]
+    proposed = game.propose(4, rng)
+    return game(np.vstack([halves, ~halves, halves[:0] if proposed is None else proposed]))

@@ -222,7 +222,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             return solve_table(games, self._settings(), Run(n_jobs, progress, checkpoint))
         return super().solve_all(games, n_jobs=n_jobs, progress=progress, checkpoint=checkpoint)
 
-    def _prepare(self, game: Game) -> None:
+    def prepare(self, game: Game) -> None:
         if (games := game.tabulate()) is not None and can_fit_on(games):
             fit_once(games, self._settings(), Run())
 

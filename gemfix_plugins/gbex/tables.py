@@ -23,7 +23,7 @@ from gemfix_plugins.threads import lock_for
 MIN_BACKGROUND = 50
 _FEWEST_ROWS_PER_CHUNK = 32
 _CELLS_PER_CHUNK = 2**19
-_PROBED_ROWS = 8
+_PROBED_ROWS, _PROBED_PER_CHUNK = 8, 2
 
 
 def can_fit_on(games: TableGames) -> bool:
@@ -58,7 +58,7 @@ def predict_in_chunks(predict: Callable[[Rows], Floats], rows: Rows, run: Run) -
         return rows.take(slice(chunk.start, chunk.stop))
 
     def probe(chunk: range) -> Floats:
-        return predict(take(chunk[:_PROBED_ROWS]))
+        return predict(take(chunk[:_PROBED_PER_CHUNK]))
 
     chunks = run.in_chunks("Model", predict, count=len(rows), size=size, take=take, probe=probe)
     return np.concatenate(chunks)

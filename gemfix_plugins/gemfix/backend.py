@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -111,7 +112,9 @@ class GemFix(Backend):
 
     def _default_budget(self, n_players: int) -> int:
         usual = 1024 if n_players <= 10 else 512 + 4 * n_players
-        return usual if self.tolerance is None else max(8192, 2 * usual)
+        if self.tolerance is None:
+            return usual
+        return min(max(8192, 2 * usual), _most_evaluations(n_players))
 
     def _check(self, n_players: int, evaluations: int) -> None:
         if self.kernel not in ("learned", "paper"):
@@ -126,7 +129,7 @@ class GemFix(Backend):
             )
         require_at_most(
             evaluations,
-            MAX_DESIGN_CELLS // max(n_players, 32),
+            _most_evaluations(n_players),
             f"evaluations with {n_players:,} players",
             "Lower the budget.",
         )
@@ -144,7 +147,9 @@ class GemFix(Backend):
         if complete and len(stages) == 1:
             yield self._answer(Evaluations.of(game, all_coalitions(n_players)))
         elif (proposed := game.propose(budget - 2, rng)) is not None:
-            yield self._answer(Evaluations.of(game, _with_ends(proposed[:, game.active])))
+            batches = np.split(_with_ends(proposed[:, game.active]), stages[:-1])
+            evaluated = (Evaluations.of(game, batch) for batch in batches if len(batch))
+            yield from map(self._answer, accumulate(evaluated, Evaluations.joined))
         elif self.kernel == "paper":
             yield self._answer(Evaluations.of(game, draw_coalitions(n_players, budget, rng)))
         elif not complete and (parts := split_for(game, budget)):
@@ -200,6 +205,10 @@ class GemFix(Backend):
             fits=tuple(fits),
             active=tuple(np.flatnonzero(game.active).tolist()),
         )
+
+
+def _most_evaluations(n_players: int) -> int:
+    return MAX_DESIGN_CELLS // max(n_players, 32)
 
 
 def _stages(n_players: int, budget: int) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import as_masks, row_keys, subsets_of
 from gemfix_plugins.gemfix.evaluations import Evaluations
-from gemfix_plugins.gemfix.fits import significant
+from gemfix_plugins.gemfix.listing import significant
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
 from gemfix_plugins.threads import one_blas_thread

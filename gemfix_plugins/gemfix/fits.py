@@ -1,25 +1,28 @@
 """The whole fitted game of one output and the terms worth listing, worked out on first use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import subsets_of
 from gemfix_plugins.gemfix.evaluations import Evaluations
-from gemfix_plugins.gemfix.process import Contrasts, Posterior, Terms, capacity, learn, rough_slopes
-from gemfix_plugins.gemfix.shapley import SEARCHED_ROWS
-from gemfix_plugins.gemfix.sparse import SparseModel, find_terms, rounding_error
+from gemfix_plugins.gemfix.listing import (
+    beyond_steps,
+    candidates,
+    members,
+    rounding_in_terms,
+    significant,
+    standing_out,
+)
+from gemfix_plugins.gemfix.process import Contrasts, Posterior, capacity, learn, rough_slopes
+from gemfix_plugins.gemfix.sparse import SEARCHED_ROWS, SparseModel, find_terms
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum
 
-SIGNIFICANCE = 3.0
-HIGHEST_DENSE_ORDER = 8
 FEW_TERMS = 16
-STRONGEST_PAIRS = 10
 
 
 def fit_of(known: Evaluations) -> Fit:
@@ -46,7 +49,7 @@ class TableFit:
             halves = coefficients.reshape(-1, 2, bit)
             halves[:, 1] -= halves[:, 0]
         orders = table.coalitions.sum(1)
-        real = (orders > 1) & (np.abs(coefficients) > _rounding(table.values, orders))
+        real = (orders > 1) & (np.abs(coefficients) > rounding_in_terms(table.values, orders))
         places = np.flatnonzero(real)
         if len(places) > FEW_TERMS:
             places = find_terms(table.coalitions, table.values).terms @ bits
@@ -114,48 +117,3 @@ def _sparse_fit(sample: Evaluations, model: SparseModel) -> KnownFit:
         std = np.hypot(std, sample.spread(np.linalg.pinv(design)[:-1].T))
     terms = map(Term, map(members, model.terms), model.weights.tolist(), std.tolist())
     return KnownFit(ClosedForm(sample.n_players, (game,)), significant(terms, sample.values))
-
-
-def _has_usual_order(model: SparseModel) -> Masks:
-    orders = model.terms.sum(1)
-    return (orders > 1) & (orders <= HIGHEST_DENSE_ORDER)
-
-
-def standing_out(model: SparseModel, unit: float) -> Terms:
-    """The kernel that lets the model's terms have weights of their own."""
-    wanted = _has_usual_order(model)
-    return Terms(model.terms[wanted].astype(float), (model.weights[wanted] / unit) ** 2)
-
-
-def candidates(model: SparseModel, game: ClosedForm | None) -> list[tuple[int, ...]]:
-    """The model's terms, and the strongest pairs of the `game`."""
-    found = set(map(members, model.terms[_has_usual_order(model)]))
-    if game:
-        pairs = np.triu_indices(game.n_players, 1)
-        strongest = np.argsort(-np.abs(game.pairs()[pairs]))[:STRONGEST_PAIRS]
-        found |= set(map(tuple, np.transpose(pairs)[strongest].tolist()))
-    return sorted(found)
-
-
-def beyond_steps(terms: Iterable[Term], values: Floats) -> list[Term]:
-    """In a game of few values, such as a vote, no coefficient is a small fraction of a step."""
-    step = np.diff(np.unique(values)).min(initial=np.inf)
-    return [term for term in terms if abs(term.value) > step / 2]
-
-
-def members(term: Masks) -> tuple[int, ...]:
-    return tuple(np.flatnonzero(term).tolist())
-
-
-def _rounding(values: Floats, orders: Floats | int) -> Floats:
-    """How large rounding alone can make a coefficient, which sums 2^order values."""
-    return 2 * rounding_error(values) * 2.0 ** (np.minimum(orders, 16) / 2)
-
-
-def significant(terms: Iterable[Term], values: Floats) -> list[Term]:
-    return [
-        term
-        for term in terms
-        if len(term.players) > 1
-        and abs(term.value) > SIGNIFICANCE * term.std + _rounding(values, len(term.players))
-    ]

@@ -13,17 +13,16 @@ from gemfix_plugins.gemfix.process import (
     Points,
     Posterior,
     Prior,
-    Terms,
+    Rules,
     capacity,
     learn,
     rough_slopes,
 )
 from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored
 from gemfix_plugins.gemfix.remainder import regress_remainder
-from gemfix_plugins.gemfix.sparse import SparseModel, quick_model, rounding_error
+from gemfix_plugins.gemfix.sparse import SEARCHED_ROWS, SparseModel, quick_model, rounding_error
 from gemfix_plugins.results.closed_form import MobiusSum, PointSum, coalition_weights
 
-SEARCHED_ROWS = 16_384
 ROWS_TO_LEARN_FROM = 512
 MOST_PRECISE_OUTPUTS = 3
 _SPARE_ROWS = 8
@@ -159,7 +158,7 @@ def _learned(
     return Estimate(values, std, known.values[1] if known.paired else posterior.base_value)
 
 
-def _rules(model: SparseModel, observed: Observed) -> Terms:
+def _rules(model: SparseModel, observed: Observed) -> Rules:
     """The rules as a kernel, less those on so few coalitions that they may be chance."""
     literals = model.terms.astype(float) - model.absent
     orders = np.abs(literals).sum(1)
@@ -167,4 +166,4 @@ def _rules(model: SparseModel, observed: Observed) -> Terms:
     # The odd part of a shorter rule is a line, which the prior has already.
     kept = (orders > 2 * observed.paired) & (holds >= _SPARE_ROWS)
     variances = 30 * (model.weights[kept] / observed.unit) ** 2
-    return Terms(literals[kept], variances, observed.paired)
+    return Rules(literals[kept], variances, observed.paired)

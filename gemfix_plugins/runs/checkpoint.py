@@ -29,7 +29,7 @@ class Checkpoint:
     """Opens or creates `folder` for a run of `backend` on the data and options in `identity`.
 
     A model is known by its answers, since its pickle changes from one process to the next and a
-    mended model is still the same one. The 1st, 2nd, 4th, 8th, ... file keeps some answers.
+    mended model is still the same one. Every file keeps some answers.
     """
 
     def __init__(self, folder: Location, backend: Any, identity: Mapping[str, Any]) -> None:
@@ -38,7 +38,6 @@ class Checkpoint:
         facts = {**_settings(backend), **identity, "release": version(archive.FORMAT)}
         self._identity = {name: fingerprint(value) for name, value in facts.items()}
         self._found = dict(map(self._load, sorted(self.folder.glob(f"*.{_KIND}"))))
-        self._count = len(self._found)
 
     def read(self, name: str, probe: Probe) -> Any:
         """The piece that an earlier run finished, or ``None``."""
@@ -48,16 +47,15 @@ class Checkpoint:
         return piece
 
     def write(self, name: str, piece: Any, probe: Probe) -> None:
-        self._count += 1
         state = {
             "name": name,
             "identity": self._identity,
-            "answers": probe() if self._count.bit_count() == 1 else None,
+            "answers": probe(),
             "piece": records.flatten(piece),
         }
         archive.write(self.folder / f"{name}.{_KIND}", _KIND, state)
 
-    def _load(self, path: Path) -> tuple[str, tuple[Floats | None, Any]]:
+    def _load(self, path: Path) -> tuple[str, tuple[Floats, Any]]:
         try:
             _, state = archive.read(path)
             with archive.reporting_damage(path):

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gemfix_plugins.games.rows import comparable, with_names
+from gemfix_plugins.games.cells import comparable
+from gemfix_plugins.games.rows import with_names
 
 
 def fingerprint(value: Any) -> str:
@@ -43,6 +44,6 @@ def _contents(value: Any) -> Any:
         return [_contents(entry) for entry in value]
     if isinstance(value, np.generic):
         return value.item()
-    if callable(value):  # known by its answers, as the model is
+    if callable(value):  # it shows in the answers that each file keeps
         return "a function"
     return _contents(vars(value)) if is_dataclass(value) else value

@@ -72,28 +72,24 @@ class Run:
         `work` goes to each worker once, and what `take` gives goes with its own chunk. `probe`
         asks the model a little about a chunk, so that a checkpoint can recognise it.
         """
-        chunks = {start: range(start, min(start + size, count)) for start in range(0, count, size)}
-        pieces = {
-            start: (f"rows-{start}-{rows[-1]}", partial(probe, rows))
-            for start, rows in chunks.items()
-        }
-        done = {
-            start: self.checkpoint and self.checkpoint.read(*piece)
-            for start, piece in pieces.items()
-        }
-        left = [start for start in chunks if done[start] is None]
+        spans = (range(start, min(start + size, count)) for start in range(0, count, size))
+        chunks = {f"rows-{rows[0]}-{rows[-1]}": rows for rows in spans}
+        done = dict.fromkeys(chunks)
+        if self.checkpoint:
+            for name, rows in chunks.items():
+                done[name] = self.checkpoint.read(name, partial(probe, rows))
+        left = [name for name in chunks if done[name] is None]
+        tasks = ((name, take(chunks[name])) for name in left)
         if len(left) > 1 and self.is_parallel:
-            tasks = ((start, take(chunks[start])) for start in left)
             finished = in_workers(work, tasks, self.n_jobs)
         else:
-            finished = ((start, work(take(chunks[start]))) for start in left)
-        total = sum(len(chunks[start]) for start in left)
+            finished = ((name, work(task)) for name, task in tasks)
+        total = sum(len(chunks[name]) for name in left)
         # Closing stops the workers, even while a traceback keeps this frame alive.
         with closing(finished), progress_bar(None, total, title, show=self.progress) as bar:
-            for start, outcome in finished:
-                done[start] = outcome
+            for name, outcome in finished:
+                done[name] = outcome
                 if self.checkpoint:
-                    name, ask = pieces[start]
-                    self.checkpoint.write(name, outcome, ask)
-                bar.update(len(chunks[start]))
+                    self.checkpoint.write(name, outcome, partial(probe, chunks[name]))
+                bar.update(len(chunks[name]))
         return list(done.values())

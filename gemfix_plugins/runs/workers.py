@@ -18,8 +18,8 @@ _opened: dict[str, Work] = {}
 
 
 def in_workers(
-    work: Work, tasks: Iterable[tuple[int, Any]], n_jobs: int | None
-) -> Generator[tuple[int, Any], None, None]:
+    work: Work, tasks: Iterable[tuple[str, Any]], n_jobs: int | None
+) -> Generator[tuple[str, Any], None, None]:
     """For each numbered task, its number and what `work` makes of it, in the order they finish."""
     with _delivered(work) as stand_in:
         # A task stays in its tuple. joblib would scatter a large argument to one Dask worker, and
@@ -29,7 +29,7 @@ def in_workers(
         yield from Parallel(n_jobs, batch_size=1, return_as="generator_unordered")(calls)
 
 
-def _do(work: Work, task: tuple[int, Any]) -> tuple[int, Any]:
+def _do(work: Work, task: tuple[str, Any]) -> tuple[str, Any]:
     return task[0], work(task[1])
 
 

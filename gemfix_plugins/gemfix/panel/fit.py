@@ -8,7 +8,8 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import as_masks
 from gemfix_plugins.gemfix.evaluations import Evaluations
-from gemfix_plugins.gemfix.fits import LazyFit, candidates, members, significant, standing_out
+from gemfix_plugins.gemfix.fits import LazyFit
+from gemfix_plugins.gemfix.listing import candidates, members, significant, standing_out
 from gemfix_plugins.gemfix.panel.design import Panel
 from gemfix_plugins.gemfix.panel.terms import exact_parts
 from gemfix_plugins.gemfix.process import (
@@ -65,10 +66,10 @@ class PanelFit(LazyFit):
         game = self._game([MobiusSum(terms, self.panel.weights @ weights)])
         return KnownFit(game, self._terms(sets, weights, 0.0))
 
-    def _game(self, parts: list[Part]) -> ClosedForm:
+    def _game(self, summands: list[Part]) -> ClosedForm:
         offsets = self.panel.offsets[:, 0]
         players = np.eye(len(offsets), dtype=bool)[offsets != 0]
-        return ClosedForm(len(offsets), (*parts, MobiusSum(players, offsets[offsets != 0])))
+        return ClosedForm(len(offsets), (*summands, MobiusSum(players, offsets[offsets != 0])))
 
     def _terms(
         self, sets: Sequence[tuple[int, ...]], by_part: Floats, std: Floats | float

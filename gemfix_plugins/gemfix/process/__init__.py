@@ -1,6 +1,6 @@
 """The paper's dual solve under a learned prior: a Gaussian process over coalitions."""
 
-from gemfix_plugins.gemfix.process.kernels import Terms
+from gemfix_plugins.gemfix.process.kernels import Rules
 from gemfix_plugins.gemfix.process.learning import learn, tuned
 from gemfix_plugins.gemfix.process.observed import Observed, Points
 from gemfix_plugins.gemfix.process.posterior import Contrasts, Posterior, capacity, rough_slopes
@@ -13,7 +13,7 @@ __all__ = [
     "Points",
     "Posterior",
     "Prior",
-    "Terms",
+    "Rules",
     "capacity",
     "learn",
     "most_informative",

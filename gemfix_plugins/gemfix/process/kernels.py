@@ -215,7 +215,7 @@ class Size:
 
 
 @dataclass(frozen=True, eq=False)
-class Terms:
+class Rules:
     """Chosen rules have weights of their own, with these variances.
 
     A rule's row of `literals` is 1 for each player it needs present, and -1 for each absent. Only

@@ -69,8 +69,7 @@ class Posterior:
     def shapley_std(self) -> Floats:
         """The posterior's own variance, with that of leave-one-out errors, which needs no prior.
 
-        The prior was fitted to these same values, and flatters them the more, the fewer they are.
-        The constants were calibrated for 95% coverage.
+        The constants make 95% intervals cover that often; ``gemfix bench contest`` checks it.
         """
         weights, (count, n_players) = self.shapley_weights, self.points.signs.shape
         explained = np.einsum("nj,nj->j", self._with_shapley, weights)
@@ -78,9 +77,13 @@ class Posterior:
         unseen = self.observed.unseen_shares()[self.points.sizes]
         left_out = self.held_out**2 * (unseen + 0.2)
         variance = 0.5 * believed + 0.12 * left_out @ weights**2
-        variance += (0.15 + np.clip(n_players / count - 0.5, 0, 1.5)) * variance.mean()
-        variance *= 1 + min(n_players / count, 1.5) + 60 / count
-        variance += 2.5 * self._optimism * unseen.mean() / count
+        # The prior was fitted to these same values. The fewer they are, the more it flatters them,
+        # and the likelier it is to have taken a large player for a small one.
+        scarcity = n_players / count
+        misjudged = (0.15 + np.clip(scarcity - 0.5, 0, 1.5)) * variance.mean()
+        flattery = 1 + min(scarcity, 1.5) + 60 / count
+        wrong_ridge = 2.5 * self._optimism * unseen.mean() / count
+        variance = (variance + misjudged) * flattery + wrong_ridge
         return self.observed.unit * np.sqrt(variance)
 
     @property

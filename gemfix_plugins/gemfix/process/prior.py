@@ -76,8 +76,8 @@ class Prior:
         return self.reach.shape[-1]
 
     @cached_property
-    def slopes(self) -> Floats:
-        """The additive kernel's variance for each player, summing to one."""
+    def slope_variances(self) -> Floats:
+        """The additive kernel's, summing to one."""
         return self.reach**2 / total(self.reach**2)
 
     @cached_property
@@ -90,7 +90,7 @@ class Prior:
     @cached_property
     def fixed(self) -> list[Kernel]:
         """The kernels whose shape is not learned."""
-        slopes, paired, bend = self.slopes, self.paired, self.bend
+        slopes, paired, bend = self.slope_variances, self.paired, self.bend
         bends: list[Kernel] = [bend, Turn(bend.ridge, slopes, paired)] if bend else []
         usual: list[Kernel] = [
             Additive(slopes),
@@ -110,7 +110,7 @@ class Prior:
         return list(zip(np.exp(self.log_scales[1:]).tolist(), kernels, strict=True))
 
     def linear(self, left: Points, right: Points) -> Floats:
-        return (left.signs * left.like(self.slopes)) @ right.signs.mT
+        return (left.signs * left.like(self.slope_variances)) @ right.signs.mT
 
     def between(self, left: Points, right: Points) -> Floats:
         """The covariance of two sets of points that share none."""

@@ -2,6 +2,7 @@
 
 from gemfix_plugins.gemfix.sparse.evaluations import rounding_error
 from gemfix_plugins.gemfix.sparse.models import (
+    SEARCHED_ROWS,
     SparseModel,
     exact_model,
     exact_weights,
@@ -10,6 +11,7 @@ from gemfix_plugins.gemfix.sparse.models import (
 )
 
 __all__ = [
+    "SEARCHED_ROWS",
     "SparseModel",
     "exact_model",
     "exact_weights",

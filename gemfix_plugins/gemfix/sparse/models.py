@@ -23,6 +23,9 @@ from gemfix_plugins.gemfix.sparse.rules import Literals, mobius_terms
 from gemfix_plugins.gemfix.sparse.search import Plan, search
 from gemfix_plugins.threads import one_blas_thread
 
+SEARCHED_ROWS = 16_384
+"""The most evaluations worth passing to a search."""
+
 EXACT_PLANS = (Plan(limit=128, favour_small=True), Plan(limit=128, absences=True))
 SPARSE_PLAN = Plan(limit=64)
 DENSE_PLAN = Plan(limit=24, patience=1, price=0.25)

@@ -3,6 +3,7 @@ import pytest
 
 import gemfix_plugins as gf
 import truth
+from gemfix_plugins.games import FunctionGame
 from gemfix_plugins.games.table import Table
 from gemfix_plugins.games.tabular import TableGames
 
@@ -53,3 +54,13 @@ def test_a_constant_has_converged_and_no_tolerance_says_nothing():
 def test_a_tolerance_that_cannot_work_is_refused(settings):
     with pytest.raises(ValueError, match="tolerance must"):
         gf.GemFix(**settings).explain_game(network, D)
+
+
+def test_a_users_sampler_stops_early_too():
+    class Sampled(FunctionGame):
+        def propose(self, count, rng):
+            return rng.random((count, D)) < 0.5
+
+    result = gf.GemFix(tolerance=0.01).solve(Sampled(lambda z: z @ FIRST[:, 0], D))
+    assert (result.converged, result.evaluations) == (True, 128)
+    np.testing.assert_allclose(result.values, FIRST[:, 0], atol=1e-9)

@@ -161,6 +161,13 @@ def test_models_that_agree_on_the_row_and_the_background_are_told_apart(tmp_path
         explain(tmp_path, lambda x: x @ [3, 1, 2], **ends)
 
 
+def test_a_model_that_changed_on_one_row_is_refused(tmp_path):
+    explain(tmp_path)
+    for row in ROWS:
+        with pytest.raises(CheckpointError, match="model's answers"):
+            explain(tmp_path, lambda x, row=row: smooth(x) + (x == row).all(1))
+
+
 def test_what_changes_no_result_is_no_difference(tmp_path):
     background, rows = (pd.DataFrame(x).add_prefix("x") for x in (BACKGROUND, ROWS[:2]))
     first = explain(tmp_path, rows=rows, background=background)

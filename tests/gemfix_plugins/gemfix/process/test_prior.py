@@ -14,7 +14,7 @@ from gemfix_plugins.gemfix.process import (
     Points,
     Posterior,
     Prior,
-    Terms,
+    Rules,
     learn,
     most_informative,
     rough_slopes,
@@ -35,7 +35,7 @@ def fitted(request):
     paired, design = request.param, with_complements(MASKS[ROWS])
     observed = Observed(design, truth.table_game(TABLE)(design), paired)
     rules = 1.0 * MASKS[[3, 13]] - paired * MASKS[[12, 66]]
-    prior = learn(observed, rough_slopes(observed), [Terms(rules, np.array([1.0, 2.0]), paired)])
+    prior = learn(observed, rough_slopes(observed), [Rules(rules, np.array([1.0, 2.0]), paired)])
     assert prior.bend
     return replace(prior, log_scales=np.zeros_like(prior.log_scales)), observed
 
