@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = ROOT / "examples"
+MARKDOWN = MarkdownIt("commonmark").enable("table")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 pytestmark = pytest.mark.filterwarnings("ignore:.*non-interactive, and thus cannot be shown")
@@ -33,24 +34,21 @@ def empty_folder(tmp_path, monkeypatch):
 
 
 def parse(page):
-    return MarkdownIt("commonmark").enable("table").parse(page.read_text(encoding="utf-8"))
+    return MARKDOWN.parse(page.read_text(encoding="utf-8"))
 
 
 def blocks(page, language):
     return [token for token in parse(page) if token.type == "fence" and token.info == language]
 
 
-def spans(page):
-    return [span for token in parse(page) for span in token.children or ()]
-
-
 def links(page):
     """The file and the anchor of each link or picture that stays inside the project."""
-    urls = (urlsplit(span.attrGet("href") or span.attrGet("src") or "") for span in spans(page))
+    html = MARKDOWN.render(page.read_text(encoding="utf-8"))
+    urls = map(urlsplit, re.findall(r'(?:href|src)="(.+?)"', html))
     return [
         ((page.parent / unquote(url.path)).resolve() if url.path else page, unquote(url.fragment))
         for url in urls
-        if not url.scheme and (url.path or url.fragment)
+        if not url.scheme
     ]
 
 
@@ -99,7 +97,7 @@ def test_python_blocks_run(page):
 @each_page
 def test_no_block_escapes_its_check(page):
     languages = {token.info for token in parse(page) if token.type in ("fence", "code_block")}
-    assert languages <= {"python", "sh", "json", "toml", "text"}
+    assert languages <= {"python", "sh", "json", "toml", "diff", "text"}
     for language, read in (("json", json.loads), ("toml", tomllib.loads)):
         assert all(read(block.content) for block in blocks(page, language))
 
@@ -107,7 +105,8 @@ def test_no_block_escapes_its_check(page):
 @each_page
 def test_commands_exist(page):
     lines = [line for block in blocks(page, "sh") for line in block.content.splitlines()]
-    inline = [span.content for span in spans(page) if span.type == "code_inline"]
+    spans = [span for token in parse(page) for span in token.children or ()]
+    inline = [span.content for span in spans if span.type == "code_inline"]
     lines += [code for code in inline if code.startswith(tuple(f"{name} " for name in CHECKS))]
     for program, *arguments in filter(None, (shlex.split(line, comments=True) for line in lines)):
         if program in CHECKS:
