@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TYPE_CHECKING, ClassVar
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gemfix_plugins.games.table import Table
 
 POOL = 2048
-PROBES = 48
+PROBES, CHECKS = 48, 16
 MOST_PLAYERS = 4096
 FAR = 5
 MOST_EXTREMES = 64
@@ -30,26 +30,35 @@ class Sample:
     ----------
     weights
         Each row's share of the background. A rare, far-out row stands for fewer than the others.
+    unsampled
+        Each row's sampling variance, as a share of what a row drawn at random from an endless
+        background would have. It is zero for one that stands for itself, and small where the
+        sample is well balanced.
     effects
         ``(rows, players, outputs)``, on the link's scale: how far each cell moves the output
         from the whole background's mean. Taking these off leaves no sampling error in an additive
         model, and makes the base value the whole background's.
     shifts
         ``(players, outputs)``: the part of `effects` that is shared out by size, and so in doubt.
+    wider
+        A sample of more rows, for budgets that can pay for them.
     """
 
     SIZE: ClassVar[int] = 100
+    WIDER_SIZE: ClassVar[int] = 400
 
     rows: Indices
     weights: Floats
+    unsampled: Floats
     effects: Floats
     shifts: Floats
+    wider: Sample | None = None
 
 
 def choose_sample(table: Table) -> Sample:
     """Rows whose mean output matches the background's on trial mixes of other rows.
 
-    The choice belongs to the table and no seed changes it, so every back end gets the same game.
+    The choice belongs to the table and no seed changes it, so every back end can get the same game.
     """
     if (varying := len(table.varying_players)) > MOST_PLAYERS:
         raise ValueError(
@@ -62,20 +71,39 @@ def choose_sample(table: Table) -> Sample:
     drawn, extreme = rng.choice(count, size, replace=False), _extreme_rows(table)
     pool = np.r_[drawn, np.setdiff1d(extreme, drawn)]
     effects = main_effects(table, pool, rng)
-    blocks = [
-        block.reshape(len(pool), -1) for block in (_probe(table, pool, effects, rng), effects)
-    ]
+    probes, checks = (_probe(table, pool, effects, some, rng) for some in (PROBES, CHECKS))
+    blocks = [block.reshape(len(pool), -1) for block in (probes, effects)]
 
     # Rows that act far from the others are kept, each at the weight of the rows it stands for.
     far = _beyond(np.linalg.norm(_features(blocks, np.arange(size)), axis=1), MOST_OUTLIERS)
-    weights = np.where(np.isin(pool[far], extreme), 1 / count, 1 / size)
+    own_weights = np.where(np.isin(pool[far], extreme), 1 / count, 1 / size)
     usual = np.setdiff1d(np.arange(size), far)
-    thinned = rng.permutation(_thin(_features(blocks, usual)[usual], Sample.SIZE - len(far), rng))
-    chosen = np.r_[far, usual[thinned]]
-    weights = np.r_[weights, np.full(len(thinned), (1 - weights.sum()) / len(thinned))]
-    return Sample(
-        pool[chosen], weights, *_closing_gap(table, pool[chosen], weights, effects[chosen])
+    features = _features(blocks, usual)[usual]
+
+    def sample_of(n_rows: int) -> Sample:
+        thinned = rng.permutation(_thin(features, n_rows - len(far), rng))
+        chosen = np.r_[far, usual[thinned]]
+        weights = np.r_[own_weights, np.full(len(thinned), (1 - own_weights.sum()) / len(thinned))]
+        unsampled = _unsampled(checks[chosen], weights, checks[:size], count)
+        gap = _closing_gap(table, pool[chosen], weights, effects[chosen])
+        return Sample(pool[chosen], weights, unsampled, *gap)
+
+    return replace(sample_of(Sample.SIZE), wider=sample_of(Sample.WIDER_SIZE))
+
+
+def _unsampled(sample: Floats, weights: Floats, pool: Floats, count: int) -> Floats:
+    """`Sample.unsampled`, from how near the sample comes to the pool on mixes that it never saw."""
+    left_out = np.maximum(1 - 1 / (weights * count), 0).round(9)
+    if not (at_random := weights**2 @ left_out):
+        return left_out
+    centre, unit = pool.mean(0), np.ptp(pool, (0, 1)) + 1e-300
+    missed = np.sum(((np.average(sample, 0, weights) - centre) / unit) ** 2, axis=0)
+    expected = at_random * np.sum(np.var(pool / unit, axis=0), axis=0) + 1e-300
+    # Values gain less from the balance than outputs do, and the pool is itself a random draw.
+    share = (
+        1.5 * np.sqrt(np.max(missed / expected)) + 0.02 + (1 / len(pool) - 1 / count) / at_random
     )
+    return left_out * min(share, 1)
 
 
 def _extreme_rows(table: Table) -> Indices:
@@ -112,15 +140,17 @@ def _features(blocks: list[Floats], reference: Indices) -> Floats:
     return np.c_[probes, effects / 2] * np.sqrt(len(reference) / 1.25)
 
 
-def _probe(table: Table, pool: Indices, effects: Floats, rng: np.random.Generator) -> Floats:
-    """``(pool, probes, outputs)``: outputs on random mixes, less the main effects."""
-    coalitions = rng.random((PROBES, len(table.names))) < rng.uniform(0, 0.8, (PROBES, 1))
-    rows = table.background.take(rng.integers(len(table.background), size=PROBES))
-    partners, probes = np.divmod(np.arange(len(pool) * PROBES), PROBES)
+def _probe(
+    table: Table, pool: Indices, effects: Floats, count: int, rng: np.random.Generator
+) -> Floats:
+    """``(pool, count, outputs)``: outputs on random mixes, less the main effects."""
+    coalitions = rng.random((count, len(table.names))) < rng.uniform(0, 0.8, (count, 1))
+    rows = table.background.take(rng.integers(len(table.background), size=count))
+    partners, probes = np.divmod(np.arange(len(pool) * count), count)
     outputs = table.predict_mixed(
         table.background.take(pool), rows, coalitions, probes, partners, probes
     )
-    return outputs.reshape(len(pool), PROBES, -1) - np.tensordot(
+    return outputs.reshape(len(pool), count, -1) - np.tensordot(
         ~coalitions, effects, (1, 1)
     ).swapaxes(0, 1)
 

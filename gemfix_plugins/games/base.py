@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gemfix_plugins.games.tabular import TableGames
 
 MAX_VALUES = 2**28
+_PER_PLAYER_FIELDS = ("values", "std", "node_values")
 
 
 def require_room(n_values: int, n_outputs: int) -> None:
@@ -117,6 +118,10 @@ class Game(ABC):
         """
         return [(1.0, self)]
 
+    def from_wider_sample(self) -> tuple[int, Game] | None:
+        """For a game estimated from a sample: a closer estimate, after its cost in evaluations."""
+        return None
+
     def propose(self, count: int, rng: np.random.Generator) -> Masks | None:
         """Up to `count` coalitions from the user's own sampler, to replace the back end's."""
         return None
@@ -135,7 +140,15 @@ class Game(ABC):
         That axis is dropped if the model returns one number per input.
         """
         for name in PER_OUTPUT_FIELDS:
-            if fields.get(name) is not None and not self.has_output_axis:
+            if fields.get(name) is None:
+                continue
+            axes = ["players", "outputs"] if name in _PER_PLAYER_FIELDS else ["outputs"]
+            if np.ndim(fields[name]) != len(axes):
+                raise ValueError(
+                    f"{name} needs the shape ({', '.join(axes)}), got {np.shape(fields[name])}. "
+                    "Keep the last axis of the game's values, even for one output."
+                )
+            if not self.has_output_axis:
                 fields[name] = np.asarray(fields[name])[..., 0]
         fields.setdefault("context", self.link.describe(self.context))
         return Result(names=self.names, **fields)

@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games.background import Sample
 from gemfix_plugins.games.base import Game
 from gemfix_plugins.games.noise import REPEATS_TO_MEASURE, noise_level
 from gemfix_plugins.games.parts import Parts
@@ -25,6 +26,7 @@ class TableGames(Sequence["TabularGame"]):
     def __init__(self, table: Table, rows: Any) -> None:
         self.table = table
         self.background, self.rows = table.align(rows)
+        self._partners: dict[int, Rows] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -34,12 +36,13 @@ class TableGames(Sequence["TabularGame"]):
         # One probe is not enough: dropout leaves a row of zeros alone.
         self.table.prepare(row, self.background, repeats=REPEATS_TO_MEASURE)
         if self.table.sampled:
-            return SampledGame(self.table, self._sample, row)
+            return SampledGame(self, self.table.sample, row)
         return TabularGame(self.table, self.background, row)
 
-    @cached_property
-    def _sample(self) -> Rows:
-        return self.background.take(self.table.sample.rows)
+    def partners_in(self, sample: Sample) -> Rows:
+        if len(sample.rows) not in self._partners:
+            self._partners[len(sample.rows)] = self.background.take(sample.rows)
+        return self._partners[len(sample.rows)]
 
 
 class TabularGame(Game):
@@ -118,17 +121,22 @@ class TabularGame(Game):
 
 
 class SampledGame(TabularGame):
-    """The partners are `table.sample`, corrected to stand for the whole background."""
+    """The partners are a `sample`, corrected to stand for the whole background."""
 
-    def __init__(self, table: Table, partners: Rows, row: Rows) -> None:
-        super().__init__(table, partners, row)
-        self.weights, self.effects = table.sample.weights, table.sample.effects
+    def __init__(self, games: TableGames, sample: Sample, row: Rows) -> None:
+        super().__init__(games.table, games.partners_in(sample), row)
+        self._games, self.sample = games, sample
+        self.weights, self.unsampled, self.effects = (
+            sample.weights,
+            sample.unsampled,
+            sample.effects,
+        )
         self.active |= self.effects.any((0, 2))
 
-    @property
-    def unsampled(self) -> Floats:
-        """Of the rows that each partner stands for. One that stands for itself adds no error."""
-        return np.maximum(1 - 1 / (self.weights * len(self.table.background)), 0)
+    def from_wider_sample(self) -> tuple[int, Game] | None:
+        if (wider := self.sample.wider) is None:
+            return None
+        return -(-len(wider.rows) // Sample.SIZE), SampledGame(self._games, wider, self.row)
 
     def __call__(self, coalitions: Masks) -> Floats:
         return self.with_errors(coalitions)[0]
@@ -148,12 +156,12 @@ class SampledGame(TabularGame):
         deviations -= average(deviations, weights=self.weights * unsampled)
         shares = self.weights / self.weights.sum() * np.sqrt(unsampled * _ERROR_DRAWS)
         draws = np.eye(_ERROR_DRAWS)[:, np.arange(len(shares)) % _ERROR_DRAWS] * shares
-        doubt = ~coalitions @ self.table.sample.shifts
+        doubt = ~coalitions @ self.sample.shifts
         return (self.link(means) - offsets)[:, 0], draws @ deviations + doubt[:, None]
 
     def among(self, partners: Indices) -> Self:
         part = super().among(partners)
-        part.effects = self.effects[partners]
+        part.effects, part.unsampled = self.effects[partners], self.unsampled[partners]
         return part
 
 
@@ -170,7 +178,7 @@ class PartnerGroups(Parts):
         if isinstance(whole, SampledGame):
             self.unsampled = self._means @ whole.unsampled
             self.offsets = np.tensordot(self._means, whole.effects[:, whole.active], 1)
-            self.doubt = np.abs(whole.table.sample.shifts[whole.active])
+            self.doubt = np.abs(whole.sample.shifts[whole.active])
 
     def __getitem__(self, index: Any) -> Any:
         return self.weights[index], self.whole.among(np.flatnonzero(self._means[index]))

@@ -27,7 +27,7 @@ from gemfix_plugins.threads import one_blas_thread
 
 MAX_PLAYERS = 4096
 MAX_DESIGN_CELLS = 2**27
-FIRST_STAGE = 128
+FEWEST_TRUSTED = 128
 
 
 class Answer(NamedTuple):
@@ -85,10 +85,11 @@ class GemFix(Backend):
         n_players = int(game.active.sum())
         budget = min(self.budget_or(self._default_budget(n_players)), 2**n_players)
         self._check(n_players, budget)
-        for answer in self._answers(game, n_players, budget):
+        cost, game = _best_affordable(game, budget) if self.kernel == "learned" else (1, game)
+        for answer in self._answers(game, budget // cost):
             if self._has_converged(answer):
                 break
-        return self._result(game, answer)
+        return self._result(game, answer, cost)
 
     def explain_samples(
         self, coalitions: ArrayLike, values: ArrayLike, *, names: Sequence[Name] | None = None
@@ -139,9 +140,9 @@ class GemFix(Backend):
                 f"got {self.tolerance!r} with kernel={self.kernel!r}."
             )
 
-    def _answers(self, game: Game, n_players: int, budget: int) -> Iterator[Answer]:
+    def _answers(self, game: Game, budget: int) -> Iterator[Answer]:
         """One for each stage. Only a tolerance makes more than one."""
-        rng = np.random.default_rng(self.seed)
+        rng, n_players = np.random.default_rng(self.seed), int(game.active.sum())
         complete = budget == 2**n_players
         stages = [budget] if self.tolerance is None else _stages(n_players, budget)
         if complete and len(stages) == 1:
@@ -188,7 +189,7 @@ class GemFix(Backend):
         errors, sizes = np.hypot.reduce(answer.std), np.hypot.reduce(answer.values)
         return bool(np.all(errors <= self.tolerance * sizes))
 
-    def _result(self, game: Game, answer: Answer) -> Result:
+    def _result(self, game: Game, answer: Answer, cost: int = 1) -> Result:
         fits, confirmations, known = answer.fits, 0, answer.known
         if self.confirm:
             fits, confirmations = confirm(game, fits, known)
@@ -197,8 +198,8 @@ class GemFix(Backend):
             values=_among_all(answer.values, game),
             std=None if answer.std is None else _among_all(answer.std, game),
             base_value=answer.base,
-            evaluations=answer.evaluations,
-            confirmations=confirmations,
+            evaluations=cost * answer.evaluations,
+            confirmations=cost * confirmations,
             exact=known is not None and known.complete and not known.uncertain and not is_paper,
             converged=self._has_converged(answer),
             algorithm="gemfix (paper)" if is_paper else "gemfix",
@@ -207,14 +208,32 @@ class GemFix(Backend):
         )
 
 
+def _best_affordable(game: Game, budget: int) -> tuple[int, Game]:
+    """A sampled background's error outweighs the coalitions', once each player has a few.
+
+    The budget then goes further on more background rows. Returns a coalition's cost, and the game.
+    """
+    if 2 * FEWEST_TRUSTED <= budget < 2 ** int(game.active.sum()) and (
+        wider := game.from_wider_sample()
+    ):
+        cost, closer = wider
+        if budget // cost >= _enough_for(int(closer.active.sum())):
+            return wider
+    return 1, game
+
+
+def _enough_for(n_players: int) -> int:
+    """The fewest evaluations whose error bars can be trusted."""
+    return max(FEWEST_TRUSTED, 3 * n_players)
+
+
 def _most_evaluations(n_players: int) -> int:
     return MAX_DESIGN_CELLS // max(n_players, 32)
 
 
 def _stages(n_players: int, budget: int) -> list[int]:
-    """Budgets that double, from the fewest evaluations whose error bars can be trusted."""
-    first = max(FIRST_STAGE, 3 * n_players)
-    doubled = (first * 2**k for k in range(budget.bit_length()))
+    """Budgets that double up to `budget`."""
+    doubled = (_enough_for(n_players) * 2**k for k in range(budget.bit_length()))
     return [*(stage for stage in doubled if stage < 0.75 * budget), budget]
 
 

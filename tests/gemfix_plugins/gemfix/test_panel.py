@@ -129,3 +129,24 @@ def test_parts_unlike_those_that_the_prior_learns_from():
     result = explain(model, background, budget=512)
     exact = truth.shapley(lambda _: table_of(model, background), D)
     assert (np.abs(result.values - exact) < 4 * result.std).all()
+
+
+@pytest.mark.parametrize("count", [250, 900])
+def test_a_large_budget_goes_on_more_of_a_large_background(count):
+    background, rows = np.random.default_rng(2).normal(size=(count, D)), []
+    exact = truth.shapley(lambda _: table_of(network, background), D)
+    table = Table(lambda x: (rows.append(len(x)), network(x))[1], background)
+    game = TableGames(table, ROW[None])[0]
+    few = gf.GemFix(budget=380).solve(game)
+    rows.clear()
+    many = gf.GemFix(budget=520).solve(game)
+    assert sum(rows) <= 100 * many.evaluations <= 100 * 520
+    assert truth.relative_error(many.values, exact) < truth.relative_error(few.values, exact)
+    assert (np.abs(many.values - exact) < 4 * many.std).all()
+    assert many.base_value == pytest.approx(network(background).mean())
+
+
+def test_a_well_balanced_sample_hides_no_plain_interaction():
+    background = np.random.default_rng(1).normal(size=(2000, 4))
+    games = TableGames(Table(lambda x: x[:, 0] * x[:, 1], background), np.array([[0.5, 0.5, 1, 1]]))
+    assert dict(gf.GemFix().solve(games[0]).interactions) == {(0, 1): pytest.approx(0.25, abs=0.03)}
