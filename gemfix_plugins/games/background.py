@@ -96,7 +96,7 @@ def _unsampled(sample: Floats, weights: Floats, pool: Floats, count: int) -> Flo
     left_out = np.maximum(1 - 1 / (weights * count), 0).round(9)
     if not (at_random := weights**2 @ left_out):
         return left_out
-    centre, unit = pool.mean(0), np.ptp(pool, (0, 1)) + 1e-300
+    centre, unit = pool.mean(0), np.abs(pool).max((0, 1)) + 1e-300
     missed = np.sum(((np.average(sample, 0, weights) - centre) / unit) ** 2, axis=0)
     expected = at_random * np.sum(np.var(pool / unit, axis=0), axis=0) + 1e-300
     # Values gain less from the balance than outputs do, and the pool is itself a random draw.

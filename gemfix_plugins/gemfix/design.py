@@ -24,13 +24,13 @@ LEAN = 0.4
 class Design:
     """The evaluations so far, and the latest prior of each output that has guided them.
 
-    A *point* is a complementary pair. Below a `ceiling` of two evaluations per player, pairs would
+    A *point* is a complementary pair. Up to a `ceiling` of two evaluations per player, pairs would
     be too few to tell the players apart, so a point is then a single coalition.
     """
 
     def __init__(self, game: Game, ceiling: int, rng: np.random.Generator) -> None:
         self._game, self._rng, self._n_players = game, rng, int(game.active.sum())
-        self._paired = ceiling >= 2 * self._n_players or self._n_players < FEWEST_DRAWN
+        self._paired = ceiling > 2 * self._n_players or self._n_players < FEWEST_DRAWN
         self._coalitions = with_complements(np.ones((1, self._n_players), bool))
         self._batches: list[Evaluations] = []
         self.guides: dict[int, Prior] = {}

@@ -234,7 +234,7 @@ def test_a_game_of_size_alone_is_shared_equally(name):
 @pytest.mark.parametrize("seed", range(4))
 def test_as_many_pairs_as_players_prove_no_sparse_model(seed):
     mains = np.random.default_rng(seed).normal(size=60)
-    result = gf.GemFix(budget=120, seed=seed).explain_game(
+    result = gf.GemFix(budget=121, seed=seed).explain_game(
         lambda z: z @ mains + 2 * (~z[:, :3]).all(1) + z[:, 3:6].all(1), 60
     )
     exact = mains + np.repeat([-2 / 3, 1 / 3, 0], [3, 3, 54])
