@@ -16,7 +16,7 @@ from gemfix_bench.methods import KERNEL_SHAP, OURS, Method, all_methods
 from gemfix_bench.problems import Problem
 from gemfix_bench.report import OK, Report
 from gemfix_bench.scores import geometric_mean
-from gemfix_bench.session import Session
+from gemfix_bench.session import Refused, Session
 from gemfix_bench.timing import SOURCES
 from gemfix_bench.timing.clock import Timed
 from gemfix_bench.timing.tables import HELD_OUT, TABLES, fitted
@@ -89,7 +89,10 @@ def _beside_peers(
 ) -> Record:
     _, model, features, _ = fitted(table, kind, folder)
     timed, background = Timed(model.predict), features[HELD_OUT:][:partners]
-    problems = Problem.of_rows({}, timed, features[:rows], background)
+    posed = Problem.of_rows({}, timed, features[:rows], background)
+    problems = [problem for problem in posed if 2 ** int(problem.game.active.sum()) > budget]
+    if not problems:
+        raise Refused("the budget covers every coalition, which leaves nothing to solve")
 
     def milliseconds(method: Method, problem: Problem) -> float:
         assert method.values
