@@ -61,6 +61,7 @@ def bench(
 ) -> None:
     """Run a suite on one thread and write its report. Run it again to resume."""
     from gemfix_bench.data import DataError
+    from gemfix_bench.formats import require_suffix
     from gemfix_bench.methods import all_methods
     from gemfix_bench.session import Session, Size
 
@@ -69,6 +70,10 @@ def bench(
     if unknown := set(extra or ()) - all_methods().keys():
         raise typer.BadParameter(f"No method {sorted(unknown)}. There are {list(all_methods())}.")
     page = report or Path(f"output/{suite}.html")
+    try:
+        require_suffix(page)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
     page.parent.mkdir(parents=True, exist_ok=True)
     size: Size = "quick" if quick else "full" if full else "default"
     session = Session(data, size, store, fresh, extra or (), progress=True)

@@ -18,6 +18,7 @@ from gemfix_bench.report import Report, Section
 from gemfix_bench.scores import FLOOR, geometric_mean
 from gemfix_bench.session import Session
 from gemfix_plugins import Backend, get_backend
+from gemfix_plugins.games import as_predictor
 from gemfix_plugins.games.rows import as_rows
 from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND
 from gemfix_plugins.progress import progress_bar
@@ -34,7 +35,7 @@ def compare(
     algorithms: Mapping[str, str | Backend] | None = None,
     baselines: Sequence[str] | None = None,
     budgets: Sequence[int] = (128, 512),
-    output: int = -1,
+    output: int | str = -1,
     seeds: int = 2,
     progress: bool = True,
 ) -> Report:
@@ -52,21 +53,22 @@ def compare(
         The titles of the baselines to run in full, however slow. By default all are listed, and
         the slow ones explain one prediction.
     output
-        Which of several outputs to explain.
+        Which of several outputs to explain, by position or by a classifier's name for it.
     """
     budgets = _checked(budgets, seeds)
     methods = _methods(algorithms, baselines)
+    position = _position(model, output)
     whole = used = as_rows(background)
     if len(whole) > MAX_WHOLE_BACKGROUND:
         used = whole.take(np.random.default_rng(0).choice(len(whole), SAMPLED_BACKGROUND, False))
-    if not (problems := Problem.of_rows({}, model, X, used, output=output)):
+    if not (problems := Problem.of_rows({}, model, X, used, output=position)):
         raise ValueError("X needs at least one row that differs from the background.")
 
     session = Session(extra=baselines or (), progress=progress)
     spend = max(REFERENCE_BUDGET, 8 * budgets[-1])
     with threadpool_limits(1):
         references = [
-            reference(problem, model, output, spend)
+            reference(problem, model, position, spend)
             for problem in progress_bar(problems, len(problems), "True values", show=progress)
         ]
         truths = {each.key: found.values for each, found in zip(problems, references, strict=True)}
@@ -92,6 +94,15 @@ def _checked(budgets: Sequence[int], seeds: int) -> list[int]:
     if not isinstance(seeds, Integral) or seeds < 1:
         raise ValueError(f"seeds says how many to run, 1 or more, got {seeds!r}.")
     return sorted(set(listed))
+
+
+def _position(model: Any, output: int | str) -> int:
+    context = as_predictor(model)[1]
+    if context.outputs:
+        return context.choose_output(output, len(context.outputs))[0]
+    if isinstance(output, str):
+        raise ValueError(f"This model's outputs have no names. Pass a position, not {output!r}.")
+    return output
 
 
 def _methods(

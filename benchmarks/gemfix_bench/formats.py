@@ -88,6 +88,11 @@ def as_csv(runs: pd.DataFrame) -> str:
     return safe.to_csv(index=False, lineterminator="\r\n")
 
 
+def require_suffix(path: Path) -> None:
+    if path.suffix.lower() not in ("", ".html", ".htm", ".json", ".csv"):
+        raise ValueError(f"A report is saved as .html, .json or .csv, not as {path.suffix}.")
+
+
 def may_replace(path: Path) -> bool:
     """Whether nothing is there but an earlier report's JSON or CSV."""
     if not path.is_file():

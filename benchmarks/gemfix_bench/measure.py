@@ -16,6 +16,9 @@ from gemfix_bench.problems import Problem
 from gemfix_bench.session import Refused, Session
 from gemfix_bench.units import Record, Unit
 
+_RECORD = [*Estimate._fields, "seconds", "spent"]
+_PLUMBING = (Method.__module__, Problem.__module__, "gemfix_plugins.games")
+
 
 def measure(
     session: Session,
@@ -26,14 +29,27 @@ def measure(
     seeds: int,
     *,
     target: Literal["values", "pairs"] = "values",
+    slow_at: int | None = None,
 ) -> pd.DataFrame:
-    """The runs of every method that estimates `target`; see `units_for`."""
-    units = [
-        unit
-        for each in problems
-        for unit in units_for(each, methods, budgets, seeds, target=target)
-    ]
-    return session.run(title, units)
+    """The runs of every method that estimates `target`; see `units_for`.
+
+    With `slow_at`, a method that was not asked for gets no run if it is on request, and one if it
+    is slow: the first problem's, at that budget and the first seed.
+    """
+    posed, regular, once = list(problems), dict(methods), {}
+    for name, method in methods.items():
+        unasked = slow_at and name not in session.extra and (method.slow or method.on_request)
+        if unasked and getattr(regular.pop(name), target):
+            why = "on request" if method.on_request else "slow, so run only once"
+            session.skip(title, {"method": name}, f"{why}; name it in --with or baselines=")
+            if not method.on_request:
+                once[name] = method
+    units = [u for each in posed for u in units_for(each, regular, budgets, seeds, target=target)]
+    if slow_at and once:
+        units += units_for(posed[0], once, [slow_at], 1, target=target)
+    runs = session.run(title, units)
+    runs[_RECORD] = runs.reindex(columns=_RECORD)  # even if no run gave a record
+    return runs
 
 
 def units_for(
@@ -56,7 +72,7 @@ def units_for(
             partial(run_once, estimator, problem, budget, problem.seed + repeat, not method.slow),
             inputs=(target, repr(getattr(method.backend, "__dict__", method.backend))),
             needs=method.needs,
-            sources=[Method.__module__, Problem.__module__, *method.sources],
+            sources=[*_PLUMBING, *method.sources],
         )
         for budget in budgets
         for repeat in range(seeds)

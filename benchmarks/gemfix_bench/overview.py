@@ -7,7 +7,7 @@ import pandas as pd
 
 from gemfix_bench import pairs
 from gemfix_bench.families import Posed
-from gemfix_bench.field import measure_field, middle
+from gemfix_bench.measure import measure
 from gemfix_bench.methods import KERNEL_SHAP, Method
 from gemfix_bench.problems import Problem
 from gemfix_bench.report import OK, Curves, Section, Sections
@@ -16,9 +16,11 @@ from gemfix_bench.session import Session
 from gemfix_plugins.arrays import Floats
 
 RULES = (
-    "Every method gets the same game and the same ceiling on model rows; an evaluation is one "
-    "model row per background row. The error is the L2 distance from the true Shapley values as a "
-    f"share of their length, floored at {FLOOR:g}, and pooled by geometric mean."
+    "Every method gets the same model, background and ceiling on model rows; an evaluation is one "
+    "model row per background row. Most baselines see only the mean over the background. GEM-FIX, "
+    "Sampling SHAP and the methods marked “per row” give different rows different coalitions. The "
+    "error is the L2 distance from the true Shapley values as a share of their length, floored at "
+    f"{FLOOR:g}, and pooled by geometric mean."
 )
 _SPREAD = "Bands run from the best seed's mean to the worst's."
 _SHOWN_FEATURES = 8
@@ -31,17 +33,20 @@ def overview(
     budgets: Sequence[int],
     seeds: int,
 ) -> tuple[list[str], Sections]:
-    """The verdict is about the first of `methods`."""
-    runs = measure_field(session, "Every method", posed.problems, methods, budgets, seeds)
+    """The verdict is about the first of `methods`, at a budget short of every coalition."""
+    coalitions = 2 ** max(int(problem.game.active.sum()) for problem in posed.problems)
+    short = [budget for budget in sorted(budgets) if budget < coalitions] or [min(budgets)]
+    budget = short[len(short) // 2]
+    runs = measure(session, "Every method", posed.problems, methods, budgets, seeds, slow_at=budget)
     score(runs, posed.truths)
     comparable = complete(runs, ["budget"]).copy()
     rough = [name for name, method in methods.items() if not method.shapley]
     for frame in (runs, comparable):
         frame.loc[frame["method"].isin(rough), "error"] = np.nan
-    budget, errors = middle(budgets), _by_budget(comparable, "error", geometric_mean)
+    errors = _by_budget(comparable, "error", geometric_mean)
     lines = comparable.rename(columns={"budget": "evaluations", "seconds": "CPU seconds per row"})
     aside = f" {' and '.join(rough)} do not aim at Shapley values." if rough else ""
-    return _verdict(comparable, methods, budget), {
+    return _verdict(comparable, methods, budget, coalitions), {
         f"Every method at {budget:,} evaluations": Section(
             _scoreboard(runs[runs["budget"] == budget], comparable, posed.truths),
             "Coverage is the share of 95% intervals that hold the truth. Rank agreement is "
@@ -72,7 +77,9 @@ def _by_budget(runs: pd.DataFrame, column: str, pooling: object) -> pd.DataFrame
     return runs.dropna(subset=column).groupby(["method", "budget"])[column].agg(pooling).unstack()
 
 
-def _verdict(runs: pd.DataFrame, methods: Mapping[str, Method], budget: int) -> list[str]:
+def _verdict(
+    runs: pd.DataFrame, methods: Mapping[str, Method], budget: int, coalitions: int
+) -> list[str]:
     ours, runs = next(iter(methods)), runs.dropna(subset="error")
     peers = runs["method"].map(lambda name: methods[name].backend is None).astype(bool)
     errors = _by_budget(runs, "error", geometric_mean)
@@ -85,10 +92,12 @@ def _verdict(runs: pd.DataFrame, methods: Mapping[str, Method], budget: int) -> 
         if at_floor(own) and at_floor(others.min()):
             finding = f"{ours} and {others.idxmin()} are both within {FLOOR:g} of the truth"
         else:
-            finding = f"{ours}'s error is {own:.2g}: {_times(others.min() / own)} {against}"
+            size = f"{'at most ' * bool(at_floor(own))}{own:.2g}"
+            finding = f"{ours}'s error is {size}: {_times(others.min() / own)} {against}"
             if KERNEL_SHAP in others and others.idxmin() != KERNEL_SHAP:
                 finding += f", and {_times(others[KERNEL_SHAP] / own)} {KERNEL_SHAP}'s"
-        sentences[each] = f"At {each:,} evaluations, {finding}."
+        enough = " enough for every coalition," if each >= coalitions else ""
+        sentences[each] = f"At {each:,} evaluations,{enough} {finding}."
     if budget not in sentences:
         return [f"There is no verdict: {ours}, or every baseline, has runs that did not finish."]
     runs, peers = runs[runs["budget"] == budget], peers[runs["budget"] == budget]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gemfix_bench import truth
 from gemfix_bench.families import table_problem
-from gemfix_bench.field import measure_field
+from gemfix_bench.measure import measure
 from gemfix_bench.methods import Method
 from gemfix_bench.problems import Problem
 from gemfix_bench.scores import complete, geometric_mean, score
@@ -58,7 +58,9 @@ def measure_pairs(
         methods = {
             name: replace(m, on_request=m.on_request or m.slow) for name, m in methods.items()
         }
-    runs = measure_field(session, "Pairs", problems, methods, budgets, seeds, target="pairs")
+    runs = measure(
+        session, "Pairs", problems, methods, budgets, seeds, target="pairs", slow_at=budgets[-1]
+    )
     answers = score(runs, pairs).reindex(columns=["problem", "values", "terms"]).to_numpy()
     columns = ["precision", "recall", "terms listed", "terms right"]
     runs[columns] = pd.DataFrame(

@@ -12,7 +12,8 @@ from pandas.api.types import is_float_dtype, is_integer_dtype
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import FunctionGame, Game
-from gemfix_plugins.games.rows import Rows, as_rows, comparable
+from gemfix_plugins.games.cells import comparable
+from gemfix_plugins.games.rows import Rows, as_rows
 from gemfix_plugins.games.table import Table
 from gemfix_plugins.games.tabular import TableGames, TabularGame
 

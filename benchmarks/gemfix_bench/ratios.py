@@ -1,6 +1,6 @@
 """GEM-FIX against the best of five peers, chosen anew for each family and budget."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,8 +18,9 @@ RATIO = f"{LOWER} the best peer"
 RULES = (
     f"The best peer is the best of {', '.join(PEERS)} for that family and budget, and ratios are "
     "geometric means over families. A ratio leaves out runs whose budget covers every coalition, "
-    "and families in which the peer is at the floor."
+    "and families in which the peer is at the floor, unless GEM-FIX is over 10% worse there."
 )
+_LOSS = 1 / 1.1
 
 
 def against_the_best(
@@ -29,17 +30,22 @@ def against_the_best(
     levels: Sequence[float],
     *,
     per_player: bool = False,
-    beside: Sequence[str] = (),
+    beside: Mapping[str, Sequence[str]] | None = None,
 ) -> tuple[list[str], Sections]:
     """A verdict and sections. `levels` are budgets, or else evaluations per player.
 
-    The methods `beside`, and those asked for by name, get ratios of their own.
+    The best of each group `beside`, and each method asked for by name, gets a ratio of its own.
     """
     if not posed.problems:
         return [f"{title}: there is no data."], {}
     unit = "evaluations per player" if per_player else "evaluations"
-    single = list(dict.fromkeys([KERNEL_SHAP, *beside, *session.extra]))
-    methods = {name: m for name, m in all_methods().items() if name in (OURS, *PEERS, *single)}
+    rivals = {name: [name] for name in (KERNEL_SHAP, *session.extra)} | dict(beside or {})
+    named = {OURS, *PEERS}.union(*rivals.values())
+    methods = {
+        name: method
+        for name, method in all_methods().items()
+        if name in named and (name in session.extra or not method.on_request)
+    }
     units = []
     for problem in posed.problems:
         scale = problem.game.n_players if per_player else 1
@@ -49,7 +55,7 @@ def against_the_best(
     runs["players"] = [games[key].n_players for key in runs["problem"]]
     runs["active"] = [games[key].active.sum() for key in runs["problem"]]
     runs[unit] = runs["budget"] / runs["players"] if per_player else runs["budget"]
-    families = by_family(runs, unit, single)
+    families = by_family(runs, unit, rivals)
     lines = complete(runs, [unit])
     balanced = runs.groupby("family")["row"].nunique().nunique() == 1
     return _verdict(title, families, unit), {
@@ -66,8 +72,8 @@ def against_the_best(
     }
 
 
-def by_family(runs: pd.DataFrame, unit: str, single: Sequence[str] = ()) -> pd.DataFrame:
-    """A row per level and family, whose ratios are missing where they would mean nothing."""
+def by_family(runs: pd.DataFrame, unit: str, rivals: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """A row per level and family, without the ratios that mean nothing. A loss always stays."""
     cell = [unit, "family"]
     covered = np.log2(runs["budget"]) >= runs["active"]
     wholly = covered.groupby([runs[name] for name in cell]).transform("all")
@@ -75,19 +81,21 @@ def by_family(runs: pd.DataFrame, unit: str, single: Sequence[str] = ()) -> pd.D
     facts = counted.groupby(cell, sort=False)[["tuned on", "covered"]].first().sort_index()
     finished = complete(counted, cell)
     errors = finished.groupby([*cell, "method"])["error"].agg(geometric_mean).unstack()
-    errors = errors.reindex(index=facts.index, columns=list({OURS, *PEERS, *single}))
+    errors = errors.reindex(index=facts.index, columns=list({OURS, *PEERS}.union(*rivals.values())))
     peers, ours = errors[list(PEERS)].dropna(how="all"), finished[finished["method"] == OURS]
 
-    def ratio(peer: pd.Series) -> pd.Series:
-        return (peer / errors[OURS]).mask(facts["covered"] | at_floor(peer))
+    def ratio(names: Sequence[str]) -> pd.Series:
+        peer = errors[list(names)].min(axis=1)
+        ratios = peer / errors[OURS]
+        return ratios.mask((facts["covered"] | at_floor(peer)) & (ratios >= _LOSS))
 
     return facts[["tuned on"]].assign(
         **{
             "error": errors[OURS],
             "best peer": peers.idxmin(axis=1),
             "its error": peers.min(axis=1),
-            RATIO: ratio(peers.min(axis=1).reindex(facts.index)),
-            **{f"{LOWER} {name}": ratio(errors[name]) for name in single},
+            RATIO: ratio(PEERS),
+            **{f"{LOWER} {title}": ratio(names) for title, names in rivals.items()},
             "coverage": ours.groupby(cell)["coverage"].mean().mask(facts["covered"]),
         }
     )
@@ -104,7 +112,8 @@ def pooled(families: pd.DataFrame, unit: str) -> pd.DataFrame:
             "on data never tuned on": geometric_mean(cells[RATIO][~cells["tuned on"]]),
             "lowest": ratios.min(),
             "in the family": ratios.idxmin() if len(ratios) else "",
-            "families over 10% worse": _losses(cells).sum(),
+            "families over 10% worse": (ratios < _LOSS).sum(),
+            "families not finished": cells["error"].isna().sum(),
             **cells.filter(like=LOWER).drop(columns=RATIO).apply(geometric_mean).to_dict(),
             "coverage": cells["coverage"].mean(),
             "lowest coverage": cells["coverage"].min(),
@@ -112,21 +121,22 @@ def pooled(families: pd.DataFrame, unit: str) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(unit)
 
 
-def _losses(families: pd.DataFrame) -> pd.Series:
-    """Those left out of the ratios count too."""
-    return families["error"] > 1.1 * families["its error"]
-
-
 def _verdict(title: str, families: pd.DataFrame, unit: str) -> list[str]:
-    ratios = families[RATIO].groupby(unit).agg(geometric_mean).dropna()
-    if ratios.empty:
-        return [f"{title}: no family gives a ratio."]
-    (first, ratio), *others = ratios.items()
-    found = [f"{ratio:.1f} times lower than the best peer's at {first:,g} {unit}"]
-    found += [f"{ratio:.1f} times at {level:,g}" for level, ratio in others]
-    level, family = families[RATIO].idxmin()
-    return [
-        f"{title}: {OURS}'s error is {', '.join(found)}. It is over 10% worse in "
-        f"{_losses(families).sum()} of {len(families)} cases; its lowest ratio is "
-        f"{families[RATIO].min():.2f} ({family}, at {level:,g})."
-    ]
+    sentences = []
+    if len(unfinished := families[families["error"].isna()].index.unique("family")):
+        sentences.append(
+            f"{OURS} did not finish these, which are left out: {'; '.join(unfinished)}."
+        )
+    for column in [RATIO, *families.filter(like=f"{LOWER} the best").columns.drop(RATIO)]:
+        if (ratios := families[column].dropna()).empty:
+            continue
+        (first, mean), *others = ratios.groupby(unit).agg(geometric_mean).items()
+        found = [f"{mean:.1f} {column} at {first:,g} {unit}"]
+        found += [f"{mean:.1f} times at {level:,g}" for level, mean in others]
+        level, family = ratios.idxmin()
+        sentences.append(
+            f"{OURS}'s error is {', '.join(found)}. It is over 10% worse in "
+            f"{(ratios < _LOSS).sum()} of {len(families)} cases; its lowest ratio is "
+            f"{ratios.min():.2f} ({family}, at {level:,g})."
+        )
+    return [f"{title}: {sentence}" for sentence in sentences or ["no family gives a ratio."]]

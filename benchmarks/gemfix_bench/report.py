@@ -66,6 +66,7 @@ class Report:
         A file beside the page is replaced only if it is an earlier report's. Returns the paths.
         """
         path = Path(path)
+        formats.require_suffix(path)
         exports = {".json": self.to_json(), ".csv": self.to_csv()}
         files = {path: exports.get(path.suffix.lower()) or self.to_html()}
         if path.suffix.lower() not in exports:

@@ -43,7 +43,9 @@ def test_bench_reports_every_method_and_resumes(tmp_path, monkeypatch):
     assert "times lower" in done.output
 
 
-@pytest.mark.parametrize("options", [["--quick", "--full"], ["--with", "Nobody"], ["nothing"]])
+@pytest.mark.parametrize(
+    "options", [["--quick", "--full"], ["--with", "Nobody"], ["nothing"], ["--report", "r.pdf"]]
+)
 def test_bench_refuses_bad_options(options):
     assert CliRunner().invoke(app, ["bench", *options]).exit_code == 2
 

@@ -47,6 +47,17 @@ def test_compare_holds_every_method_to_the_same_rows(tmp_path):
     assert "&lt;b&gt;ours" in page and "<b>" not in page
 
 
+def test_the_verdict_leads_with_a_budget_that_leaves_something_to_estimate():
+    model = RandomForestClassifier(5, random_state=0).fit(
+        ROWS[:, :8], np.where(ROWS[:, 0] > 0, "up", "down")
+    )
+    options = {"baselines": ["KernelSHAP"], "seeds": 1, "output": "down"}
+    report = gemfix_bench.compare(model, ROWS[:1, :8], ROWS[1:4, :8], **options)
+    assert report.verdict[0].startswith("At 128 evaluations")
+    assert "At 512 evaluations, enough for every coalition" in report.verdict[2]
+    assert report.method.startswith("Output: down.")
+
+
 def test_the_verdict_admits_a_loss():
     report = gemfix_bench.compare(
         network,
@@ -115,6 +126,7 @@ def test_tree_shap_is_trusted_only_on_the_models_own_scale(model, source):
     [
         ({"budgets": []}, "budgets must"),
         ({"budgets": [64.5]}, "budgets must"),
+        ({"output": "high"}, "no names"),
         ({"seeds": 0}, "seeds says"),
         ({"baselines": ["Kernel"]}, "baselines must"),
         ({"algorithms": {"LIME": "gemfix"}}, "are baselines"),

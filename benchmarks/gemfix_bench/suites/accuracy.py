@@ -46,6 +46,14 @@ WITH_BACKGROUND = (
     Family("forest", "digits", 50),
     Family("boosting", "communities_crime", 50),
 )
+ROW_BY_ROW = {
+    "Sampling SHAP": ["Sampling SHAP"],
+    "the best peer run row by row": [
+        "Permutation per row",
+        "LeverageSHAP per row",
+        "OddSHAP per row",
+    ],
+}
 SMALL = (
     Family("forest", "breast_cancer"),
     Family("boosting", "breast_cancer"),
@@ -64,12 +72,13 @@ def run(session: Session) -> Report:
     table_rows = session.pick(quick=1, default=4, full=20)
     posed = pose(session, WITH_BACKGROUND[1:2] if small else WITH_BACKGROUND, table_rows)
     more = ratios.against_the_best(
-        session, "50 to 100 background rows", posed, budgets, beside=["Sampling SHAP"]
+        session, "50 to 100 background rows", posed, budgets, beside=ROW_BY_ROW
     )
     method = (
         f"{overview.RULES} {ratios.RULES} Rows per family, each with its own seed: {rows}, or "
         f"{table_rows} against a background. Peers get the game averaged over the background, as "
         "their users would run them; Sampling SHAP draws single rows instead. "
-        "The true values are exact."
+        "Run row by row, a peer explains each background row with fresh coalitions, and the mean "
+        "is taken. The true values are exact."
     )
     return Report("Against the best estimators", verdict + more[0], method, sections | more[1])
