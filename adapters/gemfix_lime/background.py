@@ -34,7 +34,7 @@ def stratified_rows(explainer: Any, row: Floats, columns: Indices, count: int) -
     edges, categorical = np.linspace(0, 1, count + 1), category_names(explainer)
     slices = np.empty((count, len(columns)))
     for at, column in enumerate(columns):
-        slices[:, at] = _slice_values(explainer, column, row[at], edges)
+        slices[:, at] = slice_values(explainer, column, row[at], edges)
         if column not in categorical and not np.isfinite(slices[:, at]).all():
             raise ValueError(
                 f"lime has no distribution for the feature {explainer.feature_names[column]!r}, "
@@ -43,10 +43,10 @@ def stratified_rows(explainer: Any, row: Floats, columns: Indices, count: int) -
             )
     if (slices == slices[0]).all():
         return slices[:1]
-    return np.take_along_axis(slices, _latin_hypercube(count, len(columns)), axis=0)
+    return np.take_along_axis(slices, latin_hypercube(count, len(columns)), axis=0)
 
 
-def _slice_values(explainer: Any, column: int, own_value: float, edges: Floats) -> Floats:
+def slice_values(explainer: Any, column: int, own_value: float, edges: Floats) -> Floats:
     """A category's code at the middle of each slice, or a number's mean over each slice."""
     if column not in explainer.feature_values:
         around_row = explainer.sample_around_instance and np.isfinite(own_value)
@@ -86,7 +86,7 @@ def _normal_means(low: Floats, high: Floats) -> Floats:
 
 @lru_cache(maxsize=8)
 @one_blas_thread()
-def _latin_hypercube(count: int, width: int) -> Indices:
+def latin_hypercube(count: int, width: int) -> Indices:
     """Each column's order of slices, with little correlation between columns."""
     ranks = np.random.default_rng(0).random((count, width)).argsort(0)
     for _ in range(_DECORRELATION_PASSES):

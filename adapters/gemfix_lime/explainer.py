@@ -112,7 +112,12 @@ def _choose_labels(
     if (classes := instance.context.outputs) and len(classes) < count:
         raise ValueError(f"Got {len(classes)} class names, but the model gives {count} outputs.")
     labels, top = instance.options["labels"], None
-    wanted = [] if labels is None else list(labels) if np.iterable(labels) else [labels]
+    several = np.iterable(labels) and not isinstance(labels, str)
+    wanted = [] if labels is None else list(labels) if several else [labels]
+    names = instance.class_names(count)
+    if unknown := [label for label in wanted if isinstance(label, str) and label not in names]:
+        raise ValueError(f"No class {unknown[0]!r}. Pass a position, or one of {names}.")
+    wanted = [names.index(label) if isinstance(label, str) else label for label in wanted]
     if how_many := instance.options["top_labels"]:
         top = np.argsort(prediction.ravel())[::-1][:how_many].tolist()
         # The image explainer asks for top labels by default, which must not drop given ones.

@@ -1,7 +1,7 @@
 """Tables: an absent feature is averaged over what lime's sampler would draw for it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import isqrt
 from typing import Any
@@ -13,14 +13,15 @@ from scipy import sparse
 
 from gemfix_lime.background import category_names, stratified_rows
 from gemfix_lime.containers import FrameCodec, as_numbers, as_sequences, as_sparse
+from gemfix_lime.correction import Correction, usual_rows
 from gemfix_lime.explanation import ShapleyExplanation
 from gemfix_lime.instance import PROBE_ROWS, Instance
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import Game, as_outputs
 from gemfix_plugins.games.alignment import match_columns
 from gemfix_plugins.games.rows import as_rows, with_names
 from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND, Table
-from gemfix_plugins.games.tabular import TableGames, TabularGame
+from gemfix_plugins.games.tabular import PartnerGroups, TableGames, TabularGame
 from gemfix_plugins.results import Context
 
 DEFAULT_ROWS = 5000
@@ -58,16 +59,19 @@ class TabularInstance(Instance):
     def game(self, labels: list[int]) -> Game:
         rows = self.options["num_samples"] or DEFAULT_ROWS
         table = self._table(labels, _background_size(rows, len(self.ids)))
+        correction = Correction(self.explainer, table, self.cells[self.ids], self.ids, rows)
         shared = self.shares_background and len(table.background) > 1
         large = partial(self._large, labels) if shared else None
-        return StratifiedGame(table, self.cells[self.ids], large)
+        return StratifiedGame(table, correction, large)
 
     def budget(self, game: Game, rows: int | None, own: int | None) -> int | None:
         if rows is None and own is not None:
             return own
         rows = rows or DEFAULT_ROWS
-        count = len(game.partners) if isinstance(game, TabularGame) else 1
-        return rows if count == 1 else (rows - game.context.setup_rows) // count
+        if not isinstance(game, StratifiedGame):
+            return rows
+        count = len(game.partners)
+        return (rows - (game.correction.rows if count == 1 else game.context.setup_rows)) // count
 
     def explanation(self, prediction: Floats) -> ShapleyExplanation:
         names, conditions = list(self.names), list(self.names)
@@ -143,13 +147,38 @@ class StratifiedTable(Table):
 
 
 class StratifiedGame(TabularGame):
-    """Plays against a few rows, but hands a larger table to a back end that fits the model."""
+    """Plays against a few rows, corrected. A back end that fits the model gets a larger table."""
 
-    def __init__(self, table: Table, cells: Floats, large: Callable[[], TableGames] | None) -> None:
-        background, row = table.align(cells)
+    def __init__(
+        self, table: Table, correction: Correction, large: Callable[[], TableGames] | None
+    ) -> None:
+        background, row = table.align(correction.row)
         table.prepare(row)
         super().__init__(table, background, row)
-        self._large = large
+        self.correction, self._large = correction, large
+        self.active[list(correction.knots)] = True
+        notes = tuple(
+            f"num_samples is too low to weigh every category of {self.names[player]!r}"
+            for player in correction.coarse
+        )
+        setup_rows = self.context.setup_rows + correction.rows
+        self.context = replace(self.context, notes=notes, setup_rows=setup_rows)
+
+    def evaluate(self, coalitions: Masks) -> Floats:
+        means, (offsets, _) = super().evaluate(coalitions), self.correction.measured
+        return means - (~coalitions @ offsets).reshape(means.shape)
+
+    def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
+        _, doubt = self.correction.measured
+        values = self(coalitions)
+        is_rounding = (doubt <= 1e-12 * np.abs(values).max(0)).all()
+        return values, None if is_rounding else (~coalitions @ doubt)[:, None]
+
+    def split(self, count: int) -> Sequence[tuple[float, Game]]:
+        parts = PartnerGroups(self, min(count, len(self.partners)))
+        offsets, parts.doubt = (each[self.active] for each in self.correction.measured)
+        parts.offsets = parts.offsets + offsets
+        return parts
 
     def tabulate(self) -> TableGames | None:
         return self._large() if self._large else None
@@ -171,7 +200,8 @@ def _background_size(rows: int, n_players: int) -> int:
     coalition still fits. It is also predicted once, and must leave room for two coalitions.
     """
     spare = max(rows - PROBE_ROWS, 0)
-    count = max(isqrt(spare // max(n_players, 1)), spare // (2**n_players + 1))
+    complete = (spare - usual_rows(rows, n_players)) // (2**n_players + 1)
+    count = max(isqrt(spare // max(n_players, 1)), complete)
     return max(min(count, spare // 3, MAX_WHOLE_BACKGROUND), 1)
 
 

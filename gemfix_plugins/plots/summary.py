@@ -144,6 +144,12 @@ class Summary:
 def summarise(source: Any) -> Summary:
     """Read a result, many results, a fitted surrogate, a graph, or a host's explanation."""
     source = getattr(source, "result", source)
+    if isinstance(by_label := getattr(source, "results", None), dict):  # lime's explanations
+        source, *others = set(by_label.values())  # a regression has one result under two labels
+        if others:
+            raise ValueError(
+                f"This explanation has the labels {list(by_label)}. Plot one: exp.results[label]."
+            )
     if isinstance(source, Result):
         source = [source]
     if isinstance(source, Results | list | tuple) and all(

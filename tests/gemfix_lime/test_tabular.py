@@ -346,3 +346,77 @@ def test_a_dict_is_a_row_matched_by_name():
     explainer = regressor(np.zeros((2, 2)), feature_names=["a", "b"])
     exp = explainer.explain_instance({"b": 1, "a": 5}, lambda rows: 2 * rows.a)
     assert values(exp) == pytest.approx([10, 0])
+
+
+def with_column(first, d):
+    return np.column_stack([first, np.random.default_rng(0).normal(size=(len(first), d - 1))])
+
+
+@pytest.mark.parametrize("d", [2, 20, 150])
+@pytest.mark.parametrize("flagged", [1, 60, 70])
+@pytest.mark.parametrize("at", [0, -1])
+def test_a_rare_category_has_its_true_weight(d, flagged, at):
+    data = with_column(np.arange(2000) < flagged, d)
+    explainer, model = regressor(data, categorical_features=[0]), Recorded(lambda x: 100 * x[:, 0])
+    exp = explainer.explain_instance(data[at], model)
+    assert values(exp)[0] == pytest.approx(100 * data[at, 0] - flagged / 20)
+    assert exp.intercept[1] == pytest.approx(flagged / 20)
+    assert model.rows <= 5000
+
+
+def test_a_rare_category_counts_when_nothing_else_varies():
+    data, model = np.eye(1000, 12), Recorded(total)
+    explainer = regressor(data, categorical_features=range(12))
+    exp = explainer.explain_instance(data[-1], model, num_samples=500)
+    np.testing.assert_allclose(values(exp), -0.001)
+    assert model.rows <= 500
+
+
+def test_more_categories_than_rows_are_weighed_or_noted():
+    rng = np.random.default_rng(0)
+    data, worth = with_column(rng.integers(200, size=2000), 20), rng.normal(size=200)
+    explainer = regressor(data, categorical_features=[0])
+
+    def model(rows):
+        return worth[rows[:, 0].astype(int)]
+
+    result = explainer.explain_instance(data[0], model).results[1]
+    assert result.values[0] == pytest.approx(model(data)[0] - model(data).mean())
+    assert not result.context.notes
+    (note,) = explainer.explain_instance(data[0], model, num_samples=500).results[1].context.notes
+    assert "every category of '0'" in note
+
+
+def test_a_threshold_on_a_numbers_rare_value_counts():
+    data = with_column(np.arange(2000) < 40, 20)
+    exp = regressor(data).explain_instance(data[-1], lambda x: 100 * (x[:, 0] > 0.5))
+    assert values(exp)[0] == pytest.approx(-2)
+
+
+@pytest.mark.parametrize("d", [6, 20])
+def test_error_bars_count_how_the_background_pairs_interacting_features(d):
+    data = np.random.default_rng(0).normal(size=(500, d))
+    explainer = regressor(data, discretize_continuous=False)
+
+    def model(rows):
+        return np.prod(rows[:, :3] > data.mean(0)[:3], axis=1) + rows[:, 3]
+
+    result = explainer.explain_instance(np.ones(d), model).results[1]
+    assert not result.exact
+    assert (np.abs(result.values[:3] - 7 / 24) < 3 * result.std[:3]).all()
+    assert result.std[3:].max() < 0.1 * result.std[:3].min() < 0.02
+
+
+def test_labels_may_be_class_names():
+    explainer = Explainer(LimeTabularExplainer(DATA, class_names=["low", "mid", "high"]))
+    for labels in (("high",), "high"):
+        assert explainer.explain_instance(DATA[0], softmax, labels=labels).available_labels() == [2]
+    with pytest.raises(ValueError, match=r"No class 'top'.*'high'"):
+        explainer.explain_instance(DATA[0], softmax, labels=["top"])
+
+
+def test_plots_take_an_explanation_of_one_label():
+    assert gf.plots.interactive(regressor(DATA).explain_instance(DATA[0], total))
+    exp = Explainer(LimeTabularExplainer(DATA)).explain_instance(DATA[0], softmax, top_labels=2)
+    with pytest.raises(ValueError, match=r"exp\.results\[label\]"):
+        gf.plots.graph(exp)
