@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from numbers import Integral
@@ -75,7 +76,7 @@ class Backend(ABC):
         names: Sequence[Name] | None = None,
     ) -> Result:
         """Explain a function from boolean ``(n, n_players)`` to ``(n,)`` or ``(n, outputs)``."""
-        return self.solve(FunctionGame(game, n_players, names=names))
+        return _solve(self, FunctionGame(game, n_players, names=names))
 
     def using(self, **settings: Any) -> Self:
         """A copy with the given attributes replaced; ``None`` keeps the present one."""
@@ -116,8 +117,14 @@ def solve_resumably(
     return backend.solve_all(games, **options)
 
 
+def _solve(backend: Backend, game: Game) -> Result:
+    """A result that does not say what made it gets the name of the back end's class."""
+    result = backend.solve(game)
+    return result if result.algorithm else replace(result, algorithm=type(backend).__name__)
+
+
 def _solve_rows(backend: Backend, games: Sequence[Game], rows: range) -> list[Result]:
-    return [backend.solve(games[row]) for row in rows]
+    return [_solve(backend, games[row]) for row in rows]
 
 
 def _some_values(game: Game) -> Floats:

@@ -67,6 +67,11 @@ def backends() -> dict[str, Callable[[], Backend]]:
     return found
 
 
+def choices() -> str:
+    """What ``algorithm=`` takes, for error messages."""
+    return f"{sorted(backends())}, or a configured back end such as gemfix_plugins.GemFix()"
+
+
 def get_backend(algorithm: str | Backend, **settings: Any) -> Backend:
     """The back end for a name or a configured instance, with `settings` that are not ``None``."""
     from gemfix_plugins.backend import Backend
@@ -75,10 +80,7 @@ def get_backend(algorithm: str | Backend, **settings: Any) -> Backend:
         return algorithm.using(**settings)
     offered = backends()
     if not isinstance(algorithm, str) or algorithm not in offered:
-        raise ValueError(
-            f"Unknown algorithm {algorithm!r}. Pass one of {sorted(offered)}, "
-            "or a configured back end such as gemfix_plugins.GemFix()."
-        )
+        raise ValueError(f"Unknown algorithm {algorithm!r}. Pass one of {choices()}.")
     return offered[algorithm]().using(**settings)
 
 

@@ -1,6 +1,7 @@
 """The explainer that ``shap.Explainer(..., algorithm="gemfix")`` becomes."""
 
 import copy
+import copyreg
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,6 +10,8 @@ from typing import Any, BinaryIO, Literal
 
 import shap
 from shap._serializable import Deserializer, Serializer
+from shap.utils import OpChain
+from shap.utils._legacy import DenseData
 
 from gemfix_plugins import registry
 from gemfix_plugins.backend import Backend, solve_resumably
@@ -51,6 +54,8 @@ class Explainer(Cloudpickled, shap.Explainer):
         Workers across rows, as joblib counts them.
     tolerance
         Stop evaluating once the error bars are this small relative to the values.
+    max_evals, main_effects, error_bounds, batch_size, outputs, silent
+        Defaults for each call.
 
     Examples
     --------
@@ -76,7 +81,18 @@ class Explainer(Cloudpickled, shap.Explainer):
         confirm: bool | None = None,
         n_jobs: int | None = None,
         tolerance: float | None = None,
+        max_evals: int | Literal["auto"] = "auto",
+        main_effects: bool = False,
+        error_bounds: bool = False,
+        batch_size: int | Literal["auto"] = "auto",
+        outputs: Any = None,
+        silent: bool = False,
     ) -> None:
+        if isinstance(masker, DenseData):
+            raise TypeError(
+                "The background is a summary from shap.kmeans, which only KernelExplainer takes. "
+                "Pass the rows themselves: any number is fine, as a large background is sampled."
+            )
         if not is_table(masker):
             wrapped = _Wrapping(model, masker)
             model, masker = wrapped.model, wrapped.masker
@@ -88,10 +104,21 @@ class Explainer(Cloudpickled, shap.Explainer):
         self.model, self._remover, self.link, self.linearize_link = model, masker, link, False
         self.output_names, self.feature_names = output_names, feature_names
         self.backend = registry.get_backend(
-            algorithm, seed=seed, confirm=confirm, tolerance=tolerance
+            algorithm,
+            seed=seed,
+            budget=_unless_auto(max_evals),
+            confirm=confirm,
+            tolerance=tolerance,
         )
         self.n_jobs = n_jobs
         self._options = Options(link=as_link(link), groups=groups, segments=segments)
+        self._defaults = {
+            "main_effects": main_effects,
+            "error_bounds": error_bounds,
+            "batch_size": batch_size,
+            "outputs": outputs,
+            "silent": silent,
+        }
 
     @cached_property
     def masker(self) -> Any:
@@ -106,11 +133,11 @@ class Explainer(Cloudpickled, shap.Explainer):
         inputs: Any,
         *further_inputs: Any,
         max_evals: int | Literal["auto"] = "auto",
-        main_effects: bool = False,
-        error_bounds: bool = False,
-        batch_size: int | Literal["auto"] = "auto",
+        main_effects: bool | None = None,
+        error_bounds: bool | None = None,
+        batch_size: int | Literal["auto"] | None = None,
         outputs: Any = None,
-        silent: bool = False,
+        silent: bool | None = None,
         interactions: bool = False,
         confirm: bool | None = None,
         n_jobs: int | None = None,
@@ -142,10 +169,10 @@ class Explainer(Cloudpickled, shap.Explainer):
         batch, single = as_batch(self._remover, inputs)
         options = replace(
             self._options,
-            outputs=outputs,
+            outputs=self._setting("outputs", outputs),
             output_names=self.output_names,
             feature_names=self.feature_names,
-            batch_size=_unless_auto(batch_size),
+            batch_size=_unless_auto(self._setting("batch_size", batch_size)),
             further_inputs=tuple([given] if single else given for given in further_inputs),
         )
         with lock_for(self):  # posing fills in what the calls share
@@ -156,10 +183,14 @@ class Explainer(Cloudpickled, shap.Explainer):
             checkpoint,
             _identity(games, self._remover, batch, options),
             n_jobs=self.n_jobs if n_jobs is None else n_jobs,
-            progress=not silent,
+            progress=not self._setting("silent", silent),
         )
         built = assemble(
-            games, results, batch, main_effects=main_effects, error_bounds=error_bounds
+            games,
+            results,
+            batch,
+            main_effects=self._setting("main_effects", main_effects),
+            error_bounds=self._setting("error_bounds", error_bounds),
         )
         explanations = [explanation[0] for explanation in built] if single else built
         if interactions:
@@ -189,6 +220,7 @@ class Explainer(Cloudpickled, shap.Explainer):
             "groups": self._options.groups,
             "segments": self._options.segments,
             "n_jobs": self.n_jobs,
+            **self._defaults,
         }
         with Serializer(out_file, _SAVED_BLOCK, version=0) as block:
             block.save("settings", settings)
@@ -207,6 +239,9 @@ class Explainer(Cloudpickled, shap.Explainer):
             return loaded
         with Deserializer(in_file, _SAVED_BLOCK, min_version=0, max_version=0) as block:
             return loaded | block.load("settings")
+
+    def _setting(self, name: str, given: Any) -> Any:
+        return self._defaults[name] if given is None else given
 
 
 def _identity(games: Sequence[Game], masker: Any, batch: Any, options: Options) -> dict[str, Any]:
@@ -227,3 +262,13 @@ def _of_pairs(e: Any) -> Any:
 
 def _unless_auto(setting: Any) -> Any:
     return None if setting == "auto" else setting
+
+
+def _restore_rule(state: dict[str, Any]) -> OpChain:
+    rule = OpChain()
+    vars(rule).update(state)
+    return rule
+
+
+# A rule for ``outputs=`` has None for ``__setstate__``, so pickle alone cannot read it back.
+copyreg.pickle(OpChain, lambda rule: (_restore_rule, (vars(rule),)))

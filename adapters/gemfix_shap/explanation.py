@@ -104,6 +104,10 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         }
 
     def __getitem__(self, item: Any) -> Self:
+        if isinstance(item, tuple) and (dots := [k for k, t in enumerate(item) if t is ...]):
+            # After an ellipsis, shap fails on a name or a NumPy integer.
+            skipped = (slice(None),) * (len(self.shape) - len(item) + 1)
+            item = item[: dots[0]] + skipped + item[dots[0] + 1 :]
         sliced = super().__getitem__(item)
         if sliced._results is not None:
             sliced._find_output_axis()

@@ -22,7 +22,12 @@ def _wrap_constructor(shap: ModuleType) -> None:
 
             explainer.__class__ = Explainer  # as shap does for its own algorithms
             original = explainer.__init__
-        original(*args, **kwargs)
+        try:
+            original(*args, **kwargs)
+        except shap.utils._exceptions.InvalidAlgorithmError as error:
+            from gemfix_plugins.registry import choices
+
+            raise type(error)(f"{error} Besides shap's own names, there are {choices()}.") from None
 
     wrapt.wrap_function_wrapper(shap.Explainer, "__init__", construct)
 

@@ -110,7 +110,8 @@ class Result:
         """This result without an output axis, or an error that says how to choose an output."""
         if self.n_outputs > 1:
             raise ValueError(
-                f"This result has {self.n_outputs} outputs. Choose one first: result.output(1)."
+                f"This result has {self.n_outputs} outputs. Choose one first: result.output(1), "
+                "or e[..., 1] for a shap explanation."
             )
         return self.output(0)
 

@@ -240,3 +240,37 @@ def test_bad_settings_are_named(masker):
         shap.Explainer(model, masker, algorithm="gemfix", output_names=NAMES[:2])(ROWS)
     with pytest.raises(ValueError, match="3 feature names"):
         shap.Explainer(model, masker, algorithm="gemfix", feature_names=NAMES)(ROWS)
+
+
+@pytest.mark.parametrize(
+    "outputs", [[2, 0], shap.Explanation.argsort.flip[:2]], ids=["list", "rule"]
+)
+def test_call_arguments_in_the_constructor_are_defaults_that_are_saved(outputs):
+    defaults = {"max_evals": 12, "outputs": outputs, "error_bounds": True, "main_effects": True}
+    built = shap.Explainer(model, BACKGROUND, algorithm="gemfix", silent=True, **defaults)
+    stream = io.BytesIO()
+    built.save(stream)
+    stream.seek(0)
+    for explainer in (built, shap.Explainer.load(stream)):
+        e = explainer(ROWS[0])
+        assert (e.shape, e[..., 0].result.evaluations) == ((4, 2), 12)
+        assert e.lower_bounds.shape == e.main_effects.shape == (4, 2)
+        e = explainer(ROWS[0], max_evals=16, outputs=[0, 1], error_bounds=False)
+        assert_allclose(e.values, EXACT[0, :, :2], atol=1e-12)
+        assert e.lower_bounds is None
+
+
+def test_a_kmeans_summary_is_refused_with_the_fix():
+    with pytest.raises(TypeError, match=r"shap\.kmeans.*rows themselves"):
+        shap.Explainer(model, shap.kmeans(TABLE, 2), algorithm="gemfix")
+
+
+def test_a_result_is_named_after_its_back_end():
+    class Even(gf.Backend):
+        def solve(self, game):
+            empty, full = game(np.array([[False] * 4, [True] * 4]))
+            return game.result(values=[(full - empty) / 4] * 4, base_value=empty, evaluations=2)
+
+    assert Even().explain_game(lambda z: z.sum(1), 4).algorithm == "Even"
+    with pytest.raises(ValueError, match="The back end 'Even' gives no"):
+        _ = shap.Explainer(model, BACKGROUND, algorithm=Even())(ROWS)[0, :, 0].interactions

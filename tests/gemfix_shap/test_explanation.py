@@ -34,6 +34,8 @@ ROUTES_TO_ROW_2 = {
     "chained": lambda e: e[2][:, 0],
     "output first": lambda e: e[..., 0][2],
     "output name": lambda e: e[:, :, "w"][-2],
+    "name after dots": lambda e: e[..., "w"][2],
+    "NumPy integer after dots": lambda e: e[2, ..., np.int64(0)],
     "chained name": lambda e: e[2][:, "w"],
     "list": lambda e: e[[3, 2]][1, :, 0],
     "slice": lambda e: e[::-1][1, :, 0],
@@ -200,3 +202,9 @@ def test_too_many_interaction_values_are_refused_before_any_is_computed():
     assert e.converged is None
     with pytest.raises(ValueError, match="fewer rows"):
         _ = e.interaction_values
+
+
+def test_plots_advise_a_way_to_choose_an_output_that_works(e):
+    with pytest.raises(ValueError, match=r"e\[\.\.\., 1\]"):
+        gf.plots.graph(e[0])
+    assert gf.plots.graph(e[0][..., 1]).has_data()

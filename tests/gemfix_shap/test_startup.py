@@ -68,9 +68,9 @@ def test_shaps_own_algorithms_are_untouched(algorithm, expected):
     assert len(explainer.masker.data) == 100
 
 
-@pytest.mark.parametrize("algorithm", ["nonsense", "kernel", None, 3])
-def test_unknown_algorithms_get_shaps_error(algorithm):
-    with pytest.raises(InvalidAlgorithmError):
+@pytest.mark.parametrize("algorithm", ["nonsense", "kernel", None, 3, "GEM-FIX", gf.GemFix])
+def test_unknown_algorithms_get_shaps_error_with_the_names(algorithm):
+    with pytest.raises(InvalidAlgorithmError, match=r"'gbex', 'gemfix'.*GemFix\(\)"):
         shap.Explainer(total, ZEROS, algorithm=algorithm)
 
 
