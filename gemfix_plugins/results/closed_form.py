@@ -7,9 +7,9 @@ the Banzhaf index, and u uniform on [0, 1] the Shapley index.
 Saved results hold these parts and no estimator, so a file outlives the way it was fitted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from math import isqrt
 from typing import Literal
 
@@ -87,28 +87,30 @@ class ProductSum:
     factors: Floats
     weights: Floats
 
-    def _at(self, u: float) -> tuple[Floats, Floats]:
-        """Each weighted product at u, and each factor's relative slope by player and anchor."""
-        slope = self.factors[:, :, 1] - self.factors[:, :, 0]
-        level = self.factors[:, :, 0] + u * slope
-        outside, inside = np.log(level).T
-        products = np.exp(self.anchors @ (inside - outside) + outside.sum())
-        return self.weights * products, slope / level
+    def _nodes(self, index: Index) -> Iterator[tuple[Floats, Floats]]:
+        """At each u: the weighted products, and the relative slopes by player and anchor."""
+        anchors, slope = self.anchors.astype(float), self.factors[:, :, 1] - self.factors[:, :, 0]
+        for u, weight in zip(*quadrature(index, len(self.factors)), strict=True):
+            level = self.factors[:, :, 0] + u * slope
+            outside, inside = np.log(level).T
+            products = np.exp(anchors @ (inside - outside) + outside.sum())
+            yield weight * self.weights * products, slope / level
 
     def index(self, players: list[int], index: Index) -> float:
         sides = self.anchors[:, players].astype(np.intp)
-        total = 0.0
-        for u, weight in zip(*quadrature(index, len(self.factors)), strict=True):
-            products, slopes = self._at(u)
-            total += weight * products @ slopes[players, sides].prod(1)
-        return float(total)
+        at_nodes = self._nodes(index)
+        return float(
+            sum(products @ slopes[players, sides].prod(1) for products, slopes in at_nodes)
+        )
 
     def pairs(self) -> Floats:
-        total = np.zeros((len(self.factors),) * 2)
-        for u, weight in zip(*quadrature("shapley", len(self.factors)), strict=True):
-            products, slopes = self._at(u)
-            chosen = np.where(self.anchors, slopes[:, 1], slopes[:, 0])
-            total += (chosen.T * (weight * products)) @ chosen
+        total, anchors = np.zeros((len(self.factors),) * 2), self.anchors.astype(float)
+        for products, slopes in self._nodes("shapley"):
+            # A slope is the outside one, plus a step where the player is in the anchor.
+            outside, step = slopes[:, 0], slopes[:, 1] - slopes[:, 0]
+            both = (anchors.T * products) @ anchors
+            mixed = np.outer(outside, step * both.diagonal() + outside * products.sum() / 2)
+            total += both * np.outer(step, step) + mixed + mixed.T
         return total
 
 
@@ -223,6 +225,10 @@ class ClosedForm:
 
     def pairs(self) -> Floats:
         """The Shapley interaction index of every pair, with zeros on the diagonal."""
+        return self._pairs.copy()
+
+    @cached_property
+    def _pairs(self) -> Floats:
         total = np.zeros((self.n_players, self.n_players))
         if self.n_players > 1:
             total = np.triu(sum((part.pairs() for part in self.parts), total), 1)
