@@ -10,11 +10,11 @@ from torch import Tensor
 
 from gemfix_captum.arguments import Players, Tensors
 from gemfix_captum.forward import Forward
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.base import require_room
 from gemfix_plugins.games.outputs import require_finite
-from gemfix_plugins.games.parts import Parts
+from gemfix_plugins.games.parts import RowGroups, unit_gaps
 from gemfix_plugins.games.tabular import TableGames
 
 
@@ -115,8 +115,9 @@ class MaskingGame(Game):
         return means
 
     def split(self, count: int) -> Sequence[tuple[float, Game]]:
-        count = min(count, self.example.n_baselines)
-        return BaselineGroups(self, count) if count > 1 else [(1.0, self)]
+        weights = np.ones(self.example.n_baselines)
+        count = min(count, len(weights))
+        return BaselineGroups(self, weights, count) if count > 1 else [(1.0, self)]
 
     def propose(self, count: int, rng: np.random.Generator) -> Masks | None:
         return self._sampler(count, int(rng.integers(2**31))) if self._sampler else None
@@ -128,7 +129,7 @@ class MaskingGame(Game):
         kept = [self.names[player] for player in np.flatnonzero(coalition)]
         return f"the input that keeps the features {kept} and has baselines elsewhere"
 
-    def among(self, baselines: slice) -> "MaskingGame":
+    def among(self, baselines: Indices) -> "MaskingGame":
         example = replace(
             self.example, baselines=tuple(b[baselines] for b in self.example.baselines)
         )
@@ -146,18 +147,10 @@ class MaskingGame(Game):
         return part
 
 
-class BaselineGroups(Parts):
-    """A game's baselines, dealt out in turn to `count` groups that share forward calls."""
+class BaselineGroups(RowGroups):
+    """Groups of a game's baselines, which share forward calls."""
 
     whole: MaskingGame
-
-    def __init__(self, whole: MaskingGame, count: int) -> None:
-        members = np.arange(whole.example.n_baselines) % count == np.arange(count)[:, None]
-        super().__init__(whole, members.mean(1))
-        self._means = members / members.sum(1, keepdims=True)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.weights[index], self.whole.among(slice(index, None, len(self)))
 
     def evaluate(self, coalitions: Masks) -> Floats:
         whole, values = self.whole, []
@@ -172,14 +165,11 @@ class BaselineGroups(Parts):
         return np.concatenate(values)
 
     def traits(self) -> Floats:
-        """Whether a baseline's group of cells differs from the input's, and by how much."""
         differs, gaps = (
             self.whole.example.by_player(compare)[:, self.whole.active]
             for compare in (_unequal, _gap)
         )
-        with np.errstate(all="ignore"):  # equal cells have no gap
-            gaps = np.nan_to_num(gaps / np.hypot.reduce(gaps) * np.sqrt(len(gaps)))
-        return np.stack([self._means @ (differs > 0), self._means @ gaps], axis=-1)
+        return self.traits_from(differs > 0, unit_gaps(gaps))
 
     def _checked(self, batch: Masks, outputs: Floats) -> Floats:
         """The groups' means."""
@@ -188,7 +178,7 @@ class BaselineGroups(Parts):
             outputs.reshape(len(batch) * count, -1),
             lambda at: self.whole.describe(batch[at // count, at % count % len(self)]),
         )
-        return self._means @ outputs
+        return self.means @ outputs
 
 
 def _unequal(baseline: Tensor, x: Tensor) -> Tensor:

@@ -37,7 +37,8 @@ def table_games(masker: Any, model: Any, rows: Any, options: Options) -> Sequenc
         )
 
     def games_for(outputs: Any, rows: Any) -> TableGames:
-        if (key := ("table", repr(outputs))) not in options.shared:
+        key = ("table", repr(outputs))
+        if key not in options.shared or options.shared[key].is_outdated():
             options.shared[key] = Table(
                 model,
                 _masker_data(masker, rows) if callable(masker) else masker,

@@ -58,3 +58,32 @@ class Parts(Sequence[tuple[float, Game]]):
         The first is the share of the part in which the player can change anything.
         """
         return np.ones((*self.offsets.shape[:2], 1))
+
+
+class RowGroups(Parts):
+    """The rows of a game that is their weighted mean, dealt out in turn to `count` groups.
+
+    `whole` has ``among(rows)``, the same game on some of its rows.
+    """
+
+    whole: Any
+
+    def __init__(self, whole: Game, row_weights: Floats, count: int) -> None:
+        members = np.arange(len(row_weights)) % count == np.arange(count)[:, None]
+        totals = members @ row_weights
+        super().__init__(whole, totals / totals.sum())
+        self.means: Floats = members * row_weights / totals[:, None]
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.weights[index], self.whole.among(np.flatnonzero(self.means[index]))
+
+    def traits_from(self, differs: Masks, gaps: Floats) -> Floats:
+        """From whether each row's players differ from the input's, and by how much."""
+        return np.stack([self.means @ differs, self.means @ gaps], axis=-1)
+
+
+def unit_gaps(gaps: Floats) -> Floats:
+    """Each column with a mean square of one. Infinite, missing and equal cells have no gap."""
+    gaps = np.where(np.isfinite(gaps), gaps, 0)
+    lengths = np.hypot.reduce(gaps)
+    return gaps / np.where(lengths > 0, lengths, 1) * np.sqrt(len(gaps))

@@ -30,6 +30,7 @@ MAX_ROWS_PER_CALL = 16_384
 MAX_CELLS_PER_CALL = 2**21
 CELLS_IN_CACHE = 2**18  # on a CPU, a convolutional network is slower per image on larger batches
 MAX_WHOLE_BACKGROUND = 128
+_ROWS_TO_CHECK = 8
 _CELLS_TO_PROBE = 256
 _ROWS_PER_PREVIEW = 256
 
@@ -202,6 +203,15 @@ class Table:
                 count = min(repeats, max(enough, REPEATS_TO_DETECT))
                 self.noisy = is_noisy(*(partial(self.repeat, rows) for rows in probes), count=count)
                 self._setup_rows += self.rows_spent - before
+
+    def is_outdated(self) -> bool:
+        """Whether one-off work rests on answers that the model no longer gives."""
+        if "predictions" not in vars(self) or self.noisy:
+            return False
+        rows = np.linspace(0, len(self.background) - 1, _ROWS_TO_CHECK).astype(np.intp)
+        then, now = self.predictions[rows], self.predict(self.background.take(rows))
+        slack = 1e-3 * np.ptp(self.predictions) + 1e-6 * np.abs(then).max()
+        return then.shape != now.shape or bool(np.abs(now - then).max() > slack)
 
     def repeat(self, rows: Rows, count: int) -> Floats:
         """The outputs for `count` copies of the first of `rows`."""

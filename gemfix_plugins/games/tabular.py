@@ -12,7 +12,7 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.background import Sample
 from gemfix_plugins.games.base import Game
 from gemfix_plugins.games.noise import REPEATS_TO_MEASURE, noise_level
-from gemfix_plugins.games.parts import Parts
+from gemfix_plugins.games.parts import RowGroups, unit_gaps
 from gemfix_plugins.games.rows import Rows
 from gemfix_plugins.games.table import Table
 
@@ -67,6 +67,8 @@ class TabularGame(Game):
         if table.noisy:
             probes = (partial(self._repeat, rows) for rows in (row, partners))
             self.noise = noise_level(*probes) / np.sqrt(len(partners))
+            spent = self.context.setup_rows + 2 * REPEATS_TO_MEASURE
+            self.context = replace(self.context, setup_rows=spent)
 
     def evaluate(self, coalitions: Masks) -> Floats:
         means = self.by_partner(coalitions).mean(1)
@@ -93,10 +95,14 @@ class TabularGame(Game):
             mixes += 2**32 * np.arange(n_partners)[:, None]
             _, first, places = np.unique(mixes.T.ravel(), True, True)
         rows, partners = np.divmod(first, n_partners)
-        flat, masks = (
-            coalitions.reshape(count * n_groups, self.n_players),
-            rows * n_groups + partners % n_groups,
-        )
+        flat = coalitions.reshape(count * n_groups, self.n_players)
+        masks = rows * n_groups + partners % n_groups
+        if not self.table.noisy and len(alike := np.flatnonzero(np.all(flat, axis=1)[masks])) > 1:
+            # The full coalition is the row itself, whatever the partner.
+            sources = np.arange(len(masks))
+            sources[alike] = alike[0]
+            kept, sources = np.unique(sources, return_inverse=True)
+            masks, partners, places = masks[kept], partners[kept], sources[places]
         outputs = self.table.predict_mixed(self.partners, self.row, flat, masks, partners)
         return outputs[places].reshape(count, n_partners, -1)
 
@@ -165,39 +171,30 @@ class SampledGame(TabularGame):
         return part
 
 
-class PartnerGroups(Parts):
-    """A game's partners, dealt out in turn to `count` groups that one model call evaluates."""
+class PartnerGroups(RowGroups):
+    """Groups of a game's partners, which one model call evaluates."""
 
     whole: TabularGame
 
     def __init__(self, whole: TabularGame, count: int) -> None:
-        members = np.arange(len(whole.partners)) % count == np.arange(count)[:, None]
-        totals = members @ whole.weights
-        super().__init__(whole, totals / totals.sum())
-        self._means = members * whole.weights / totals[:, None]
+        super().__init__(whole, whole.weights, count)
         if isinstance(whole, SampledGame):
-            self.unsampled = self._means @ whole.unsampled
-            self.offsets = np.tensordot(self._means, whole.effects[:, whole.active], 1)
+            self.unsampled = self.means @ whole.unsampled
+            self.offsets = np.tensordot(self.means, whole.effects[:, whole.active], 1)
             self.doubt = np.abs(whole.sample.shifts[whole.active])
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.weights[index], self.whole.among(np.flatnonzero(self._means[index]))
 
     def evaluate(self, coalitions: Masks) -> Floats:
         whole = self.whole
         size = max(min(whole.batch_size, 4 * _CELLS_PER_BATCH // len(self) // whole.n_players), 1)
         batches = np.split(coalitions, range(size, len(coalitions), size))
         by_partner = (whole.by_partner(whole.widen(batch)) for batch in batches)
-        return np.concatenate([np.tensordot(v, self._means, (1, 1)).mT for v in by_partner])
+        return np.concatenate([np.tensordot(v, self.means, (1, 1)).mT for v in by_partner])
 
     def traits(self) -> Floats:
-        """Whether a partner's cell differs from the row's, and for a number, by how much."""
         whole, players = self.whole, self.whole.table.players
         columns = np.flatnonzero(whole.active[players])
-        with np.errstate(all="ignore"):  # infinite, missing and equal cells have no gap
-            gaps = whole.partners.numbers(columns) - whole.row.numbers(columns)
-            gaps[~np.isfinite(gaps)] = 0
-            gaps = np.nan_to_num(gaps / np.hypot.reduce(gaps) * np.sqrt(len(gaps)))
-        by_player = np.zeros(self.offsets.shape[1::-1])
-        np.add.at(by_player, whole.active.cumsum()[players[columns]] - 1, (self._means @ gaps).T)
-        return np.stack([self._means @ whole.differs[:, whole.active], by_player.T], axis=-1)
+        with np.errstate(all="ignore"):
+            gaps = unit_gaps(whole.partners.numbers(columns) - whole.row.numbers(columns))
+        by_player = np.zeros((whole.active.sum(), len(gaps)))
+        np.add.at(by_player, whole.active.cumsum()[players[columns]] - 1, gaps.T)
+        return self.traits_from(whole.differs[:, whole.active], by_player.T)

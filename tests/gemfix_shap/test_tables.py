@@ -298,3 +298,13 @@ def test_cells_may_hold_lists_or_arrays(container, count):
 def test_a_model_may_squeeze_a_single_row():
     explainer = shap.Explainer(lambda x: (x * [1, 2]).squeeze(), np.zeros(2), algorithm="gemfix")
     np.testing.assert_allclose(explainer(np.ones(2), outputs=1).values, [0, 2])
+
+
+@pytest.mark.parametrize("algorithm", ["gemfix", "gbex"])
+def test_a_refitted_model_is_explained_as_it_is_now(algorithm):
+    background, weights = np.random.default_rng(0).normal(size=(300, 4)), np.array([1.0, 0, 2, 0])
+    explainer = shap.Explainer(lambda x: x @ weights, background, algorithm=algorithm)
+    explainer(background[:1])
+    weights[:] = 0, 3, 0, 1
+    expected = (background[:1] - background.mean(0)) * weights
+    assert_allclose(explainer(background[:1]).values, expected, atol=1e-3)
