@@ -28,7 +28,7 @@ def problem():
 
 def through_the_game(problem, count):
     for _ in range(count):
-        problem.game(np.ones((1, 8), bool))
+        problem.game(np.eye(1, 8, dtype=bool))
 
 
 def through_the_model(problem, count):
