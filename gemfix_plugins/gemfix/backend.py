@@ -17,7 +17,7 @@ from gemfix_plugins.gemfix.confirmation import confirm
 from gemfix_plugins.gemfix.design import Design
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.fits import fit_of
-from gemfix_plugins.gemfix.panel import Panel, PanelFit, estimate_panel, split_for
+from gemfix_plugins.gemfix.panel import Panel, estimate_panel, fits_of, split_for
 from gemfix_plugins.gemfix.paper import Penalty, draw_coalitions, fit_paper
 from gemfix_plugins.gemfix.process import Prior
 from gemfix_plugins.gemfix.shapley import estimate_outputs
@@ -159,8 +159,7 @@ class GemFix(Backend):
                 panel = panel.spend(parts, stage, rng)
                 with one_blas_thread():
                     estimate = estimate_panel(panel, parts)
-                fits = [PanelFit(panel.output(k)) for k in range(len(estimate.base))]
-                yield Answer(*estimate, fits, len(panel.outputs), None)
+                yield Answer(*estimate, fits_of(panel), len(panel.outputs), None)
         else:
             design = Design(game, budget, rng)
             for stage in stages:

@@ -4,7 +4,7 @@ At the same model rows, the groups' errors are then independent, and average out
 """
 
 from gemfix_plugins.gemfix.panel.design import Panel, split_for
-from gemfix_plugins.gemfix.panel.fit import PanelFit
+from gemfix_plugins.gemfix.panel.fit import fits_of
 from gemfix_plugins.gemfix.panel.shapley import estimate_panel
 
-__all__ = ["Panel", "PanelFit", "estimate_panel", "split_for"]
+__all__ = ["Panel", "estimate_panel", "fits_of", "split_for"]

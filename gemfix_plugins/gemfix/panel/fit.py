@@ -1,7 +1,7 @@
 """A panel's whole game and its terms: one search for all parts, then a fit of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,6 +29,15 @@ _POOLED_ROWS = 4096
 _FITTED_ROWS = 1024
 _ROWS_TO_LEARN_FROM = 256
 _COMMON_DOUBT = 0.3  # the share of a part's error that all parts have, and no mean removes
+
+
+def fits_of(panel: Panel) -> list["PanelFit"]:
+    """One for each output. Results hold on to these, so they keep only the rows that they use."""
+    n_pairs = max(_FITTED_ROWS // 2, 4 * panel.pairs.shape[1])
+    kept = replace(
+        panel, pairs=panel.pairs[:n_pairs].copy(), outputs=panel.outputs[: 2 * n_pairs].copy()
+    )
+    return [PanelFit(kept.output(k)) for k in range(kept.outputs.shape[-1])]
 
 
 @dataclass(frozen=True, eq=False)
