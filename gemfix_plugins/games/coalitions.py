@@ -62,18 +62,17 @@ def merge_repeats(coalitions: Masks, outputs: Floats) -> tuple[Masks, Floats, In
     return coalitions[first], outputs[first] + shifts / counts[:, None], places
 
 
-def draw_pairs(
-    n_players: int, count: int, rng: np.random.Generator, mass: Floats | None = None
-) -> Masks:
+def draw_pairs(n_players: int, count: int, rng: np.random.Generator, lean: float = 0) -> Masks:
     """The smaller side of up to `count` distinct complementary pairs, none of them trivial.
 
-    `mass` weighs the sizes from 1 to ``n_players // 2``; they weigh the same by default. A size
-    that runs out of coalitions hands its share to the others.
+    A `lean` of 1 favours extreme sizes as KernelSHAP does, and 0 none. A size that runs out of
+    coalitions hands its share to the others.
     """
     sizes = np.arange(1, n_players // 2 + 1)
     sides = np.where(2 * sizes == n_players, 0.5, 1.0)
     room = np.rint(np.exp(np.minimum(log_binomials(n_players)[sizes], np.log(_PLENTY))) * sides)
-    quotas = _share_out(min(count, room.sum()), sides * (1 if mass is None else mass), room, rng)
+    mass = sides * (sizes * (n_players - sizes)) ** -float(lean)
+    quotas = _share_out(min(count, room.sum()), mass, room, rng)
     scarce = room < 3 * quotas
     listed = [
         _list_size(n_players, size, rng)[:quota]
@@ -83,19 +82,12 @@ def draw_pairs(
     return np.vstack([*listed, drawn])
 
 
-def shuffled_pairs(n_players: int, count: int, rng: np.random.Generator, lean: float) -> Masks:
-    """Pairs in random order. A `lean` of 1 favours extreme sizes as KernelSHAP does, and 0 none."""
-    sizes = np.arange(1.0, n_players // 2 + 1)
-    mass = (sizes * (n_players - sizes)) ** -lean
-    return rng.permutation(draw_pairs(n_players, count, rng, mass))
-
-
 def unseen_pairs(seen: Masks, count: int, rng: np.random.Generator, lean: float) -> Masks:
     """`count` shuffled pairs without a side among `seen`, if so many are left."""
     if count <= 0:
         return seen[:0]
     known = np.unique(pair_keys(seen))
-    pool = shuffled_pairs(seen.shape[1], count + len(known) - 1, rng, lean)
+    pool = rng.permutation(draw_pairs(seen.shape[1], count + len(known) - 1, rng, lean))
     return pool[~np.isin(pair_keys(pool), known)][:count]
 
 

@@ -1,8 +1,7 @@
 """Coalitions with their values, and how far those values can be trusted."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +11,6 @@ from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import merge_repeats, pair_keys
 from gemfix_plugins.gemfix.process import Observed
 from gemfix_plugins.gemfix.sparse import rounding_error
-
-Found = TypeVar("Found")
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,18 +115,6 @@ class Evaluations:
     def _arrays(self) -> dict[str, Any]:
         names = ("coalitions", "outputs", "noise", "errors")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-
-
-def for_all(
-    attempt: Callable[[Evaluations], Found | None], parts: Iterable[Evaluations]
-) -> list[Found]:
-    """What `attempt` finds for each part, or nothing as soon as it fails for one."""
-    found = []
-    for part in parts:
-        if (result := attempt(part)) is None:
-            return []
-        found.append(result)
-    return found
 
 
 def leading_outputs(outputs: Floats) -> tuple[Indices, Floats]:

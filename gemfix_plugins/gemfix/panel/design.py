@@ -1,5 +1,6 @@
 """One drawn design, which each part of a game gets with the players in another order."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,9 +28,11 @@ _CELLS_PER_BATCH = 2**24
 
 def split_for(game: Game, budget: int) -> Parts | None:
     """The game in as many parts as the solver can afford, if it is worth splitting."""
+    if budget < FEWEST_EVALUATIONS:
+        return None
     count = MOST_VALUES // budget if budget < LARGE_BUDGET else PARTS_AT_LARGE_BUDGETS
     parts = Parts.of(game, max(count, FEWEST_PARTS))
-    return parts if len(parts) >= FEWEST_PARTS and budget >= FEWEST_EVALUATIONS else None
+    return parts if len(parts) >= FEWEST_PARTS else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,14 +82,14 @@ class Panel:
             self, pairs=pairs, outputs=np.concatenate(earlier + outputs), offsets=offsets
         )
 
-    def part(self, index: int) -> Evaluations:
-        weight, outputs = self.weights[index], self.outputs[:, index]
-        noise = (
-            None if self.noise is None else np.broadcast_to(self.noise / weight**0.5, outputs.shape)
-        )
-        return Evaluations(
-            with_complements(self.pairs[:, self.orders[index]]), outputs, True, noise
-        )
+    def parts(self) -> Iterator[Evaluations]:
+        """Each part by itself, built only when it is reached."""
+        each = zip(self.weights, self.orders, self.outputs.swapaxes(0, 1), strict=True)
+        for weight, order, outputs in each:
+            noise = None
+            if self.noise is not None:
+                noise = np.broadcast_to(self.noise / weight**0.5, outputs.shape)
+            yield Evaluations(with_complements(self.pairs[:, order]), outputs, True, noise)
 
     def output(self, which: int | list[int]) -> Self:
         """One output is a view, so that a result holds its outputs once."""

@@ -48,7 +48,7 @@ class PanelFit(LazyFit):
         panel = self.panel
         if games := exact_parts(panel, exact_model):
             return self._exact(games)
-        parts = [panel.part(k).take(slice(_FITTED_ROWS)) for k in range(len(panel.weights))]
+        parts = [part.take(slice(_FITTED_ROWS)) for part in panel.parts()]
         model = find_terms(*_pooled(parts))
         whole = [part.observed(whole=True) for part in parts]
         prior = _shared_prior(parts, whole, model)

@@ -4,7 +4,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.parts import Parts
-from gemfix_plugins.gemfix.evaluations import for_all, leading_outputs
+from gemfix_plugins.gemfix.evaluations import leading_outputs
 from gemfix_plugins.gemfix.panel.design import Panel
 from gemfix_plugins.gemfix.panel.regression import regress
 from gemfix_plugins.gemfix.panel.terms import exact_parts, has_many_ties
@@ -37,8 +37,13 @@ def _exact(panel: Panel) -> Floats | None:
     """Each part's values, if a line or a few terms leave nothing over in any."""
     if panel.noise is not None:
         return None
-    if lines := for_all(least_squares, map(panel.part, range(len(panel.weights)))):
-        return np.array([line.values for line in lines])
+    lines = []
+    for part in panel.parts():
+        if (line := least_squares(part)) is None:
+            break
+        lines.append(line.values)
+    else:
+        return np.array(lines)
     if has_many_ties(panel) and (games := exact_parts(panel, quick_model)):
         return np.array([game.shapley() for game in games])
     return None

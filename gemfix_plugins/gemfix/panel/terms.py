@@ -27,7 +27,7 @@ def exact_parts(
 ) -> list[MobiusSum]:
     """Each part's game, or none. Parts share most terms, so only a few need a search."""
     terms, searches, games = np.eye(panel.pairs.shape[1], dtype=bool), 0, []
-    for part in map(panel.part, range(len(panel.weights))):
+    for part in panel.parts():
         weights = exact_weights(part.coalitions, part.values, terms)
         if weights is not None:
             games.append(MobiusSum(terms, weights))

@@ -10,6 +10,5 @@ def draw_coalitions(n_players: int, budget: int, rng: np.random.Generator) -> Ma
     """Distinct complementary pairs within the budget, with sizes weighted as in equation (7)."""
     if 2**n_players <= budget:
         return all_coalitions(n_players)
-    sizes = np.arange(1, n_players // 2 + 1)
-    drawn = draw_pairs(n_players, budget // 2 - 1, rng, mass=1 / (sizes * (n_players - sizes)))
+    drawn = draw_pairs(n_players, budget // 2 - 1, rng, lean=1)
     return with_complements(np.vstack([np.zeros(n_players, bool), drawn]))
