@@ -3,6 +3,8 @@
 import copy
 import pickle
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -130,3 +132,20 @@ def test_every_host_passes_a_tolerance_on(where):
     assert shaped.converged and shaped.values[0] == 0.25
     assert limed.explain_instance(ROWS[0], smooth, **later).results[1].values[0] == 0.25
     assert captum.attribute(torch.tensor(ROWS), **later)[0, 0] == 0.25
+
+
+def test_no_thread_tries_a_masker_out_while_another_uses_it():
+    turn, clashes = threading.Lock(), []
+
+    def masker(mask, x):
+        if not turn.acquire(blocking=False):
+            clashes.append(mask)
+            turn.acquire()
+        time.sleep(1e-3)  # lets the other threads in
+        turn.release()
+        return (mask * x)[None]
+
+    explainer = shap.Explainer(smooth, masker, algorithm="gemfix", max_evals=16)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(explainer, ROWS[:4]))
+    assert not clashes

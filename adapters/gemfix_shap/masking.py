@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from math import prod
 from typing import Any
@@ -19,6 +20,11 @@ from gemfix_plugins.games.outputs import require_one_name_each
 from gemfix_plugins.games.table import MAX_CELLS_PER_CALL, MAX_ROWS_PER_CALL
 from gemfix_plugins.threads import lock_for
 from gemfix_shap.options import Options, choose_outputs
+
+
+def turn_with(masker: Any) -> AbstractContextManager[Any]:
+    """Maskers and tokenizers keep state, so one thread at a time may use each."""
+    return lock_for(getattr(masker, "tokenizer", masker))
 
 
 class MaskerGame(OrderedGame):
@@ -60,7 +66,7 @@ class MaskerGame(OrderedGame):
 
     def evaluate(self, coalitions: Masks) -> Floats:
         masks = (coalitions | ~self.active).take(self.players, 1)
-        with lock_for(getattr(self.masker, "tokenizer", self.masker)):  # they keep state
+        with turn_with(self.masker):
             inputs, counts = self._mask(masks)
         outputs = as_outputs(self.model(*inputs), counts.sum())
         self.rows_spent += len(outputs)

@@ -11,7 +11,7 @@ from shap import maskers
 
 from gemfix_plugins.games.noise import Repeat, is_noisy, noise_level
 from gemfix_shap.images import ImageGame
-from gemfix_shap.masking import MaskerGame
+from gemfix_shap.masking import MaskerGame, turn_with
 from gemfix_shap.options import Options
 from gemfix_shap.text import TextGame
 
@@ -46,7 +46,8 @@ def _pose(masker: Any, model: Any, args: tuple[Any, ...], options: Options) -> M
     elif isinstance(masker, maskers.FixedComposite) and len(args) == 1:
         masker, model = masker.masker, _WithTarget(model, np.array(args), args[0])
     kind = next(game for known, game in _KINDS.items() if isinstance(masker, known))
-    return kind(masker, model, args, options)
+    with turn_with(masker):  # building a game tries the masker out
+        return kind(masker, model, args, options)
 
 
 class _WithTarget:
