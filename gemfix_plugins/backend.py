@@ -15,9 +15,9 @@ from numpy.typing import ArrayLike
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import FunctionGame, Game
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results import Name, Result, Results
 from gemfix_plugins.runs import Checkpoint, Run
+from gemfix_plugins.tabular.games import TableGames
 
 _MOST_ROWS_PER_CHUNK = 32
 

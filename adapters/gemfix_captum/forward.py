@@ -11,7 +11,7 @@ from torch import Tensor
 from gemfix_captum.arguments import Target, Tensors
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import as_outputs
-from gemfix_plugins.games.table import CELLS_IN_CACHE, MAX_CELLS_PER_CALL
+from gemfix_plugins.tabular.table import CELLS_IN_CACHE, MAX_CELLS_PER_CALL
 
 MAX_COPIES_PER_CALL = 1024
 CELLS_PER_TOKEN = 512  # an integer input is usually embedded, and costs what its vector does

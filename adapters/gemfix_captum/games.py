@@ -24,10 +24,10 @@ from gemfix_captum.perturbation import draw_coalitions
 from gemfix_captum.probe import Probe, warn_if_normalising_in_training
 from gemfix_captum.tables import BaselineTable
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND
 
 
 def pose(baselines: Any, model: Any, inputs: Any, options: Mapping[str, Any]) -> list[Game] | None:

@@ -14,8 +14,8 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.base import require_room
 from gemfix_plugins.games.outputs import require_finite
-from gemfix_plugins.games.parts import RowGroups, unit_gaps
-from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.games.strata import RowGroups, unit_gaps
+from gemfix_plugins.tabular.games import TableGames
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ class BaselineGroups(RowGroups):
             whole.on_batch(len(batch))
         return np.concatenate(values)
 
-    def traits(self) -> Floats:
+    def covariates(self) -> Floats:
         differs, gaps = (
             self.whole.example.by_player(compare)[:, self.whole.active]
             for compare in (_unequal, _gap)

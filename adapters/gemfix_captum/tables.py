@@ -8,9 +8,9 @@ import torch
 from gemfix_captum.arguments import Tensors
 from gemfix_captum.masking import Example
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results import Name
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 
 
 class BaselineTable:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games.alignment import with_room_for
+from gemfix_plugins.tabular.alignment import with_room_for
 
 
 class FrameCodec:

@@ -11,8 +11,8 @@ import numpy as np
 
 from gemfix_lime.background import category_names, latin_hypercube, slice_values
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games.rows import as_rows
-from gemfix_plugins.games.table import Table
+from gemfix_plugins.tabular.rows import as_rows
+from gemfix_plugins.tabular.table import Table
 
 _MOST_SHARE = 0.2
 _MOST_PROBES = 8

@@ -18,11 +18,11 @@ from gemfix_lime.explanation import ShapleyExplanation
 from gemfix_lime.instance import PROBE_ROWS, Instance
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import Game, as_outputs
-from gemfix_plugins.games.alignment import match_columns
-from gemfix_plugins.games.rows import as_rows, with_names
-from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND, Table
-from gemfix_plugins.games.tabular import PartnerGroups, TableGames, TabularGame
 from gemfix_plugins.results import Context
+from gemfix_plugins.tabular.alignment import match_columns
+from gemfix_plugins.tabular.games import PartnerGroups, TableGames, TabularGame
+from gemfix_plugins.tabular.rows import as_rows, with_names
+from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND, Table
 
 DEFAULT_ROWS = 5000
 SURROGATE_ROWS = 2048
@@ -176,7 +176,7 @@ class StratifiedGame(TabularGame):
 
     def split(self, count: int) -> Sequence[tuple[float, Game]]:
         parts = PartnerGroups(self, min(count, len(self.partners)))
-        offsets, parts.doubt = (each[self.active] for each in self.correction.measured)
+        offsets, parts.offset_std = (each[self.active] for each in self.correction.measured)
         parts.offsets = parts.offsets + offsets
         return parts
 

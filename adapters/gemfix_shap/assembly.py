@@ -9,8 +9,8 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results import Result, Results
+from gemfix_plugins.tabular.games import TableGames
 from gemfix_shap.explanation import InteractionExplanation
 from gemfix_shap.layout import Layout, lay_out, pack
 from gemfix_shap.tables import MixedGames

@@ -5,8 +5,8 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from gemfix_plugins.arrays import Indices
-from gemfix_plugins.games.cells import comparable
-from gemfix_plugins.games.rows import ArrayRows, FrameRows, Rows
+from gemfix_plugins.tabular.cells import comparable
+from gemfix_plugins.tabular.rows import ArrayRows, FrameRows, Rows
 
 
 def player_data(rows: Rows, players: Indices) -> tuple[np.ndarray, np.ndarray | None]:

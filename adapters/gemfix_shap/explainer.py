@@ -18,9 +18,9 @@ from gemfix_plugins.backend import Backend, solve_resumably
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
-from gemfix_plugins.games.rows import as_rows
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.pickling import Cloudpickled
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.threads import lock_for
 from gemfix_shap.assembly import assemble
 from gemfix_shap.inputs import as_batch

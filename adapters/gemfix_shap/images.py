@@ -9,7 +9,7 @@ import numpy as np
 from shap import maskers
 
 from gemfix_plugins.arrays import Indices, Masks
-from gemfix_plugins.games.table import CELLS_IN_CACHE
+from gemfix_plugins.tabular.table import CELLS_IN_CACHE
 from gemfix_shap.masking import MaskerGame
 from gemfix_shap.options import Options
 

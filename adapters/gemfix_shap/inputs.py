@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from shap import maskers
 
-from gemfix_plugins.games.rows import as_rows, with_names
+from gemfix_plugins.tabular.rows import as_rows, with_names
 from gemfix_shap.tables import is_table
 
 

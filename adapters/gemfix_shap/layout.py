@@ -9,9 +9,9 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.rows import Rows, as_rows
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results import Name
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.rows import Rows, as_rows
 from gemfix_shap.display import player_data
 from gemfix_shap.masking import MaskerGame
 from gemfix_shap.tables import MixedGames

@@ -17,7 +17,7 @@ from gemfix_plugins.games import as_outputs, as_predictor
 from gemfix_plugins.games.groups import assign_players
 from gemfix_plugins.games.ordered import OrderedGame
 from gemfix_plugins.games.outputs import require_one_name_each
-from gemfix_plugins.games.table import MAX_CELLS_PER_CALL, MAX_ROWS_PER_CALL
+from gemfix_plugins.tabular.table import MAX_CELLS_PER_CALL, MAX_ROWS_PER_CALL
 from gemfix_plugins.threads import lock_for
 from gemfix_shap.options import Options, choose_outputs
 

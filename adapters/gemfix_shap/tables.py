@@ -10,10 +10,10 @@ from shap.maskers import Independent
 from shap.utils import OpChain
 
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.alignment import align, match_columns
-from gemfix_plugins.games.rows import FrameRows, as_rows
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.tabular.alignment import align, match_columns
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.rows import FrameRows, as_rows
+from gemfix_plugins.tabular.table import Table
 from gemfix_shap.options import Options, choose_outputs
 
 

@@ -19,9 +19,9 @@ from gemfix_bench.scores import FLOOR, geometric_mean
 from gemfix_bench.session import Session
 from gemfix_plugins import Backend, get_backend
 from gemfix_plugins.games import as_predictor
-from gemfix_plugins.games.rows import as_rows
-from gemfix_plugins.games.table import MAX_WHOLE_BACKGROUND
 from gemfix_plugins.progress import progress_bar
+from gemfix_plugins.tabular.rows import as_rows
+from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND
 
 REFERENCE_BUDGET = 2**14
 SAMPLED_BACKGROUND = 100

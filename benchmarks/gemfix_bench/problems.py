@@ -12,10 +12,10 @@ from pandas.api.types import is_float_dtype, is_integer_dtype
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import FunctionGame, Game
-from gemfix_plugins.games.cells import comparable
-from gemfix_plugins.games.rows import Rows, as_rows
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames, TabularGame
+from gemfix_plugins.tabular.cells import comparable
+from gemfix_plugins.tabular.games import TableGames, TabularGame
+from gemfix_plugins.tabular.rows import Rows, as_rows
+from gemfix_plugins.tabular.table import Table
 
 _PROBES = 12
 _MOST_COLUMNS = 1000

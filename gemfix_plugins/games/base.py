@@ -18,7 +18,7 @@ from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.results.result import PER_OUTPUT_FIELDS
 
 if TYPE_CHECKING:
-    from gemfix_plugins.games.tabular import TableGames
+    from gemfix_plugins.tabular.games import TableGames
 
 MAX_VALUES = 2**28
 _PER_PLAYER_FIELDS = ("values", "std", "node_values")

@@ -18,8 +18,6 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.rows import as_rows
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.gbex import summaries
 from gemfix_plugins.gbex.explanations import explain_rows
 from gemfix_plugins.gbex.fitted import Fitted
@@ -33,6 +31,8 @@ from gemfix_plugins.gbex.tasks import Oracle, is_model, logged_outputs, pose
 from gemfix_plugins.gbex.training import train
 from gemfix_plugins.results import Name, Result, Results, Term, archive
 from gemfix_plugins.runs import Checkpoint, Run
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.rows import as_rows
 
 if TYPE_CHECKING:
     import networkx as nx

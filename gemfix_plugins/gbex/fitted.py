@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games.alignment import match_columns
-from gemfix_plugins.games.rows import Rows
 from gemfix_plugins.gbex.columns import Column
 from gemfix_plugins.gbex.odds import to_probabilities
 from gemfix_plugins.gbex.surrogate import Surrogate
 from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
+from gemfix_plugins.tabular.alignment import match_columns
+from gemfix_plugins.tabular.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)

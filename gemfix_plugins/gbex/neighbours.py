@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games.cells import as_frame, cells_of
-from gemfix_plugins.games.rows import Rows
 from gemfix_plugins.gbex.columns import Column, Scale
 from gemfix_plugins.gbex.interpolation import Spots
+from gemfix_plugins.tabular.cells import as_frame, cells_of
+from gemfix_plugins.tabular.rows import Rows
 from gemfix_plugins.threads import one_blas_thread
 
 NEIGHBOURS = 50

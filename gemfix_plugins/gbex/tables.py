@@ -7,9 +7,6 @@ from functools import partial
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games.rows import Rows
-from gemfix_plugins.games.table import MAX_ROWS_PER_CALL
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.gbex.explanations import explain_rows
 from gemfix_plugins.gbex.fitted import Fitted
 from gemfix_plugins.gbex.holdout import warn_if_low
@@ -18,6 +15,9 @@ from gemfix_plugins.gbex.tasks import MAX_COLUMNS, Task
 from gemfix_plugins.gbex.training import train
 from gemfix_plugins.results import Results
 from gemfix_plugins.runs import Run
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.rows import Rows
+from gemfix_plugins.tabular.table import MAX_ROWS_PER_CALL
 from gemfix_plugins.threads import lock_for
 
 MIN_BACKGROUND = 50

@@ -10,9 +10,6 @@ from pandas.api.types import infer_dtype
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import as_outputs
-from gemfix_plugins.games.alignment import align, match_columns
-from gemfix_plugins.games.rows import Rows, as_rows
-from gemfix_plugins.games.table import MAX_ROWS_PER_CALL, Table
 from gemfix_plugins.gbex.cells import as_categories
 from gemfix_plugins.gbex.odds import are_class_probabilities
 from gemfix_plugins.gbex.settings import MIN_ROWS, require_choice
@@ -21,6 +18,9 @@ from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
+from gemfix_plugins.tabular.alignment import align, match_columns
+from gemfix_plugins.tabular.rows import Rows, as_rows
+from gemfix_plugins.tabular.table import MAX_ROWS_PER_CALL, Table
 
 MAX_COLUMNS = 1000
 MAX_CLASSES = 100

@@ -17,10 +17,10 @@ from gemfix_plugins.gemfix.confirmation import confirm
 from gemfix_plugins.gemfix.design import Design
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.fits import fit_of
-from gemfix_plugins.gemfix.panel import Panel, estimate_panel, fits_of, split_for
+from gemfix_plugins.gemfix.gp import Prior
 from gemfix_plugins.gemfix.paper import Penalty, draw_coalitions, fit_paper
-from gemfix_plugins.gemfix.process import Prior
 from gemfix_plugins.gemfix.shapley import estimate_outputs
+from gemfix_plugins.gemfix.stratified import Panel, estimate_panel, fits_of, split_for
 from gemfix_plugins.limits import require_at_most
 from gemfix_plugins.results import Fit, Name, Result
 from gemfix_plugins.threads import one_blas_thread

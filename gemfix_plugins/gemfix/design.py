@@ -8,7 +8,7 @@ from gemfix_plugins.arrays import Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import unseen_pairs, with_complements
 from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs
-from gemfix_plugins.gemfix.process import Prior, capacity, learn, most_informative, rough_slopes
+from gemfix_plugins.gemfix.gp import Prior, capacity, learn, most_informative, rough_slopes
 from gemfix_plugins.threads import one_blas_thread
 
 DRAWN_SHARE = 0.3

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import merge_repeats, pair_keys
-from gemfix_plugins.gemfix.process import Observed
+from gemfix_plugins.gemfix.gp import Observed
 from gemfix_plugins.gemfix.sparse import rounding_error
 
 

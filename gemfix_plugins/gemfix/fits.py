@@ -9,6 +9,7 @@ import numpy as np
 
 from gemfix_plugins.games.coalitions import subsets_of
 from gemfix_plugins.gemfix.evaluations import Evaluations
+from gemfix_plugins.gemfix.gp import Contrasts, Posterior, capacity, learn, rough_slopes
 from gemfix_plugins.gemfix.listing import (
     beyond_steps,
     candidates,
@@ -17,7 +18,6 @@ from gemfix_plugins.gemfix.listing import (
     significant,
     standing_out,
 )
-from gemfix_plugins.gemfix.process import Contrasts, Posterior, capacity, learn, rough_slopes
 from gemfix_plugins.gemfix.sparse import SEARCHED_ROWS, SparseModel, find_terms
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.gemfix.process import Rules
+from gemfix_plugins.gemfix.gp import Rules
 from gemfix_plugins.gemfix.sparse import SparseModel, rounding_error
 from gemfix_plugins.results import Term
 from gemfix_plugins.results.closed_form import ClosedForm

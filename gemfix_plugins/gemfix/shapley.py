@@ -8,7 +8,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs
-from gemfix_plugins.gemfix.process import (
+from gemfix_plugins.gemfix.gp import (
     Observed,
     Points,
     Posterior,
@@ -18,7 +18,7 @@ from gemfix_plugins.gemfix.process import (
     learn,
     rough_slopes,
 )
-from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored
+from gemfix_plugins.gemfix.gp.algebra import cholesky, solve_factored
 from gemfix_plugins.gemfix.remainder import regress_remainder
 from gemfix_plugins.gemfix.sparse import SEARCHED_ROWS, SparseModel, quick_model, rounding_error
 from gemfix_plugins.results.closed_form import MobiusSum, PointSum, coalition_weights

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gemfix_plugins.games.cells import comparable
-from gemfix_plugins.games.rows import with_names
+from gemfix_plugins.tabular.cells import comparable
+from gemfix_plugins.tabular.rows import with_names
 
 
 def fingerprint(value: Any) -> str:

@@ -34,4 +34,4 @@ def test_groups_of_baselines_are_evaluated_together_as_they_are_apart(count):
     parts, masks = game.split(count), rng.random((6, count, 3)) < 0.5
     apart = [part(game.widen(masks[:, at])) for at, (_, part) in enumerate(parts)]
     np.testing.assert_allclose(parts.evaluate(masks), np.stack(apart, axis=1))
-    np.testing.assert_allclose(parts.traits(), game.tabulate()[0].split(count).traits())
+    np.testing.assert_allclose(parts.covariates(), game.tabulate()[0].split(count).traits())

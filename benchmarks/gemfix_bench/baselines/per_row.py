@@ -13,7 +13,7 @@ from gemfix_bench.baselines import shap, shapiq
 from gemfix_bench.methods import Estimate, Estimator, Method, hookimpl
 from gemfix_bench.problems import Problem
 from gemfix_bench.session import Refused
-from gemfix_plugins.games.tabular import TabularGame
+from gemfix_plugins.tabular.games import TabularGame
 
 
 @hookimpl

@@ -22,8 +22,8 @@ from gemfix_bench.timing.clock import Timed
 from gemfix_bench.timing.tables import HELD_OUT, TABLES, fitted
 from gemfix_bench.units import Record, Unit, missing
 from gemfix_plugins import GemFix
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 
 PEERS = (KERNEL_SHAP, "OddSHAP")
 METHOD = """CPU time per explained row on one thread, less the time inside the model, for values \

@@ -44,7 +44,7 @@ class Race:
         target = next(iter(reached.values())).error
         reached[OURS] = self.of_ours(target)
         return [
-            {"method": name, "truth's error": self.doubt, **lap._asdict()}
+            {"method": name, "truth's error": self.offset_std, **lap._asdict()}
             for name, lap in reached.items()
         ]
 

@@ -8,9 +8,9 @@ from scipy.special import expit, logit
 import gemfix_plugins as gf
 import truth
 from gemfix_plugins.games import FunctionGame, Link
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.gbex.holdout import LowFidelityWarning
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 
 X = np.random.default_rng(0).uniform(-1, 1, size=(300, 5))
 

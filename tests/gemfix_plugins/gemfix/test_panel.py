@@ -9,8 +9,8 @@ import gemfix_plugins as gf
 import truth
 from gemfix_plugins.games import FunctionGame
 from gemfix_plugins.games.noise import NoisyModelWarning
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 
 D = 11
 RNG = np.random.default_rng(0)

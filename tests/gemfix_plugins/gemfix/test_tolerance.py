@@ -4,8 +4,8 @@ import pytest
 import gemfix_plugins as gf
 import truth
 from gemfix_plugins.games import FunctionGame
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 
 D = 14
 RNG = np.random.default_rng(0)

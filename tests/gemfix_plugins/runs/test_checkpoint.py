@@ -11,10 +11,10 @@ import shap
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gemfix_plugins as gf
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results.archive import FileFormatError
 from gemfix_plugins.runs import Checkpoint, CheckpointError
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 from planted import planted_result
 from watched import D, Watched, smooth, table
 
@@ -77,8 +77,8 @@ def test_a_resumed_run_is_the_same_and_repeats_nothing(tmp_path, solved, failure
 def test_a_killed_process_is_resumed_by_another(tmp_path, solved):
     script = f"""if True:
         import pathlib, gemfix_plugins as gf, watched as w
-        from gemfix_plugins.games.table import Table
-        from gemfix_plugins.games.tabular import TableGames
+        from gemfix_plugins.tabular.table import Table
+        from gemfix_plugins.tabular.games import TableGames
         from gemfix_plugins.runs import Checkpoint
 
         folder, rows, backend = pathlib.Path({str(tmp_path)!r}), w.table(6, 2), gf.GemFix(budget=40)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import gemfix_plugins as gf
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
 from gemfix_plugins.results import archive
 from gemfix_plugins.runs import records
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 from watched import smooth, table
 
 

@@ -9,10 +9,10 @@ from scipy.linalg import block_diag
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.coalitions import subsets_of
-from gemfix_plugins.gemfix.process.algebra import cholesky, solve_factored, whitener
-from gemfix_plugins.gemfix.process.observed import Observed, Points
-from gemfix_plugins.gemfix.process.prior import Prior
-from gemfix_plugins.gemfix.process.ridge import optimism, shrunken_slopes
+from gemfix_plugins.gemfix.gp.algebra import cholesky, solve_factored, whitener
+from gemfix_plugins.gemfix.gp.observed import Observed, Points
+from gemfix_plugins.gemfix.gp.prior import Prior
+from gemfix_plugins.gemfix.gp.ridge import optimism, shrunken_slopes
 from gemfix_plugins.results.closed_form import Part
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from gemfix_plugins.arrays import Indices, Masks
-from gemfix_plugins.gemfix.process.algebra import whitener
-from gemfix_plugins.gemfix.process.observed import Points
-from gemfix_plugins.gemfix.process.prior import Prior
+from gemfix_plugins.gemfix.gp.algebra import whitener
+from gemfix_plugins.gemfix.gp.observed import Points
+from gemfix_plugins.gemfix.gp.prior import Prior
 
 STEPS = 8
 _LEAST_VARIANCE = 1e-5  # as a share: single precision can tell no less

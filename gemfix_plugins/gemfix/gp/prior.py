@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process.algebra import diagonal, nugget
-from gemfix_plugins.gemfix.process.bends import Bend, Turn
-from gemfix_plugins.gemfix.process.kernels import (
+from gemfix_plugins.gemfix.gp.algebra import diagonal, nugget
+from gemfix_plugins.gemfix.gp.bends import Bend, Turn
+from gemfix_plugins.gemfix.gp.kernels import (
     Additive,
     Drift,
     Kernel,
@@ -20,7 +20,7 @@ from gemfix_plugins.gemfix.process.kernels import (
     size_positions,
     total,
 )
-from gemfix_plugins.gemfix.process.observed import Points
+from gemfix_plugins.gemfix.gp.observed import Points
 from gemfix_plugins.results.closed_form import Part, PointSum
 
 JITTER = 1e-10

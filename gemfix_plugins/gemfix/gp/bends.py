@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process.kernels import slopes_by_size
-from gemfix_plugins.gemfix.process.observed import Points
-from gemfix_plugins.gemfix.process.ridge import FREQUENCIES, SPECTRUM, Ridge
+from gemfix_plugins.gemfix.gp.kernels import slopes_by_size
+from gemfix_plugins.gemfix.gp.observed import Points
+from gemfix_plugins.gemfix.gp.ridge import FREQUENCIES, SPECTRUM, Ridge
 from gemfix_plugins.results.closed_form import Part, WaveSum
 
 

@@ -7,8 +7,8 @@ import gemfix_plugins as gf
 import truth
 from gemfix_plugins.games import Link
 from gemfix_plugins.games.noise import NoisyModelWarning
-from gemfix_plugins.games.table import Table
-from gemfix_plugins.games.tabular import TableGames
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 
 
 def model(x):

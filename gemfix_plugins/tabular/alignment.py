@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_float_dtype, is_integer_dtype
 
-from gemfix_plugins.games.rows import ArrayRows, FrameRows, Rows, SparseRows
+from gemfix_plugins.tabular.rows import ArrayRows, FrameRows, Rows, SparseRows
 
 
 def align(background: Rows, rows: Rows) -> tuple[Rows, Rows]:

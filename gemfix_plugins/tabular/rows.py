@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games.cells import as_frame, cells_of, comparable, joined, select, unequal
+from gemfix_plugins.tabular.cells import as_frame, cells_of, comparable, joined, select, unequal
 
 
 class Picks(NamedTuple):

@@ -9,7 +9,7 @@ from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.base import Game
 
 
-class Parts(Sequence[tuple[float, Game]]):
+class Strata(Sequence[tuple[float, Game]]):
     """What `Game.split` returns, as one object. Arrays here cover the active players only.
 
     Attributes
@@ -21,7 +21,7 @@ class Parts(Sequence[tuple[float, Game]]):
     offsets
         ``(parts, players, outputs)``: what to add to the Shapley values of what `evaluate` gives,
         and to take off its base value, so that the sample stands for the whole.
-    doubt
+    offset_std
         The standard error of the offsets' mean.
     """
 
@@ -29,15 +29,15 @@ class Parts(Sequence[tuple[float, Game]]):
         self.whole, self.weights, self._games = whole, weights, games
         self.unsampled = np.zeros(len(weights))
         self.offsets = np.zeros((len(weights), int(whole.active.sum()), 1))
-        self.doubt: Floats | float = 0.0
+        self.offset_std: Floats | float = 0.0
 
     @staticmethod
-    def of(whole: Game, count: int) -> "Parts":
+    def of(whole: Game, count: int) -> "Strata":
         split = whole.split(count)
-        if isinstance(split, Parts):
+        if isinstance(split, Strata):
             return split
         weights, games = zip(*split, strict=True)
-        return Parts(whole, np.array(weights), games)
+        return Strata(whole, np.array(weights), games)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -52,7 +52,7 @@ class Parts(Sequence[tuple[float, Game]]):
         self.whole.has_output_axis = self._games[0].has_output_axis
         return values
 
-    def traits(self) -> Floats:
+    def covariates(self) -> Floats:
         """``(parts, players, traits)``: numbers that a player's effect in each part may follow.
 
         The first is the share of the part in which the player can change anything.
@@ -60,7 +60,7 @@ class Parts(Sequence[tuple[float, Game]]):
         return np.ones((*self.offsets.shape[:2], 1))
 
 
-class RowGroups(Parts):
+class RowGroups(Strata):
     """The rows of a game that is their weighted mean, dealt out in turn to `count` groups.
 
     `whole` has ``among(rows)``, the same game on some of its rows.

@@ -9,10 +9,7 @@ from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import as_masks
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.fits import LazyFit
-from gemfix_plugins.gemfix.listing import candidates, members, significant, standing_out
-from gemfix_plugins.gemfix.panel.design import Panel
-from gemfix_plugins.gemfix.panel.terms import exact_parts
-from gemfix_plugins.gemfix.process import (
+from gemfix_plugins.gemfix.gp import (
     Contrasts,
     Observed,
     Points,
@@ -21,7 +18,10 @@ from gemfix_plugins.gemfix.process import (
     rough_slopes,
     tuned,
 )
+from gemfix_plugins.gemfix.listing import candidates, members, significant, standing_out
 from gemfix_plugins.gemfix.sparse import SparseModel, exact_model, find_terms
+from gemfix_plugins.gemfix.stratified.design import Panel
+from gemfix_plugins.gemfix.stratified.terms import exact_parts
 from gemfix_plugins.results import KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, Part, PointSum, log_binomials
 

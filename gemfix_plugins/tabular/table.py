@@ -9,8 +9,6 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games.alignment import align, match_columns
-from gemfix_plugins.games.background import Sample, choose_sample
 from gemfix_plugins.games.groups import Groups, assign_players
 from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy
 from gemfix_plugins.games.outputs import (
@@ -20,10 +18,12 @@ from gemfix_plugins.games.outputs import (
     require_finite,
     require_one_name_each,
 )
-from gemfix_plugins.games.rows import Picks, Rows, as_rows
 from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
+from gemfix_plugins.tabular.alignment import align, match_columns
+from gemfix_plugins.tabular.rows import Picks, Rows, as_rows
+from gemfix_plugins.tabular.sampling import Sample, choose_sample
 from gemfix_plugins.threads import lock_for
 
 MAX_ROWS_PER_CALL = 16_384

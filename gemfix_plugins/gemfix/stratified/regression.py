@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.gemfix.panel.design import Panel
-from gemfix_plugins.gemfix.process import Points, Prior, tuned
-from gemfix_plugins.gemfix.process.algebra import solve_positive, whitener
+from gemfix_plugins.gemfix.gp import Points, Prior, tuned
+from gemfix_plugins.gemfix.gp.algebra import solve_positive, whitener
+from gemfix_plugins.gemfix.stratified.design import Panel
 from gemfix_plugins.results.closed_form import log_binomials
 
 _CELLS_AT_ONCE = 2**17

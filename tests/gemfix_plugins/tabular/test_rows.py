@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from gemfix_plugins.games.cells import select
-from gemfix_plugins.games.rows import Picks, as_rows
+from gemfix_plugins.tabular.cells import select
+from gemfix_plugins.tabular.rows import Picks, as_rows
 
 NUMBERS = np.random.default_rng(0).integers(3, size=(6, 4)) / 2
 MIXED = pd.DataFrame(

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games.effects import main_effects
+from gemfix_plugins.tabular.effects import main_effects
 
 if TYPE_CHECKING:
-    from gemfix_plugins.games.table import Table
+    from gemfix_plugins.tabular.table import Table
 
 POOL = 2048
 PROBES, CHECKS = 48, 16

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process.algebra import diagonal, nugget, solve_positive, whitener
-from gemfix_plugins.gemfix.process.bends import Bend
-from gemfix_plugins.gemfix.process.kernels import Kernel
-from gemfix_plugins.gemfix.process.observed import Observed, Points
-from gemfix_plugins.gemfix.process.prior import Prior, size_features
-from gemfix_plugins.gemfix.process.ridge import find_ridge
+from gemfix_plugins.gemfix.gp.algebra import diagonal, nugget, solve_positive, whitener
+from gemfix_plugins.gemfix.gp.bends import Bend
+from gemfix_plugins.gemfix.gp.kernels import Kernel
+from gemfix_plugins.gemfix.gp.observed import Observed, Points
+from gemfix_plugins.gemfix.gp.prior import Prior, size_features
+from gemfix_plugins.gemfix.gp.ridge import find_ridge
 
 MOST_STEPS = 10
 MOST_ROWS = 1280

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import comb
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process.observed import Points
+from gemfix_plugins.gemfix.gp.observed import Points
 from gemfix_plugins.results.closed_form import (
     MobiusSum,
     Part,

@@ -8,7 +8,7 @@ from scipy.optimize import approx_fprime
 
 import truth
 from gemfix_plugins.games.coalitions import with_complements
-from gemfix_plugins.gemfix.process import (
+from gemfix_plugins.gemfix.gp import (
     Contrasts,
     Observed,
     Points,
@@ -19,7 +19,7 @@ from gemfix_plugins.gemfix.process import (
     most_informative,
     rough_slopes,
 )
-from gemfix_plugins.gemfix.process.learning import _flat, _Likelihood
+from gemfix_plugins.gemfix.gp.learning import _flat, _Likelihood
 from gemfix_plugins.results.closed_form import ClosedForm
 
 D = 7

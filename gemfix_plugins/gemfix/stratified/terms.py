@@ -6,8 +6,8 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import drop_repeats
-from gemfix_plugins.gemfix.panel.design import Panel
 from gemfix_plugins.gemfix.sparse import SparseModel, exact_weights, rounding_error
+from gemfix_plugins.gemfix.stratified.design import Panel
 from gemfix_plugins.results.closed_form import MobiusSum
 
 SEARCHED_PARTS = 6

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games.cells import comparable
+from gemfix_plugins.tabular.cells import comparable
 
 if TYPE_CHECKING:
-    from gemfix_plugins.games.table import Table
+    from gemfix_plugins.tabular.table import Table
 
 FINE_ROWS = 2**17
 COARSE_ROWS = 2**15

@@ -10,7 +10,7 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.base import require_room
 from gemfix_plugins.games.coalitions import unseen_pairs, with_complements
-from gemfix_plugins.games.parts import Parts
+from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.gemfix.evaluations import Evaluations
 
 FEWEST_PARTS = 16
@@ -26,12 +26,12 @@ FEWEST_EVALUATIONS = 16
 _CELLS_PER_BATCH = 2**24
 
 
-def split_for(game: Game, budget: int) -> Parts | None:
+def split_for(game: Game, budget: int) -> Strata | None:
     """The game in as many parts as the solver can afford, if it is worth splitting."""
     if budget < FEWEST_EVALUATIONS:
         return None
     count = MOST_VALUES // budget if budget < LARGE_BUDGET else PARTS_AT_LARGE_BUDGETS
-    parts = Parts.of(game, max(count, FEWEST_PARTS))
+    parts = Strata.of(game, max(count, FEWEST_PARTS))
     return parts if len(parts) >= FEWEST_PARTS else None
 
 
@@ -44,9 +44,9 @@ class Panel:
     pairs, orders
         Part g evaluates ``pairs[:, orders[g]]``. The first pair is the full coalition's.
     weights, unsampled
-        As in `Parts`.
+        As in `Strata`.
     offsets
-        The weighted mean of `Parts.offsets`.
+        The weighted mean of `Strata.offsets`.
     noise
         The whole game's, per output.
     """
@@ -60,14 +60,14 @@ class Panel:
     noise: Floats | None
 
     @classmethod
-    def empty(cls, parts: Parts, rng: np.random.Generator) -> Self:
+    def empty(cls, parts: Strata, rng: np.random.Generator) -> Self:
         n_parts, n_players, _ = parts.offsets.shape
         orders = rng.permuted(np.tile(np.arange(n_players, dtype=np.int16), (n_parts, 1)), axis=1)
         offsets = np.tensordot(parts.weights, parts.offsets, 1)
         pairs, none = np.ones((1, n_players), bool), np.empty((0, n_parts, 0))
         return cls(pairs, orders, none, parts.weights, parts.unsampled, offsets, parts.whole.noise)
 
-    def spend(self, parts: Parts, budget: int, rng: np.random.Generator) -> Self:
+    def spend(self, parts: Strata, budget: int, rng: np.random.Generator) -> Self:
         """With further pairs, up to `budget` evaluations in all."""
         drawn = unseen_pairs(self.pairs, budget // 2 - len(self.pairs), rng, lean=0)
         pairs = np.vstack([self.pairs, drawn])

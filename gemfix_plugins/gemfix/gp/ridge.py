@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.process.algebra import solve_positive
-from gemfix_plugins.gemfix.process.observed import Observed, Points
+from gemfix_plugins.gemfix.gp.algebra import solve_positive
+from gemfix_plugins.gemfix.gp.observed import Observed, Points
 from gemfix_plugins.results.closed_form import wave_products
 
 # Scores lie in [-1, 1]; the period is longer, so that the two ends need not meet.

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games.background import Sample
 from gemfix_plugins.games.base import Game
 from gemfix_plugins.games.noise import REPEATS_TO_MEASURE, noise_level
-from gemfix_plugins.games.parts import RowGroups, unit_gaps
-from gemfix_plugins.games.rows import Rows
-from gemfix_plugins.games.table import Table
+from gemfix_plugins.games.strata import RowGroups, unit_gaps
+from gemfix_plugins.tabular.rows import Rows
+from gemfix_plugins.tabular.sampling import Sample
+from gemfix_plugins.tabular.table import Table
 
 _ERROR_DRAWS = 12
 _CELLS_PER_BATCH = 2**23
@@ -181,7 +181,7 @@ class PartnerGroups(RowGroups):
         if isinstance(whole, SampledGame):
             self.unsampled = self.means @ whole.unsampled
             self.offsets = np.tensordot(self.means, whole.effects[:, whole.active], 1)
-            self.doubt = np.abs(whole.sample.shifts[whole.active])
+            self.offset_std = np.abs(whole.sample.shifts[whole.active])
 
     def evaluate(self, coalitions: Masks) -> Floats:
         whole = self.whole
@@ -190,7 +190,7 @@ class PartnerGroups(RowGroups):
         by_partner = (whole.by_partner(whole.widen(batch)) for batch in batches)
         return np.concatenate([np.tensordot(v, self.means, (1, 1)).mT for v in by_partner])
 
-    def traits(self) -> Floats:
+    def covariates(self) -> Floats:
         whole, players = self.whole, self.whole.table.players
         columns = np.flatnonzero(whole.active[players])
         with np.errstate(all="ignore"):

@@ -3,16 +3,16 @@
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games.parts import Parts
+from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.gemfix.evaluations import leading_outputs
-from gemfix_plugins.gemfix.panel.design import Panel
-from gemfix_plugins.gemfix.panel.regression import regress
-from gemfix_plugins.gemfix.panel.terms import exact_parts, has_many_ties
 from gemfix_plugins.gemfix.shapley import Estimate, adding_up, least_squares
 from gemfix_plugins.gemfix.sparse import quick_model, rounding_error
+from gemfix_plugins.gemfix.stratified.design import Panel
+from gemfix_plugins.gemfix.stratified.regression import regress
+from gemfix_plugins.gemfix.stratified.terms import exact_parts, has_many_ties
 
 
-def estimate_panel(panel: Panel, parts: Parts) -> Estimate:
+def estimate_panel(panel: Panel, parts: Strata) -> Estimate:
     """Values and standard errors ``(players, outputs)``, and the base values."""
     n_outputs = panel.outputs.shape[-1]
     leaders, factors = leading_outputs(panel.outputs.reshape(-1, n_outputs))
@@ -25,9 +25,11 @@ def estimate_panel(panel: Panel, parts: Parts) -> Estimate:
         else:
             by_part[..., k], std[:, k] = found, rounding_error(panel.outputs[..., k].ravel())
     if rough:
-        by_part[..., rough], std[:, rough] = regress(panel.output(rough), parts.traits())
+        by_part[..., rough], std[:, rough] = regress(panel.output(rough), parts.covariates())
     by_part = by_part[..., leaders] * factors + parts.offsets
-    std = np.hypot(std[:, leaders] * factors, np.hypot(panel.sampling_error(by_part), parts.doubt))
+    std = np.hypot(
+        std[:, leaders] * factors, np.hypot(panel.sampling_error(by_part), parts.offset_std)
+    )
     full, empty = panel.weights @ panel.outputs[:2]
     base = empty - panel.offsets.sum(0)
     return Estimate(adding_up(np.tensordot(panel.weights, by_part, 1), full - base), std, base)

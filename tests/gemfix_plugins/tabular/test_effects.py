@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gemfix_plugins.games import effects
-from gemfix_plugins.games.table import Table
+from gemfix_plugins.tabular import effects
+from gemfix_plugins.tabular.table import Table
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,0 +1,1 @@
+"""Rows as users hold them, backgrounds, and the sample that stands for a large one."""
