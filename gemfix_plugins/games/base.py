@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -134,7 +135,7 @@ class Game(ABC):
         """The input behind a coalition, for error messages."""
         return f"the coalition {[self.names[player] for player in np.flatnonzero(coalition)]}"
 
-    def result(self, **fields: Any) -> Result:
+    def result(self, *, route: str = "", **fields: Any) -> Result:
         """A `Result` with this game's names and context, from numbers with a last output axis.
 
         That axis is dropped if the model returns one number per input.
@@ -150,7 +151,7 @@ class Game(ABC):
                 )
             if not self.has_output_axis:
                 fields[name] = np.asarray(fields[name])[..., 0]
-        fields.setdefault("context", self.link.describe(self.context))
+        fields.setdefault("context", replace(self.link.describe(self.context), route=route))
         return Result(names=self.names, **fields)
 
 

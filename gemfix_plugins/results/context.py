@@ -25,6 +25,9 @@ class Context:
         Anything else that shaped the numbers, such as a clipped probability.
     setup_rows
         Model rows spent once and shared by all explained rows; no budget counts them.
+    route
+        How the back end chose its coalitions and solved for the values, such as
+        ``"adaptive design + Gaussian process"``.
     """
 
     outputs: tuple[str, ...] | None = None
@@ -32,6 +35,7 @@ class Context:
     background: str = "the empty coalition"
     notes: tuple[str, ...] = ()
     setup_rows: int = 0
+    route: str = ""
 
     def choose_output(self, which: int | str, count: int) -> tuple[int, Self]:
         """The position of one of `count` outputs, given by position or name, and its context."""

@@ -80,6 +80,7 @@ def context_state(context: Context) -> State:
         "background": context.background,
         "notes": context.notes,
         "setup_rows": context.setup_rows,
+        "route": context.route,
     }
 
 
@@ -91,6 +92,7 @@ def restore_context(state: State) -> Context:
         background=state["background"],
         notes=tuple(state["notes"]),
         setup_rows=state["setup_rows"],
+        route=str(state.get("route", "")),
     )
 
 
