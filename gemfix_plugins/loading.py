@@ -17,7 +17,7 @@ def load(path: Location) -> Any:
     kind, state = archive.read(path)
     with archive.reporting_damage(path):
         if kind == "gbex":
-            from gemfix_plugins.gbex.storage import restore
+            from gemfix_plugins.gbex.estimator import restore
 
             return restore(state)
         return {"result": storage.restore_result, "results": storage.restore_results}[kind](state)

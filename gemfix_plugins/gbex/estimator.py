@@ -18,17 +18,23 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
-from gemfix_plugins.gbex import summaries
-from gemfix_plugins.gbex.explanations import explain_rows
-from gemfix_plugins.gbex.fitted import Fitted
+from gemfix_plugins.gbex.explaining.games import solve_game
+from gemfix_plugins.gbex.explaining.quadratic import Quadratic, fit_sparse
+from gemfix_plugins.gbex.explaining.rows import explain_rows
+from gemfix_plugins.gbex.explaining.tables import (
+    can_fit_on,
+    fit_once,
+    predict_in_chunks,
+    solve_table,
+)
 from gemfix_plugins.gbex.holdout import r_squared, warn_if_low
-from gemfix_plugins.gbex.masks import solve_masks
-from gemfix_plugins.gbex.odds import on_scale
-from gemfix_plugins.gbex.quadratic import Quadratic, fit_sparse
+from gemfix_plugins.gbex.model import summaries
+from gemfix_plugins.gbex.model.fitted import Fitted
+from gemfix_plugins.gbex.model.link import on_scale
+from gemfix_plugins.gbex.model.storage import restore_fitted, state_of
 from gemfix_plugins.gbex.settings import Settings
-from gemfix_plugins.gbex.tables import can_fit_on, fit_once, predict_in_chunks, solve_table
-from gemfix_plugins.gbex.tasks import Oracle, is_model, logged_outputs, pose
-from gemfix_plugins.gbex.training import train
+from gemfix_plugins.gbex.training.tasks import Oracle, is_model, logged_outputs, make_task
+from gemfix_plugins.gbex.training.train import train
 from gemfix_plugins.results import Name, Result, Results, Term, archive
 from gemfix_plugins.runs import Checkpoint, Run
 from gemfix_plugins.tabular.games import TableGames
@@ -99,7 +105,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
     def fit(self, X: Any, y: Any) -> Self:
         """Imitate `y` on `X`: a function, a fitted estimator, or its logged predictions."""
         settings = self._settings()
-        task, oracle = pose(as_rows(X), y, self.link, progress=self.progress)
+        task, oracle = make_task(as_rows(X), y, self.link, progress=self.progress)
         self._adopt(train(task, settings, progress=self.progress), oracle)
         warn_if_low(self.fitted_.fidelity)
         return self
@@ -196,8 +202,6 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
 
     def save(self, path: Location) -> None:
         """Write a file that `gemfix_plugins.load` restores without the model."""
-        from gemfix_plugins.gbex.storage import state_of
-
         archive.write(path, "gbex", state_of(self.get_params(), self._fitted))
 
     def solve(self, game: Game) -> Result:
@@ -206,7 +210,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             return solve_table(games, settings, Run())[0]
         paper = partial(Quadratic.from_paper, solution=self.solution)
         budget = self.budget_or(max(512, 4 * int(game.active.sum())))
-        result = solve_masks(game, budget, self.seed, paper if settings.is_paper else fit_sparse)
+        result = solve_game(game, budget, self.seed, paper if settings.is_paper else fit_sparse)
         warn_if_low(np.asarray(result.fidelity))
         return result
 
@@ -267,6 +271,11 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
                 f"{len(self._fitted.outputs)}."
             )
         return outputs
+
+
+def restore(state: dict[str, Any]) -> GBEx:
+    """The estimator whose `GBEx.save` wrote this state."""
+    return GBEx(**state["settings"])._adopt(restore_fitted(state), None)
 
 
 def _one_row(prediction: Any) -> Any:

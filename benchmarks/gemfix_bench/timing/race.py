@@ -29,14 +29,14 @@ class Lap(NamedTuple):
 class Race:
     """The error of the first of `peers` at `budget` is the one to reach.
 
-    `doubt` is the truth's own relative error.
+    `truth_error` is the truth's own relative error.
     """
 
     ours: Runner
     peers: Mapping[str, Runner]
     budget: int
     truth: Floats
-    doubt: float = 0.0
+    truth_error: float = 0.0
 
     def run(self) -> list[Record]:
         """A record per method, with its evaluations and its seconds per example."""
@@ -44,7 +44,7 @@ class Race:
         target = next(iter(reached.values())).error
         reached[OURS] = self.of_ours(target)
         return [
-            {"method": name, "truth's error": self.offset_std, **lap._asdict()}
+            {"method": name, "truth's error": self.truth_error, **lap._asdict()}
             for name, lap in reached.items()
         ]
 

@@ -4,13 +4,13 @@ from scipy.linalg import block_diag
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from gemfix_plugins import GBEx
-from gemfix_plugins.gbex import solver
-from gemfix_plugins.gbex.bases import Basis
-from gemfix_plugins.gbex.columns import Levels, Scale
-from gemfix_plugins.gbex.curves import Curves
-from gemfix_plugins.gbex.edges import Edges
+from gemfix_plugins.gbex.features.columns import Categorical, Ordered
 from gemfix_plugins.gbex.holdout import LowFidelityWarning
-from gemfix_plugins.gbex.surrogate import slot_masses
+from gemfix_plugins.gbex.model.surrogate import bin_masses
+from gemfix_plugins.gbex.smooth import solver
+from gemfix_plugins.gbex.smooth.bases import Basis
+from gemfix_plugins.gbex.smooth.curves import Curves
+from gemfix_plugins.gbex.smooth.edges import Edges
 
 both_ways = pytest.mark.parametrize("logged", [False, True], ids=["model", "logged"])
 
@@ -114,19 +114,19 @@ def test_conjugate_gradients_reach_the_dense_solution(monkeypatch):
     monkeypatch.setattr(solver, "TOLERANCE", 1e-13)
     rng = np.random.default_rng(0)
     columns = [
-        Scale("number", np.arange(6.0), np.zeros(0), False, False),
-        Levels(list("abc"), [], False),
+        Ordered("number", np.arange(6.0), np.zeros(0), False, False),
+        Categorical(list("abc"), [], False),
     ]
     positions = np.array([rng.uniform(0, 5, 200), rng.integers(3, size=200)])
     target = np.sin(positions[0]) * (positions[1] - 0.5) + rng.normal(0, 0.1, 200)
     shapes = [
         Basis(np.arange(float(n)), rng.normal(size=(2, n)), np.array([0.7, 0.3])) for n in (7, 4)
     ]
-    blocks = [Curves(columns, slot_masses(positions, [7, 4])), Edges(shapes)]
+    blocks = [Curves(columns, bin_masses(positions, [7, 4])), Edges(shapes)]
     for block in blocks:
         block.observe(positions)
         block.learn(target, solver.Noise(0.1, 1.0))
-    residual = solver.descend(blocks, target, 0.1)
+    residual = solver.conjugate_gradients(blocks, target, 0.1)
 
     units = [(block, np.eye(len(block.coefficients))) for block in blocks]
     design = np.column_stack([block.forward(unit) for block, eye in units for unit in eye])

@@ -11,7 +11,7 @@ from sklearn.linear_model import RidgeCV
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.coalitions import pair_keys
-from gemfix_plugins.gbex.paper import fit_paper
+from gemfix_plugins.gbex.training.paper import fit_paper
 
 MAX_EDGES = 150
 _MAX_CANDIDATES = 1000
@@ -32,7 +32,7 @@ class Quadratic:
     def from_paper(cls, coalitions: Masks, values: Floats, solution: str) -> Self:
         count = coalitions.shape[1]
         fitted = fit_paper(coalitions.T.astype(float), values, [3] * count, solution)
-        surrogate = fitted.anchored(np.zeros((count, 1)))
+        surrogate = fitted.purified(np.zeros((count, 1)))
         nodes = np.array([node[1] for node in surrogate.nodes])
         edges = np.array([table[1, 1] for table in surrogate.tables])
         return cls(surrogate.base, nodes, surrogate.pairs, edges)
@@ -112,8 +112,8 @@ def _fit_edges(
     left, signs = even - span @ (span.T @ even), 2.0 * sides - 1
     pairs = np.column_stack(np.triu_indices(sides.shape[1], 1))
     n_pairs, n_rows = len(pairs), len(even) - span.shape[1]
-    promise = np.abs((signs.T * left) @ signs)[*pairs.T]
-    pairs = pairs[np.argsort(-promise, kind="stable")[:_MAX_CANDIDATES]]
+    gains = np.abs((signs.T * left) @ signs)[*pairs.T]
+    pairs = pairs[np.argsort(-gains, kind="stable")[:_MAX_CANDIDATES]]
     design, floor = _parted(sides, pairs), len(even) * least**2
     most = n_rows if complete else n_rows // 3
     order, errors = _forward_selection(design - span @ (span.T @ design), left, floor, most)

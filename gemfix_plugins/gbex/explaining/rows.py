@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.gbex.fitted import Fitted
-from gemfix_plugins.gbex.surrogate import Surrogate
+from gemfix_plugins.gbex.model.fitted import Fitted
+from gemfix_plugins.gbex.model.surrogate import Surrogate
 from gemfix_plugins.results import Context, KnownFit, Name, Result, Results, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
 
@@ -101,9 +101,9 @@ def explain_rows(
     positions, n_rows = fitted.schema.locate(codes), codes.shape[1]
     values = np.empty((len(fitted.outputs), len(names), n_rows))
     residuals = np.zeros((n_rows, len(fitted.outputs)))
-    unmet = fitted.schema.unmet(codes)
-    novel = unmet.any(0)
-    blame = _by_player(unmet[:, novel] / unmet[:, novel].sum(0), players)
+    unseen = fitted.schema.unseen(codes)
+    novel = unseen.any(0)
+    blame = _by_player(unseen[:, novel] / unseen[:, novel].sum(0), players)
     for at, output in enumerate(fitted.outputs):
         values[at] = _by_player(output.surrogate.shapley(positions), players)
         if actual is not None:

@@ -5,18 +5,17 @@ from typing import Any, get_args
 
 import numpy as np
 
-from gemfix_plugins.gbex.cells import Unit
-from gemfix_plugins.gbex.columns import Column, Levels, Scale
-from gemfix_plugins.gbex.estimator import GBEx
-from gemfix_plugins.gbex.fitted import Fitted, Output, Schema
-from gemfix_plugins.gbex.surrogate import Surrogate
+from gemfix_plugins.gbex.features.cells import Unit
+from gemfix_plugins.gbex.features.columns import Categorical, Column, Ordered
+from gemfix_plugins.gbex.model.fitted import Fitted, Output, Schema
+from gemfix_plugins.gbex.model.surrogate import Surrogate
 from gemfix_plugins.results import Name
 from gemfix_plugins.results.storage import State, context_state, require_type, restore_context
 
 
 def state_of(settings: dict[str, Any], fitted: Fitted) -> State:
     columns = [
-        _fields(column) | {"kind": "scale" if isinstance(column, Scale) else "levels"}
+        _fields(column) | {"kind": "scale" if isinstance(column, Ordered) else "levels"}
         for column in fitted.schema.columns
     ]
     return _fields(fitted) | {
@@ -27,7 +26,7 @@ def state_of(settings: dict[str, Any], fitted: Fitted) -> State:
     }
 
 
-def restore(state: State) -> GBEx:
+def restore_fitted(state: State) -> Fitted:
     schema = state["schema"]
     columns = [_restore_column(**column) for column in schema["columns"]]
     parts: State = {
@@ -40,7 +39,7 @@ def restore(state: State) -> GBEx:
     }
     fitted = Fitted(**{field.name: (state | parts)[field.name] for field in fields(Fitted)})
     _require_agreement(fitted)
-    return GBEx(**state["settings"])._adopt(fitted, None)
+    return fitted
 
 
 def _fields(record: Any) -> State:
@@ -49,11 +48,11 @@ def _fields(record: Any) -> State:
 
 def _restore_column(kind: str, **state: Any) -> Column:
     if kind == "levels":
-        return Levels(**state)
+        return Categorical(**state)
     if kind != "scale" or state["unit"] not in get_args(Unit):
         raise ValueError("a column is of an unknown kind")
     require_type(np.ndarray, state["knots"], state["edges"])
-    return Scale(**state)
+    return Ordered(**state)
 
 
 def _require_agreement(fitted: Fitted) -> None:

@@ -12,9 +12,9 @@ from gemfix_plugins.games.coalitions import (
     drop_repeats,
     pair_keys,
 )
-from gemfix_plugins.gbex.explanations import known_fit, share_residual
+from gemfix_plugins.gbex.explaining.quadratic import Quadratic
+from gemfix_plugins.gbex.explaining.rows import known_fit, share_residual
 from gemfix_plugins.gbex.holdout import hold_out, r_squared
-from gemfix_plugins.gbex.quadratic import Quadratic
 from gemfix_plugins.limits import require_at_most
 from gemfix_plugins.results import Result
 from gemfix_plugins.threads import one_blas_thread
@@ -26,7 +26,7 @@ MAX_DESIGN_CELLS = 2**26
 Fitter = Callable[[Masks, Floats], Quadratic]
 
 
-def solve_masks(game: Game, budget: int, seed: int, fit: Fitter) -> Result:
+def solve_game(game: Game, budget: int, seed: int, fit: Fitter) -> Result:
     rng, active = np.random.default_rng(seed), np.flatnonzero(game.active)
     coalitions = _design(game, budget, rng)
     outputs = game(game.widen(coalitions))

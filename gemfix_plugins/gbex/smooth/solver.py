@@ -28,7 +28,7 @@ class Block(Protocol):
     """Coefficients with a Gaussian prior, which add ``forward(coefficients)`` to the fit."""
 
     coefficients: Floats
-    freedom: float
+    dof: float
 
     def observe(self, positions: Floats) -> None:
         """Turn to these rows, keeping what was learned."""
@@ -46,10 +46,10 @@ class Block(Protocol):
     def precondition(self, gradient: Floats) -> Floats: ...
 
     def learn(self, residual: Floats, noise: Noise) -> None:
-        """Adapt the prior to the fit, and count the degrees of `freedom` in use."""
+        """Adapt the prior to the fit, and count the degrees of `dof` in use."""
 
 
-def descend(blocks: Sequence[Block], residual: Floats, variance: float) -> Floats:
+def conjugate_gradients(blocks: Sequence[Block], residual: Floats, variance: float) -> Floats:
     """Improve the blocks' coefficients, and return the new residual."""
     for block in blocks:
         block.prepare(variance)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gbex.surrogate import Surrogate
+from gemfix_plugins.gbex.model.surrogate import Surrogate
 
 MAX_ENTRIES = 40_000_000
 _TOLERANCE = 1e-12
@@ -30,12 +30,12 @@ def _require_room(n_rows: int, sizes: Sequence[int]) -> None:
 def fit_paper(positions: Floats, target: Floats, sizes: Sequence[int], solution: str) -> Surrogate:
     """Solve equation (7) if `solution` is ``"joint"``, else (3) and then (4)."""
     _require_room(len(target), sizes)
-    slots = positions.astype(np.int32)
+    bins = positions.astype(np.int32)
     pairs = np.array(list(combinations(range(len(sizes)), 2)), np.intp).reshape(-1, 2)
     shapes = [(sizes[first], sizes[second]) for first, second in pairs]
-    cells = slots[pairs[:, 0]] * np.array(sizes, np.int32)[pairs[:, 1], None] + slots[pairs[:, 1]]
+    cells = bins[pairs[:, 0]] * np.array(sizes, np.int32)[pairs[:, 1], None] + bins[pairs[:, 1]]
     areas = [height * width for height, width in shapes]
-    w1, w2 = _presence(slots, sizes), _presence(cells, areas)
+    w1, w2 = _presence(bins, sizes), _presence(cells, areas)
     if solution == "joint":
         mu, beta = _least_squares(sparse.hstack([w1, w2], format="csr"), target)
         mu1, mu2 = np.split(mu, [w1.shape[1]])
@@ -49,13 +49,13 @@ def fit_paper(positions: Floats, target: Floats, sizes: Sequence[int], solution:
     return Surrogate(beta, nodes, [np.arange(size, dtype=float) for size in sizes], pairs, tables)
 
 
-def _presence(slots: NDArray[np.int32], sizes: Sequence[int]) -> sparse.csr_array:
+def _presence(bins: NDArray[np.int32], sizes: Sequence[int]) -> sparse.csr_array:
     """W¹ or W²: each row shares a weight of one among the arguments or connections present."""
-    count, n_rows = slots.shape
+    count, n_rows = bins.shape
     starts = np.cumsum([0, *sizes], dtype=np.int32)
-    weights = np.full(slots.size, 1 / max(count, 1))
+    weights = np.full(bins.size, 1 / max(count, 1))
     row_starts = count * np.arange(n_rows + 1, dtype=np.int32)
-    entries = weights, (slots.T + starts[:-1]).ravel(), row_starts
+    entries = weights, (bins.T + starts[:-1]).ravel(), row_starts
     return sparse.csr_array(entries, shape=(n_rows, starts[-1]))
 
 

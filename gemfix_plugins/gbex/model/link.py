@@ -25,8 +25,8 @@ def certainty_margin(probabilities: Floats) -> float:
 
     Forests often give them, and at ±35 they would outweigh every other row.
     """
-    doubts = np.minimum(probabilities, 1 - probabilities)
-    return float(min(doubts[doubts > 0].min(initial=1) / 2, _MAX_MARGIN))
+    tails = np.minimum(probabilities, 1 - probabilities)
+    return float(min(tails[tails > 0].min(initial=1) / 2, _MAX_MARGIN))
 
 
 def describe(context: Context, probabilities: Floats, margin: float | None) -> Context:

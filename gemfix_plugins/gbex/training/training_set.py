@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.gbex.fitted import Schema
 from gemfix_plugins.gbex.holdout import group_copies, hold_out
-from gemfix_plugins.gbex.neighbours import assemble, choose_sources, cross, embed
+from gemfix_plugins.gbex.model.fitted import Schema
 from gemfix_plugins.gbex.settings import Settings
-from gemfix_plugins.gbex.tasks import Task
+from gemfix_plugins.gbex.training.augmentation import assemble, choose_sources, cross, embed
+from gemfix_plugins.gbex.training.tasks import Task
 
 MAX_CELLS = 8_000_000
 MIN_EXTRA_ROWS = 3000
@@ -18,7 +18,7 @@ ENOUGH_ROWS = 16_000
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class TrainingSet:
     """Rows with the model's ``(rows, outputs)``.
 
     Attributes
@@ -50,9 +50,9 @@ class Lessons:
         return max(len(self.groups[rows]) / len(np.unique(self.groups[rows])), self.reuse)
 
 
-def gather(
+def build_training_set(
     task: Task, schema: Schema, codes: Floats, masses: list[Floats], settings: Settings
-) -> Lessons:
+) -> TrainingSet:
     rng, (width, n_rows) = np.random.default_rng(settings.seed), codes.shape
     real = np.sort(rng.permutation(n_rows)[: min(settings.max_rows, MAX_CELLS // width)])
     codes, outputs = codes[:, real], task.outputs.reshape(n_rows, -1)[real]
@@ -61,7 +61,7 @@ def gather(
     if count is None:
         count = max(min(2 * len(real), ENOUGH_ROWS - len(real)), MIN_EXTRA_ROWS)
     if task.ask is None or not count or settings.is_paper:
-        return Lessons(positions, outputs, groups, tested)
+        return TrainingSet(positions, outputs, groups, tested)
 
     donors, n_players = np.flatnonzero(~tested), task.players.max() + 1
     points = embed(positions[:, donors], schema.columns, masses, rng)
@@ -75,7 +75,7 @@ def gather(
         return np.hstack([cells, np.take_along_axis(cells, sources[:, :count], axis=1)])
 
     groups, tested = group_copies(with_new(codes)), np.r_[tested, np.zeros(count, bool)]
-    lessons = Lessons(with_new(positions), np.vstack([outputs, labels]), groups, tested)
+    data = TrainingSet(with_new(positions), np.vstack([outputs, labels]), groups, tested)
     if n_players < width:  # crossing players would miss the edges within one
-        return replace(lessons, reuse=len(groups) / len(real))
-    return replace(lessons, crossed=np.vstack([outputs[donors[parents.ravel()]], children]))
+        return replace(data, reuse=len(groups) / len(real))
+    return replace(data, crossed=np.vstack([outputs[donors[parents.ravel()]], children]))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.gbex.interpolation import Spots
+from gemfix_plugins.gbex.features.interpolation import Interpolation
 
 MAX_GRID = 48
 MAX_LEVEL_GRID = 512
@@ -26,7 +26,7 @@ class Basis:
     Attributes
     ----------
     grid
-        Each slot's position on a coarser grid.
+        Each bin's position on a coarser grid.
     shapes
         One row per shape, of its values on that grid.
     shares
@@ -42,17 +42,17 @@ class Basis:
 
     def at(self, positions: Floats) -> Floats:
         """``(shapes, rows)``, in single precision, which doubles the speed of the fit."""
-        slots, shares = Spots.at(Spots.at(positions).look_up(self.grid))
-        return Spots(slots, shares.astype(np.float32)).look_up(self.shapes.astype(np.float32))
+        bins, shares = Interpolation.at(Interpolation.at(positions).apply(self.grid))
+        return Interpolation(bins, shares.astype(np.float32)).apply(self.shapes.astype(np.float32))
 
     @property
-    def by_slot(self) -> Floats:
-        return Spots.at(self.grid).look_up(self.shapes)
+    def by_bin(self) -> Floats:
+        return Interpolation.at(self.grid).apply(self.shapes)
 
 
 @dataclass(frozen=True, eq=False)
-class Outline:
-    """What is known of one column, slot by slot; see `Edges.profiles` and `Curves`."""
+class ColumnSummary:
+    """What is known of one column, bin by bin; see `Edges.profiles` and `Curves`."""
 
     mass: Floats
     profiles: Floats
@@ -62,62 +62,62 @@ class Outline:
     effects: Floats
 
 
-def find_basis(outline: Outline) -> Basis:
+def find_basis(summary: ColumnSummary) -> Basis:
     """The leading eigenfunctions of a prior over how edges vary along one column.
 
     It expects them to be straight or rough, and to resemble the node's curve and earlier edges.
     """
-    kept, grid, priors = (_along_scale if outline.follows.any() else _among_levels)(outline)
+    kept, grid, priors = (_along_scale if summary.follows.any() else _among_levels)(summary)
     grid[-1] = len(kept)
-    effects, profiles = outline.effects[kept], outline.profiles[:, kept]
+    effects, profiles = summary.effects[kept], summary.profiles[:, kept]
     priors += [(0.2, np.outer(effects, effects)), (1.0, profiles.T @ profiles)]
-    mass = Spots.at(grid).spread(len(kept) + 1, outline.mass)[:-1]
+    mass = Interpolation.at(grid).transpose(len(kept) + 1, summary.mass)[:-1]
     shapes, shares = _eigenfunctions(priors, mass)
     return Basis(grid, np.hstack([shapes, np.zeros((len(shares), 1))]), shares)
 
 
-def most_promising(
-    bases: Sequence[Basis], outlines: Sequence[Outline], promise: Sequence[Floats], n_rows: int
+def select_shapes(
+    bases: Sequence[Basis], summaries: Sequence[ColumnSummary], gains: Sequence[Floats], n_rows: int
 ) -> list[Basis]:
-    """As many shapes as the rows can support, shared out by the variance at stake in each."""
-    stakes = np.array(
+    """As many shapes as the rows can support, shared out by the variance at variance in each."""
+    variances = np.array(
         [
             found.sum()
             + o.mass @ (0.2 * (o.effects - o.mass @ o.effects) ** 2 + (o.profiles**2).sum(0))
-            for o, found in zip(outlines, promise, strict=True)
+            for o, found in zip(summaries, gains, strict=True)
         ]
     )
-    stakes += 0.05 * stakes.mean()
+    variances += 0.05 * variances.mean()
     scores = [
-        stake * basis.shares + found
-        for stake, basis, found in zip(stakes, bases, promise, strict=True)
+        variance * basis.shares + found
+        for variance, basis, found in zip(variances, bases, gains, strict=True)
     ]
     count = max(round(8 * n_rows**0.27) - 10, MIN_SHAPES) + min(len(bases), 150)
     cut = np.sort(np.concatenate(scores))[-count:][0]
     return [b.take(np.flatnonzero(s >= cut)) for b, s in zip(bases, scores, strict=True)]
 
 
-def _along_scale(outline: Outline) -> tuple[Indices, Floats, Priors]:
-    """The slots to keep, the grid and the priors. Knots crowd where the fit changes most."""
-    count = int(outline.follows.sum()) + 1
-    curves = np.vstack([outline.effects / 2, outline.profiles])[:, :count]
+def _along_scale(summary: ColumnSummary) -> tuple[Indices, Floats, Priors]:
+    """The bins to keep, the grid and the priors. Knots crowd where the fit changes most."""
+    count = int(summary.follows.sum()) + 1
+    curves = np.vstack([summary.effects / 2, summary.profiles])[:, :count]
     changes = np.linalg.norm(np.diff(curves), axis=0)
-    changes[[0, -1]] *= outline.mass[[0, count - 1]] > 0
-    steps = (1 - _WARP) * outline.lengths[1:count] + _WARP * _unit(changes)
+    changes[[0, -1]] *= summary.mass[[0, count - 1]] > 0
+    steps = (1 - _WARP) * summary.lengths[1:count] + _WARP * _unit(changes)
     warped = np.r_[0, np.cumsum(_unit(steps))]
     knots = _choose_knots(warped)
-    kept = np.r_[knots, count : len(outline.mass) - 1]
-    grid = np.interp(np.arange(len(outline.mass)), kept, np.arange(len(kept)))
+    kept = np.r_[knots, count : len(summary.mass) - 1]
+    grid = np.interp(np.arange(len(summary.mass)), kept, np.arange(len(kept)))
     walk = 0.3 * np.eye(len(kept))
     walk[: len(knots), : len(knots)] = np.minimum.outer(warped[knots], warped[knots])
-    line = np.clip(outline.line[kept], -_STRAIGHT_UP_TO, _STRAIGHT_UP_TO)
+    line = np.clip(summary.line[kept], -_STRAIGHT_UP_TO, _STRAIGHT_UP_TO)
     return kept, grid, [(1.0, np.outer(line, line)), (1.5, walk)]
 
 
-def _among_levels(outline: Outline) -> tuple[Indices, Floats, Priors]:
+def _among_levels(summary: ColumnSummary) -> tuple[Indices, Floats, Priors]:
     """The commonest categories have a point each, and the rest share the last."""
-    kept = np.argsort(-outline.mass[:-1], kind="stable")[:MAX_LEVEL_GRID]
-    grid = np.full(len(outline.mass), len(kept) - 1.0)
+    kept = np.argsort(-summary.mass[:-1], kind="stable")[:MAX_LEVEL_GRID]
+    grid = np.full(len(summary.mass), len(kept) - 1.0)
     grid[kept] = np.arange(len(kept))
     return kept, grid, [(2.0, np.eye(len(kept)))]
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gbex.bases import Outline, find_basis, most_promising
-from gemfix_plugins.gbex.columns import Column
-from gemfix_plugins.gbex.curves import Curves
-from gemfix_plugins.gbex.edges import Edges
-from gemfix_plugins.gbex.screening import Screen
-from gemfix_plugins.gbex.solver import Block, Noise, descend
-from gemfix_plugins.gbex.surrogate import Surrogate
+from gemfix_plugins.gbex.features.columns import Column
+from gemfix_plugins.gbex.model.surrogate import Surrogate
+from gemfix_plugins.gbex.smooth.bases import ColumnSummary, find_basis, select_shapes
+from gemfix_plugins.gbex.smooth.curves import Curves
+from gemfix_plugins.gbex.smooth.edges import Edges
+from gemfix_plugins.gbex.smooth.screening import Screen
+from gemfix_plugins.gbex.smooth.solver import Block, Noise, conjugate_gradients
 
 MIN_NODE_ROUNDS = 3
 MAX_NODE_ROUNDS = 12
@@ -26,7 +26,7 @@ PRUNING_COST = 0.008
 """The weakest edges go for as long as they add no more than this share to the error."""
 _SOME_PROGRESS = 0.95
 _GOOD_PROGRESS = 0.8
-_MOST_FREEDOM = 0.6
+_MAX_DOF_PER_ROW = 0.6
 _CAUTION = 1.3  # the evidence treats terms as independent, and so asks for too little shrinkage
 
 
@@ -58,7 +58,7 @@ class SmoothFit:
                 break
         for _ in range(0 if pairs is False else MAX_EDGE_ROUNDS):
             error = self._noise.held_out
-            if not self._renew_edges(positions, in_doubt=pairs is None and self._edges is None):
+            if not self._renew_edges(positions, test_first=pairs is None and self._edges is None):
                 break
             self._improve()
             if self._noise.held_out > _GOOD_PROGRESS * error:
@@ -85,32 +85,34 @@ class SmoothFit:
             self._residual -= block.forward(block.coefficients)
 
     def _solve(self) -> None:
-        self._residual = descend(self._blocks, self._residual, _CAUTION * self._noise.variance)
+        self._residual = conjugate_gradients(
+            self._blocks, self._residual, _CAUTION * self._noise.variance
+        )
         self._tick()
 
     def _improve(self) -> None:
         """Solve under the present priors, then learn the noise and the priors from the result."""
         self._solve()
-        used = sum(block.freedom for block in self._blocks) * self._copies / len(self._residual)
-        inflation = 1 / (1 - min(used, _MOST_FREEDOM))
+        used = sum(block.dof for block in self._blocks) * self._copies / len(self._residual)
+        inflation = 1 / (1 - min(used, _MAX_DOF_PER_ROW))
         variance = self._copies * inflation * float(np.mean(self._residual**2))
         # A walk's freedom goes as one over the root of the noise. This floor keeps it within
         # bounds, or a model without noise would be followed until the rows were memorised.
-        floor = self._noise.held_out / inflation * (used / _MOST_FREEDOM) ** 2
+        floor = self._noise.held_out / inflation * (used / _MAX_DOF_PER_ROW) ** 2
         self._noise = Noise(max(variance, floor, 1e-12), inflation)
         for block in self._blocks:
             block.learn(self._residual, self._noise)
 
-    def _renew_edges(self, positions: Floats, *, in_doubt: bool) -> bool:
+    def _renew_edges(self, positions: Floats, *, test_first: bool) -> bool:
         """Give the edges shapes that suit the fit so far. False if they have nothing to add."""
         if np.mean(self._residual**2) < MIN_EDGE_SHARE:
             return False
-        earlier, outlines = self._edges, self._outlines()
-        bases = [find_basis(outline) for outline in outlines]
+        earlier, summaries = self._edges, self._summaries()
+        bases = [find_basis(summary) for summary in summaries]
         screen = Screen(bases, positions, self._residual)
-        if in_doubt and screen.evidence() < MIN_EVIDENCE * self._copies:
+        if test_first and screen.evidence() < MIN_EVIDENCE * self._copies:
             return False
-        edges = Edges(most_promising(bases, outlines, screen.promise(), len(self._residual)))
+        edges = Edges(select_shapes(bases, summaries, screen.gains(), len(self._residual)))
         if not len(edges.coefficients):
             return False
         edges.observe(positions)
@@ -122,14 +124,14 @@ class SmoothFit:
         self._edges = edges
         return True
 
-    def _outlines(self) -> list[Outline]:
+    def _summaries(self) -> list[ColumnSummary]:
         curves, masses = self._curves, self._masses
         parts = curves.split(
             np.array([curves.line, curves.lengths, curves.follows, curves.effects])
         )
         learned = self._edges.profiles() if self._edges else [0 * mass[None] for mass in masses]
         return [
-            Outline(mass, profiles, *part)
+            ColumnSummary(mass, profiles, *part)
             for mass, profiles, part in zip(masses, learned, parts, strict=True)
         ]
 

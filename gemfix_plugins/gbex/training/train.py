@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gbex import odds
-from gemfix_plugins.gbex.columns import learn_column
-from gemfix_plugins.gbex.fitted import Fitted, Output, Schema
+from gemfix_plugins.gbex.features.columns import learn_column
 from gemfix_plugins.gbex.holdout import r_squared
-from gemfix_plugins.gbex.lessons import Lessons, gather
-from gemfix_plugins.gbex.neighbours import interacts
-from gemfix_plugins.gbex.paper import fit_paper
+from gemfix_plugins.gbex.model import link
+from gemfix_plugins.gbex.model.fitted import Fitted, Output, Schema
+from gemfix_plugins.gbex.model.surrogate import Surrogate, bin_masses
 from gemfix_plugins.gbex.settings import Settings
-from gemfix_plugins.gbex.smooth import MAX_SOLVES, SmoothFit
-from gemfix_plugins.gbex.surrogate import Surrogate, slot_masses
-from gemfix_plugins.gbex.tasks import Task
+from gemfix_plugins.gbex.smooth.fit import MAX_SOLVES, SmoothFit
+from gemfix_plugins.gbex.training.augmentation import interacts
+from gemfix_plugins.gbex.training.paper import fit_paper
+from gemfix_plugins.gbex.training.tasks import Task
+from gemfix_plugins.gbex.training.training_set import TrainingSet, build_training_set
 from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.threads import one_blas_thread
 
@@ -26,7 +26,7 @@ STRUCTURE_ROWS = 25_000
 
 def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
     outputs = task.outputs.reshape(len(task.rows), -1)
-    margin = odds.certainty_margin(outputs) if task.log_odds else None
+    margin = link.certainty_margin(outputs) if task.log_odds else None
     # Of two classes, the first is the mirror of the second.
     is_mirror = outputs.shape[1] == 2 and np.allclose(outputs.sum(1), 1, rtol=0, atol=1e-6)
     distinct = range(is_mirror, outputs.shape[1])
@@ -34,32 +34,32 @@ def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
         schema = _learn_schema(task, settings)
         codes = schema.read(task.rows)
         positions = schema.locate(codes)
-        masses = slot_masses(positions, [column.size for column in schema.columns])
-        lessons = gather(task, schema, codes, masses, settings)
+        masses = bin_masses(positions, [column.size for column in schema.columns])
+        data = build_training_set(task, schema, codes, masses, settings)
         bar.update()
-        trainer, trials, fits = _Trainer(lessons, schema, masses, settings, margin), [], []
+        trainer, trials, fits = _Trainer(data, schema, masses, settings, margin), [], []
         for done, output in enumerate(distinct, start=1):
             trial, final = trainer.fit_twice(output, bar.update)
-            trials.append(trial.predict(lessons.positions[:, lessons.tested]))
-            base = float(odds.on_scale(outputs[:, output], margin).mean())
-            final = replace(final.anchored(positions), base=base)
+            trials.append(trial.predict(data.positions[:, data.tested]))
+            base = float(link.on_scale(outputs[:, output], margin).mean())
+            final = replace(final.purified(positions), base=base)
             fits.append(Output(final, *final.strengths(positions)))
             bar.update(1 + MAX_SOLVES * done - bar.n)
     if is_mirror:
         total = 1.0 if margin is None else 0.0
         trials.insert(0, total - trials[0])
         fits.insert(0, replace(fits[0], surrogate=fits[0].surrogate.mirrored(total)))
-    predicted, exclusive = np.column_stack(trials), odds.are_class_probabilities(outputs)
+    predicted, exclusive = np.column_stack(trials), link.are_class_probabilities(outputs)
     if margin is not None:
-        predicted = odds.to_probabilities(predicted, exclusive=exclusive)
+        predicted = link.to_probabilities(predicted, exclusive=exclusive)
     return Fitted(
         schema,
         fits,
-        fidelity=r_squared(lessons.outputs[lessons.tested], predicted),
+        fidelity=r_squared(data.outputs[data.tested], predicted),
         has_output_axis=task.outputs.ndim == 2,
         n_rows=len(outputs),
         masses=masses,
-        context=odds.describe(task.context, outputs, margin),
+        context=link.describe(task.context, outputs, margin),
         margin=margin,
         exclusive=exclusive,
     )
@@ -77,7 +77,7 @@ def _learn_schema(task: Task, settings: Settings) -> Schema:
 
 @dataclass(frozen=True, eq=False)
 class _Trainer:
-    lessons: Lessons
+    data: TrainingSet
     schema: Schema
     masses: list[Floats]
     settings: Settings
@@ -86,18 +86,18 @@ class _Trainer:
     @one_blas_thread()
     def fit_twice(self, output: int, tick: Callable[[], object]) -> tuple[Surrogate, Surrogate]:
         """The surrogate of the rows that are not held out, and that of all rows."""
-        lessons, columns = self.lessons, self.schema.columns
-        target = odds.on_scale(lessons.outputs[:, output], self.margin)
-        positions, seen = lessons.positions, lessons.untested
+        data, columns = self.data, self.schema.columns
+        target = link.on_scale(data.outputs[:, output], self.margin)
+        positions, seen = data.positions, data.untested
         if self.settings.is_paper:
             sizes, solution = [column.size for column in columns], self.settings.solution
             final = fit_paper(positions, target, sizes, solution)
             tick()
             return fit_paper(positions.take(seen, 1), target[seen], sizes, solution), final
         pairs = None
-        if lessons.crossed is not None:
-            pairs = interacts(odds.on_scale(lessons.crossed[:, output], self.margin))
+        if data.crossed is not None:
+            pairs = interacts(link.on_scale(data.crossed[:, output], self.margin))
         fit = SmoothFit(columns, self.masses, tick)
         seen = np.random.default_rng(self.settings.seed).permutation(seen)[:STRUCTURE_ROWS]
-        trial = fit.fit(positions.take(seen, 1), target[seen], lessons.copies(seen), pairs=pairs)
-        return trial, fit.extend(positions, target, lessons.copies(slice(None)))
+        trial = fit.fit(positions.take(seen, 1), target[seen], data.copies(seen), pairs=pairs)
+        return trial, fit.extend(positions, target, data.copies(slice(None)))

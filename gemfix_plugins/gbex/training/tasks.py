@@ -10,8 +10,8 @@ from pandas.api.types import infer_dtype
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import as_outputs
-from gemfix_plugins.gbex.cells import as_categories
-from gemfix_plugins.gbex.odds import are_class_probabilities
+from gemfix_plugins.gbex.features.cells import as_categories
+from gemfix_plugins.gbex.model.link import are_class_probabilities
 from gemfix_plugins.gbex.settings import MIN_ROWS, require_choice
 from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
 from gemfix_plugins.pickling import Cloudpickled
@@ -113,7 +113,7 @@ def _one_hot(predictions: Any, classes: tuple[str, ...] | None) -> pd.DataFrame 
     return chosen.set_axis(texts, axis=1).reindex(columns=classes or sorted(texts), fill_value=0)
 
 
-def pose(rows: Rows, target: Any, link: str, *, progress: bool) -> tuple[Task, Oracle | None]:
+def make_task(rows: Rows, target: Any, link: str, *, progress: bool) -> tuple[Task, Oracle | None]:
     """The task behind ``GBEx(link=link).fit(rows, target)``."""
     require_choice("link", link, ("auto", "logit", "identity"))
     if len(rows) < MIN_ROWS or not 0 < rows.n_columns <= MAX_COLUMNS:

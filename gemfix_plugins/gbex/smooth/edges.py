@@ -11,8 +11,8 @@ from scipy.linalg import block_diag
 from scipy.linalg.blas import strmm
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.gbex.bases import Basis
-from gemfix_plugins.gbex.solver import Noise
+from gemfix_plugins.gbex.smooth.bases import Basis
+from gemfix_plugins.gbex.smooth.solver import Noise
 
 MAX_EDGES = 1000
 _SWEEPS = 3
@@ -23,10 +23,10 @@ class Products:
 
     def __init__(self, bases: Sequence[Basis]) -> None:
         self.bases = bases
-        self.owners = np.repeat(np.arange(len(bases)), [len(basis.shares) for basis in bases])
-        self.firsts, self.seconds = np.nonzero(self.owners[:, None] < self.owners)
-        self._cells = self.firsts * len(self.owners) + self.seconds
-        self.pairs = self.owners[self.firsts] * len(bases) + self.owners[self.seconds]
+        self.column_of = np.repeat(np.arange(len(bases)), [len(basis.shares) for basis in bases])
+        self.firsts, self.seconds = np.nonzero(self.column_of[:, None] < self.column_of)
+        self._cells = self.firsts * len(self.column_of) + self.seconds
+        self.pairs = self.column_of[self.firsts] * len(bases) + self.column_of[self.seconds]
         shares = np.concatenate([basis.shares for basis in bases])
         self.shares = shares[self.firsts] * shares[self.seconds]
 
@@ -49,7 +49,7 @@ class Products:
 
     def matrix(self, by_product: Floats) -> Floats:
         """Upper triangular, with a row and a column per shape."""
-        matrix = np.zeros((len(self.owners),) * 2, by_product.dtype)
+        matrix = np.zeros((len(self.column_of),) * 2, by_product.dtype)
         matrix.ravel()[self._cells] = by_product
         return matrix
 
@@ -66,33 +66,33 @@ class Edges(Products):
         super().__init__(bases)
         self.coefficients = np.zeros(len(self.shares))
         self.kept = np.ones(len(self.shares), bool)
-        self.freedom = 0.0
+        self.dof = 0.0
         self._variances = self.shares
         self._expected: Floats | None = None
         # Each factor: the groups of a product, and how many observations it takes to move it.
         groupings = [
             ([np.zeros_like(self.pairs)], 1e-3),
             ([(-np.log(self.shares) / 1.5).astype(np.intp)], 2.0),
-            ([self.owners[self.firsts], self.owners[self.seconds]], 2.0),
+            ([self.column_of[self.firsts], self.column_of[self.seconds]], 2.0),
             ([np.unique(self.pairs, return_inverse=True)[1]], 3.0),
             ([self.firsts, self.seconds], 4.0),
         ]
         self._factors = [
-            (groups, inertia, np.ones(np.max(groups, initial=0) + 1))
-            for groups, inertia in groupings
+            (groups, prior_count, np.ones(np.max(groups, initial=0) + 1))
+            for groups, prior_count in groupings
         ]
 
     def observe(self, positions: Floats) -> None:
         super().observe(positions)
         self._information = self.squares()
         gram = (self._shapes @ self._shapes.T).astype(float)
-        self._likeness = gram**2 / (np.outer(gram.diagonal(), gram.diagonal()) + 1e-12)
+        self._squared_correlations = gram**2 / (np.outer(gram.diagonal(), gram.diagonal()) + 1e-12)
 
     def inherit(self, earlier: "Edges", masses: Sequence[Floats]) -> None:
         """Start from the nearest thing to an earlier fit, which had other shapes."""
         overlaps = block_diag(
             *(
-                (new.by_slot * mass) @ old.by_slot.T
+                (new.by_bin * mass) @ old.by_bin.T
                 for new, old, mass in zip(self.bases, earlier.bases, masses, strict=True)
             )
         )
@@ -100,11 +100,11 @@ class Edges(Products):
         self.coefficients = weights.take(self._cells)
 
     def prepare(self, variance: float) -> None:
-        self._stiffness = variance / self._variances
-        self._step_sizes = self.kept / (self._information + self._stiffness)
+        self._precision = variance / self._variances
+        self._step_sizes = self.kept / (self._information + self._precision)
 
     def penalty(self, coefficients: Floats) -> Floats:
-        return self._stiffness * coefficients
+        return self._precision * coefficients
 
     def precondition(self, gradient: Floats) -> Floats:
         return self._step_sizes * gradient
@@ -122,35 +122,39 @@ class Edges(Products):
         else:
             # Rivals took a part of each coefficient, as they would of any signal they resemble.
             prior = self._variances * unevenness
-            corrections += self.coefficients * (self._among_rivals(prior, alone) - alone) / prior
+            corrections += (
+                self.coefficients * (self._with_collinearity(prior, alone) - alone) / prior
+            )
         squared = (self.coefficients + corrections) ** 2
         for _ in range(_SWEEPS):
-            errors = self._among_rivals(self._expected, alone)
+            errors = self._with_collinearity(self._expected, alone)
             self._expected = self._update_factors(self._expected, squared, errors)
         # A product far beyond chance counts even if the factors do not expect it.
         variances = np.maximum(self._expected, squared - 2.5 * np.log(len(errors) + 1) * errors)
         self._variances = variances / unevenness
-        self.freedom = float(
-            self.kept @ (variances / (variances + self._among_rivals(variances, alone)))
+        self.dof = float(
+            self.kept @ (variances / (variances + self._with_collinearity(variances, alone)))
         )
 
-    def _among_rivals(self, variances: Floats, errors: Floats) -> Floats:
+    def _with_collinearity(self, variances: Floats, errors: Floats) -> Floats:
         """`errors`, widened for products that others resemble. Exact for a set of equal ones."""
-        freedom = self.kept * variances / (variances + errors)
-        by_shapes = self.matrix(freedom)
-        alike = (self._likeness @ (by_shapes + by_shapes.T) @ self._likeness).take(self._cells)
-        return errors + (variances + errors) * np.maximum(alike - freedom, 0)
+        dof = self.kept * variances / (variances + errors)
+        by_shapes = self.matrix(dof)
+        alike = (
+            self._squared_correlations @ (by_shapes + by_shapes.T) @ self._squared_correlations
+        ).take(self._cells)
+        return errors + (variances + errors) * np.maximum(alike - dof, 0)
 
     def _update_factors(self, variances: Floats, squared: Floats, errors: Floats) -> Floats:
         """MacKay's updates, one factor at a time. Returns the products' new variances."""
-        for groups, inertia, factors in self._factors:
+        for groups, prior_count, factors in self._factors:
             totals = variances + errors
-            freedom = variances / totals
+            dof = variances / totals
             energy, used = (
                 sum(np.bincount(group, amounts, len(factors)) for group in groups)
-                for amounts in (freedom * squared / totals, freedom)
+                for amounts in (dof * squared / totals, dof)
             )
-            growth = ((energy + inertia / factors) / (used + inertia)) ** (1 / len(groups))
+            growth = ((energy + prior_count / factors) / (used + prior_count)) ** (1 / len(groups))
             factors *= growth
             for group in groups:
                 variances = variances * growth[group]
@@ -171,18 +175,18 @@ class Edges(Products):
         return dropped
 
     def profiles(self) -> list[Floats]:
-        """For each column, curves over its slots that span what its edges do along it."""
+        """For each column, curves over its bins that span what its edges do along it."""
         weights = self.matrix(self.coefficients)
         weights += weights.T
         return [
-            np.linalg.qr(weights[:, self.owners == column], mode="r") @ basis.by_slot
+            np.linalg.qr(weights[:, self.column_of == column], mode="r") @ basis.by_bin
             for column, basis in enumerate(self.bases)
         ]
 
     def tables(self) -> tuple[Indices, list[Floats]]:
         """The pairs of columns that are kept, and their effects on the grids."""
         pairs = np.column_stack(np.divmod(np.unique(self.pairs[self.kept]), len(self.bases)))
-        weights, ends = self.matrix(self.coefficients), np.bincount(self.owners).cumsum()
+        weights, ends = self.matrix(self.coefficients), np.bincount(self.column_of).cumsum()
         spans = list(map(slice, np.r_[0, ends], ends))
         shapes = [basis.shapes for basis in self.bases]
         return pairs, [shapes[a].T @ weights[spans[a], spans[b]] @ shapes[b] for a, b in pairs]

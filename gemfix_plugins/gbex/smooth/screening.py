@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit, logsumexp
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gbex.bases import Basis
-from gemfix_plugins.gbex.edges import Products
+from gemfix_plugins.gbex.smooth.bases import Basis
+from gemfix_plugins.gbex.smooth.edges import Products
 
 MAX_ROWS = 20_000
 _MAX_SHAPES = 1500
@@ -50,12 +50,12 @@ class Screen:
         mixed = np.logaddexp(np.log1p(-rates), np.log(rates) + self._log_factors).sum(-1)
         return float(logsumexp(mixed) - np.log(mixed.size))
 
-    def promise(self) -> list[Floats]:
+    def gains(self) -> list[Floats]:
         """For each column, the variance that each of its shapes stands to explain."""
         chances = expit(self._log_factors.max(0) - np.log(len(self._scores) + 1))
         excess = self._products.matrix(chances[self._pairs] * np.maximum(self._scores - 1, 0))
         totals = (excess.sum(0) + excess.sum(1)) * self._variance_per_score
-        parts = (totals[self._products.owners == column] for column in range(len(self._bases)))
+        parts = (totals[self._products.column_of == column] for column in range(len(self._bases)))
         return [
             np.r_[part, np.zeros(len(basis.shares) - len(part))]
             for part, basis in zip(parts, self._bases, strict=True)

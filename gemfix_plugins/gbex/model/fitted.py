@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.gbex.columns import Column
-from gemfix_plugins.gbex.odds import to_probabilities
-from gemfix_plugins.gbex.surrogate import Surrogate
+from gemfix_plugins.gbex.features.columns import Column
+from gemfix_plugins.gbex.model.link import to_probabilities
+from gemfix_plugins.gbex.model.surrogate import Surrogate
 from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.tabular.alignment import match_columns
@@ -51,8 +51,8 @@ class Schema:
             positions[at] = column.locate(codes[at])
         return positions
 
-    def unmet(self, codes: Floats) -> Masks:
-        return np.array([column.unmet(codes[at]) for at, column in enumerate(self.columns)])
+    def unseen(self, codes: Floats) -> Masks:
+        return np.array([column.unseen(codes[at]) for at, column in enumerate(self.columns)])
 
     def label(self, column: int, code: float) -> str:
         name = self.names[column]
@@ -61,7 +61,7 @@ class Schema:
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """One output's anchored surrogate, with the mean absolute effect of each node and edge."""
+    """One output's purified surrogate, with the mean absolute effect of each node and edge."""
 
     surrogate: Surrogate
     node_strengths: Floats
@@ -75,7 +75,7 @@ class Fitted:
     Attributes
     ----------
     masses
-        For each column, the share of the table's rows at each slot.
+        For each column, the share of the table's rows at each bin.
     margin
         If the outputs are probabilities fitted as log-odds, how far exact 0 and 1 were moved.
     exclusive

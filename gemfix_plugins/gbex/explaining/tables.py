@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gbex.explanations import explain_rows
-from gemfix_plugins.gbex.fitted import Fitted
+from gemfix_plugins.gbex.explaining.rows import explain_rows
 from gemfix_plugins.gbex.holdout import warn_if_low
+from gemfix_plugins.gbex.model.fitted import Fitted
 from gemfix_plugins.gbex.settings import Settings
-from gemfix_plugins.gbex.tasks import MAX_COLUMNS, Task
-from gemfix_plugins.gbex.training import train
+from gemfix_plugins.gbex.training.tasks import MAX_COLUMNS, Task
+from gemfix_plugins.gbex.training.train import train
 from gemfix_plugins.results import Results
 from gemfix_plugins.runs import Run
 from gemfix_plugins.tabular.games import TableGames

@@ -1,7 +1,7 @@
-"""Columns as rows of slots: the places where a surrogate keeps a column's effects.
+"""Columns as rows of bins: the places where a surrogate keeps a column's effects.
 
-A column reads cells as codes, and locates codes among its slots. A position between two slots
-interpolates them. The last slot is for what the fit never met, and its effect is zero.
+A column reads cells as codes, and locates codes among its bins. A position between two bins
+interpolates them. The last bin is for what the fit never met, and its effect is zero.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,14 @@ import pandas as pd
 from sklearn.cluster import KMeans
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.gbex.cells import Unit, as_categories, as_numbers, rounded, show, unit_of
+from gemfix_plugins.gbex.features.cells import (
+    Unit,
+    as_categories,
+    as_numbers,
+    rounded,
+    show,
+    unit_of,
+)
 
 MAX_KNOTS = 512
 MAX_LEVELS = 1000
@@ -23,8 +30,8 @@ _MAX_CLUSTERED_VALUES = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Scale:
-    """Ordered cells: a slot per knot, then one for missing cells if the fit met any.
+class Ordered:
+    """Ordered cells: a bin per knot, then one for missing cells if the fit met any.
 
     `edges` cut the scale into the ranges that users see; without them each value is shown as it
     is. A `stepped` scale sends a cell to its nearest knot, and others interpolate.
@@ -52,7 +59,7 @@ class Scale:
         positions[np.isnan(codes)] = len(self.knots)
         return positions
 
-    def unmet(self, codes: Floats) -> Masks:
+    def unseen(self, codes: Floats) -> Masks:
         """Which cells the fit met nothing like: the first missing ones, or a constant's others."""
         differs = (len(self.knots) == 1) & (codes != self.knots[0])
         return np.where(np.isnan(codes), not self.has_missing, differs)
@@ -65,7 +72,7 @@ class Scale:
         return self._ranges[np.searchsorted(self.edges, code, side="right")]
 
     @property
-    def slot_codes(self) -> Floats:
+    def bin_codes(self) -> Floats:
         return np.r_[self.knots, [np.nan] * self.has_missing]
 
     @cached_property
@@ -78,8 +85,8 @@ class Scale:
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
-    """Categories: a slot for each common one, then one for all `rare` and one for missing cells."""
+class Categorical:
+    """Categories: a bin for each common one, then one for all `rare` and one for missing cells."""
 
     common: list[str]
     rare: list[str]
@@ -91,13 +98,13 @@ class Levels:
 
     def read(self, cells: pd.Series) -> Floats:
         codes, texts = as_categories(cells)
-        slots = [self._slots.get(text, self.size - 1) for text in texts]
-        return np.array([*slots, np.nan])[codes]
+        bins = [self._bins.get(text, self.size - 1) for text in texts]
+        return np.array([*bins, np.nan])[codes]
 
     def locate(self, codes: Floats) -> Floats:
         return np.nan_to_num(codes, nan=self.size - 1 - self.has_missing)
 
-    def unmet(self, codes: Floats) -> Masks:
+    def unseen(self, codes: Floats) -> Masks:
         """Which cells the fit met nothing like. A new id is like any other."""
         return (self.locate(codes) == self.size - 1) & bool(self.common)
 
@@ -109,28 +116,28 @@ class Levels:
         return "(unseen)" if code == self.size - 1 and self.common else "(rare)"
 
     @property
-    def slot_codes(self) -> Floats:
+    def bin_codes(self) -> Floats:
         return np.r_[
             np.arange(self.size - 1 - self.has_missing), [np.nan] * self.has_missing, self.size - 1
         ]
 
     @cached_property
-    def _slots(self) -> dict[str, int]:
-        slots = {text: slot for slot, text in enumerate(self.common)}
-        return slots | dict.fromkeys(self.rare, len(self.common))
+    def _bins(self) -> dict[str, int]:
+        bins = {text: bin for bin, text in enumerate(self.common)}
+        return bins | dict.fromkeys(self.rare, len(self.common))
 
 
-Column = Scale | Levels
+Column = Ordered | Categorical
 
 
 def learn_column(cells: pd.Series, n_ranges: int, *, clustered: bool, seed: int) -> Column:
-    """The slots for these cells: the paper's k-means clusters if `clustered`, else fine knots."""
+    """The bins for these cells: the paper's k-means clusters if `clustered`, else fine knots."""
     if (unit := unit_of(cells)) is None:
         return _learn_levels(cells)
     numbers = as_numbers(cells, unit)
     values = np.sort(numbers[np.isfinite(numbers)])
     if not len(values):
-        return Levels([], [], has_missing=True)
+        return Categorical([], [], has_missing=True)
     knots, edges = values[np.r_[True, values[1:] > values[:-1]]], np.zeros(0)
     if clustered and len(knots) > n_ranges:
         knots = _cluster_centres(values, n_ranges, seed)
@@ -140,7 +147,7 @@ def learn_column(cells: pd.Series, n_ranges: int, *, clustered: bool, seed: int)
         cuts = cuts[cuts > knots[0]] if cuts[-1] > knots[0] else knots[1:2]
         edges = _tidy(cuts, knots[[0, -1]], unit)
         knots = _fine_knots(values, knots)
-    return Scale(unit, knots, edges, clustered, bool(np.isnan(numbers).any()))
+    return Ordered(unit, knots, edges, clustered, bool(np.isnan(numbers).any()))
 
 
 def _spaced(values: Floats, count: int) -> Floats:
@@ -173,7 +180,7 @@ def _tidy(edges: Floats, landmarks: Floats, unit: Unit) -> Floats:
     return np.array([rounded(*pair, unit) for pair in zip(edges, leeways, strict=True)])
 
 
-def _learn_levels(cells: pd.Series) -> Levels:
+def _learn_levels(cells: pd.Series) -> Categorical:
     codes, texts = as_categories(cells)
     counts = np.bincount(codes[codes >= 0], minlength=len(texts))
     by_count: Indices = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
@@ -184,4 +191,4 @@ def _learn_levels(cells: pd.Series) -> Levels:
     rare = sorted(set(texts) - common) if common else []
     is_category = isinstance(cells.dtype, pd.CategoricalDtype)
     order = as_categories(cells.cat.categories.to_series())[1] if is_category else sorted(common)
-    return Levels([text for text in order if text in common], rare, bool((codes < 0).any()))
+    return Categorical([text for text in order if text in common], rare, bool((codes < 0).any()))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.gbex.columns import Column, Scale
-from gemfix_plugins.gbex.interpolation import Spots
+from gemfix_plugins.gbex.features.columns import Column, Ordered
+from gemfix_plugins.gbex.features.interpolation import Interpolation
 from gemfix_plugins.tabular.cells import as_frame, cells_of
 from gemfix_plugins.tabular.rows import Rows
 from gemfix_plugins.threads import one_blas_thread
@@ -24,12 +24,12 @@ def embed(
     """Points whose distances compare rows: ranks for scales, and random places for categories."""
     axes = []
     for row, column, mass in zip(positions, columns, masses, strict=True):
-        if isinstance(column, Scale):
+        if isinstance(column, Ordered):
             places = np.cumsum(mass)[None] - mass / 2
         else:
             places = rng.normal(size=(3, column.size))
         places = places - (places @ mass)[:, None]
-        axes.append(Spots.at(row).look_up(places / (np.sqrt((places**2 @ mass).sum()) or 1)))
+        axes.append(Interpolation.at(row).apply(places / (np.sqrt((places**2 @ mass).sum()) or 1)))
     return np.vstack(axes).T.astype(np.float32)
 
 

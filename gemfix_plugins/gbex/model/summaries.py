@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gbex.fitted import Fitted
-from gemfix_plugins.gbex.interpolation import Spots
+from gemfix_plugins.gbex.features.interpolation import Interpolation
+from gemfix_plugins.gbex.model.fitted import Fitted
 from gemfix_plugins.results import Name
 
 
@@ -30,8 +30,8 @@ def pair_table(fitted: Fitted, first: Name, second: Name) -> pd.DataFrame:
     (rows, _, down), (headings, _, across) = (_ranges(fitted, column) for column in columns)
     effects = np.zeros((len(rows), len(headings)))
     for edge in np.flatnonzero((surrogate.pairs == columns).all(1)):
-        left, right = (Spots.at(surrogate.grids[column]) for column in columns)
-        effects += down @ left.look_up(right.look_up(surrogate.tables[edge]).T).T @ across.T
+        left, right = (Interpolation.at(surrogate.grids[column]) for column in columns)
+        effects += down @ left.apply(right.apply(surrogate.tables[edge]).T).T @ across.T
     return pd.DataFrame(effects, index=rows, columns=headings)
 
 
@@ -45,10 +45,10 @@ def _column(fitted: Fitted, feature: Name) -> int:
 
 
 def _ranges(fitted: Fitted, column: int) -> tuple[pd.Index, Floats, Floats]:
-    """Each range's label, its share of the rows, and the weights that average over its slots."""
+    """Each range's label, its share of the rows, and the weights that average over its bins."""
     schema, mass = fitted.schema, fitted.masses[column]
-    codes, met = schema.columns[column].slot_codes, np.flatnonzero(mass)
-    ranges, labels = pd.factorize(pd.Index([schema.label(column, codes[slot]) for slot in met]))
+    codes, met = schema.columns[column].bin_codes, np.flatnonzero(mass)
+    ranges, labels = pd.factorize(pd.Index([schema.label(column, codes[bin]) for bin in met]))
     weights = np.zeros((len(labels), len(mass)))
     weights[ranges, met] = mass[met]
     shares = weights.sum(1)

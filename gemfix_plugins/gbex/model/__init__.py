@@ -1,0 +1,1 @@
+"""A fitted surrogate: its terms, its link, its summaries and its saved state."""

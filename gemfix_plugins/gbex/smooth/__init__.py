@@ -1,0 +1,1 @@
+"""The default fit: penalised curves for the nodes, and tensor products for the edges."""

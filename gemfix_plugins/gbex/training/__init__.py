@@ -1,0 +1,1 @@
+"""From a model or its logged predictions to a fitted surrogate."""
