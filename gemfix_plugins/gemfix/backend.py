@@ -1,44 +1,26 @@
 """The GEM-FIX back end."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import accumulate
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.coalitions import all_coalitions, drop_repeats
 from gemfix_plugins.games.recorded import RecordedGame
+from gemfix_plugins.gemfix import routes, tuning
 from gemfix_plugins.gemfix.confirmation import confirm
-from gemfix_plugins.gemfix.design import Design
+from gemfix_plugins.gemfix.estimates import Answer
 from gemfix_plugins.gemfix.evaluations import Evaluations
-from gemfix_plugins.gemfix.fits import fit_of
-from gemfix_plugins.gemfix.gp import Prior
-from gemfix_plugins.gemfix.paper import Penalty, draw_coalitions, fit_paper
-from gemfix_plugins.gemfix.shapley import estimate_outputs
-from gemfix_plugins.gemfix.stratified import Panel, estimate_panel, fits_of, split_for
+from gemfix_plugins.gemfix.paper import Penalty, PrintedMethod
 from gemfix_plugins.limits import require_at_most
-from gemfix_plugins.results import Fit, Name, Result
-from gemfix_plugins.threads import one_blas_thread
+from gemfix_plugins.results import Name, Result
 
 MAX_PLAYERS = 4096
 MAX_DESIGN_CELLS = 2**27
-FEWEST_TRUSTED = 128
-
-
-class Answer(NamedTuple):
-    """The numbers of a result, for the active players. `known` is of the whole game."""
-
-    values: Floats
-    std: Floats | None
-    base: Floats
-    fits: Sequence[Fit]
-    evaluations: int
-    known: Evaluations | None
 
 
 @dataclass(kw_only=True)
@@ -74,19 +56,22 @@ class GemFix(Backend):
     seed: int = 0
     kernel: Literal["learned", "paper"] = "learned"
     confirm: bool = False
-    ridge: float = 1e-3
-    penalty: Penalty | None = None
-    strength: float = 1e-2
-    threshold: float = 1e-3
-    time_limit: float | None = None
+    ridge: float = PrintedMethod.ridge
+    penalty: Penalty | None = PrintedMethod.penalty
+    strength: float = PrintedMethod.strength
+    threshold: float = PrintedMethod.threshold
+    time_limit: float | None = PrintedMethod.time_limit
     tolerance: float | None = None
 
     def solve(self, game: Game) -> Result:
         n_players = int(game.active.sum())
         budget = min(self.budget_or(self._default_budget(n_players)), 2**n_players)
         self._check(n_players, budget)
-        cost, game = _best_affordable(game, budget) if self.kernel == "learned" else (1, game)
-        for answer in self._answers(game, budget // cost):
+        rng = np.random.default_rng(self.seed)
+        if self.kernel == "paper" and n_players > 0:
+            return self._result(game, self._printed_method().answer(game, budget, rng))
+        cost, game = _with_more_background(game, budget)
+        for answer in routes.choose_design(game, self._stages(game, budget // cost), rng):
             if self._has_converged(answer):
                 break
         return self._result(game, answer, cost)
@@ -106,22 +91,39 @@ class GemFix(Backend):
         self._check(game.n_players, len(game.coalitions))
         if self.kernel == "paper":
             given = Evaluations(game.coalitions, game.outputs)
-        else:
-            rng = np.random.default_rng(self.seed)
-            given = Evaluations.from_design(game.coalitions, game.outputs, rng)
-        return self._result(game, self._answer(given)._replace(evaluations=len(game.coalitions)))
+            return self._result(game, self._printed_method().solve("given samples", given))
+        rng = np.random.default_rng(self.seed)
+        given = Evaluations.from_design(game.coalitions, game.outputs, rng)
+        answer = routes.solve("given samples", given)
+        return self._result(game, answer._replace(evaluated=game.outputs))
 
     def _default_budget(self, n_players: int) -> int:
-        usual = 1024 if n_players <= 10 else 512 + 4 * n_players
+        usual = tuning.BASE_BUDGET + tuning.BUDGET_PER_PLAYER * n_players
+        if n_players <= tuning.ENUMERATED_PLAYERS:
+            usual = 2**n_players
         if self.tolerance is None:
             return usual
-        return min(max(8192, 2 * usual), _most_evaluations(n_players))
+        return min(max(tuning.TOLERANCE_BUDGET, 2 * usual), _most_evaluations(n_players))
+
+    def _stages(self, game: Game, budget: int) -> list[int]:
+        """The budgets at which to solve. With a tolerance they double up to `budget`."""
+        if self.tolerance is None:
+            return [budget]
+        doubled = (_fewest_trusted(game) * 2**k for k in range(budget.bit_length()))
+        return [*(stage for stage in doubled if stage < tuning.LAST_STAGE_SHARE * budget), budget]
+
+    def _printed_method(self) -> PrintedMethod:
+        return PrintedMethod(*(getattr(self, field.name) for field in fields(PrintedMethod)))
 
     def _check(self, n_players: int, evaluations: int) -> None:
         if self.kernel not in ("learned", "paper"):
             raise ValueError(f'kernel must be "learned" or "paper", got {self.kernel!r}.')
-        if self.kernel == "learned" and self.penalty is not None:
-            raise ValueError('penalty is part of the printed method. Pass kernel="paper" with it.')
+        given = [f.name for f in fields(PrintedMethod) if getattr(self, f.name) != f.default]
+        if self.kernel == "learned" and given:
+            raise ValueError(
+                f'Only the printed method takes {" and ".join(given)}. Pass kernel="paper" to '
+                "use it, or leave its settings out."
+            )
         if self.kernel == "learned" and n_players > MAX_PLAYERS:
             raise ValueError(
                 f"GEM-FIX takes at most {MAX_PLAYERS:,} features that differ from the background, "
@@ -140,48 +142,6 @@ class GemFix(Backend):
                 f"got {self.tolerance!r} with kernel={self.kernel!r}."
             )
 
-    def _answers(self, game: Game, budget: int) -> Iterator[Answer]:
-        """One for each stage. Only a tolerance makes more than one."""
-        rng, n_players = np.random.default_rng(self.seed), int(game.active.sum())
-        complete = budget == 2**n_players
-        stages = [budget] if self.tolerance is None else _stages(n_players, budget)
-        if complete and len(stages) == 1:
-            yield self._answer(Evaluations.of(game, all_coalitions(n_players)))
-        elif (proposed := game.propose(budget - 2, rng)) is not None:
-            batches = np.split(_with_ends(proposed[:, game.active]), stages[:-1])
-            evaluated = (Evaluations.of(game, batch) for batch in batches if len(batch))
-            yield from map(self._answer, accumulate(evaluated, Evaluations.joined))
-        elif self.kernel == "paper":
-            yield self._answer(Evaluations.of(game, draw_coalitions(n_players, budget, rng)))
-        elif not complete and (parts := split_for(game, budget)):
-            panel = Panel.empty(parts, rng)
-            for stage in stages:
-                panel = panel.spend(parts, stage, rng)
-                with one_blas_thread():
-                    estimate = estimate_panel(panel, parts)
-                yield Answer(*estimate, fits_of(panel), len(panel.outputs), None)
-        else:
-            design = Design(game, budget, rng)
-            for stage in stages:
-                yield self._answer(design.spend(stage), design.guides)
-
-    def _answer(self, known: Evaluations, guides: dict[int, Prior] | None = None) -> Answer:
-        with one_blas_thread():
-            if self.kernel == "paper" and known.n_players > 0:
-                values, base, fits = fit_paper(
-                    known.coalitions,
-                    known.outputs,
-                    ridge=self.ridge,
-                    penalty=self.penalty,
-                    strength=self.strength,
-                    threshold=self.threshold,
-                    time_limit=self.time_limit,
-                )
-                return Answer(values, None, base, fits, len(known.coalitions), known)
-            estimate = estimate_outputs(known, guides or {})
-        each = [fit_of(known.output(k)) for k in range(len(estimate.base))]
-        return Answer(*estimate, each, len(known.coalitions), known)
-
     def _has_converged(self, answer: Answer) -> bool | None:
         if self.tolerance is None or answer.std is None:
             return None
@@ -197,49 +157,38 @@ class GemFix(Backend):
             values=_among_all(answer.values, game),
             std=None if answer.std is None else _among_all(answer.std, game),
             base_value=answer.base,
-            evaluations=cost * answer.evaluations,
+            evaluations=cost * len(answer.evaluated),
             confirmations=cost * confirmations,
             exact=known is not None and known.complete and not known.uncertain and not is_paper,
             converged=self._has_converged(answer),
             algorithm="gemfix (paper)" if is_paper else "gemfix",
+            route=answer.route,
             fits=tuple(fits),
             active=tuple(np.flatnonzero(game.active).tolist()),
         )
 
 
-def _best_affordable(game: Game, budget: int) -> tuple[int, Game]:
-    """A sampled background's error outweighs the coalitions', once each player has a few.
+def _with_more_background(game: Game, budget: int) -> tuple[int, Game]:
+    """Spend a large budget on more background rows. Returns a coalition's cost, and the game.
 
-    The budget then goes further on more background rows. Returns a coalition's cost, and the game.
+    Past three evaluations per player, background sampling dominates the variance.
     """
-    if 2 * FEWEST_TRUSTED <= budget < 2 ** int(game.active.sum()) and (
+    if 2 * tuning.FEWEST_TRUSTED <= budget < 2 ** int(game.active.sum()) and (
         wider := game.from_wider_sample()
     ):
         cost, closer = wider
-        if budget // cost >= _enough_for(int(closer.active.sum())):
+        if budget // cost >= _fewest_trusted(closer):
             return wider
     return 1, game
 
 
-def _enough_for(n_players: int) -> int:
+def _fewest_trusted(game: Game) -> int:
     """The fewest evaluations whose error bars can be trusted."""
-    return max(FEWEST_TRUSTED, 3 * n_players)
+    return max(tuning.FEWEST_TRUSTED, tuning.TRUSTED_PER_PLAYER * int(game.active.sum()))
 
 
 def _most_evaluations(n_players: int) -> int:
     return MAX_DESIGN_CELLS // max(n_players, 32)
-
-
-def _stages(n_players: int, budget: int) -> list[int]:
-    """Budgets that double up to `budget`."""
-    doubled = (_enough_for(n_players) * 2**k for k in range(budget.bit_length()))
-    return [*(stage for stage in doubled if stage < 0.75 * budget), budget]
-
-
-def _with_ends(proposed: Masks) -> Masks:
-    """The full and the empty coalition, then the others, each once."""
-    ends = np.repeat([[True], [False]], proposed.shape[1], axis=1)
-    return drop_repeats(np.vstack([ends, proposed]))
 
 
 def _among_all(numbers: Floats, game: Game) -> Floats:

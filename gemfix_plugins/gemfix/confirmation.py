@@ -6,13 +6,12 @@ import numpy as np
 
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import as_masks, row_keys, subsets_of
+from gemfix_plugins.gemfix import tuning
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.listing import significant
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
 from gemfix_plugins.threads import one_blas_thread
-
-HIGHEST_CONFIRMED_ORDER = 10
 
 
 def confirm(game: Game, fits: Sequence[Fit], known: Evaluations | None) -> tuple[list[Fit], int]:
@@ -26,7 +25,7 @@ def confirm(game: Game, fits: Sequence[Fit], known: Evaluations | None) -> tuple
     subsets = {
         players: subsets_of(players, n_players)
         for players in sorted(listed)
-        if len(players) <= HIGHEST_CONFIRMED_ORDER
+        if len(players) <= tuning.HIGHEST_CONFIRMED_ORDER
     }
     if not subsets:
         return list(fits), 0
@@ -42,7 +41,7 @@ def confirm(game: Game, fits: Sequence[Fit], known: Evaluations | None) -> tuple
         coalitions, contrast = subsets[players]
         rows = known.take(np.searchsorted(keys, row_keys(coalitions))).output(output)
         return Term(
-            players, float(contrast @ rows.values), float(rows.spread(contrast[:, None])[0])
+            players, float(contrast @ rows.values), float(rows.standard_error(contrast[:, None])[0])
         )
 
     confirmed: list[Fit] = []

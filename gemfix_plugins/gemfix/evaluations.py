@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.coalitions import merge_repeats, pair_keys
+from gemfix_plugins.games.coalitions import drop_repeats, merge_repeats, pair_keys
 from gemfix_plugins.gemfix.gp import Observed
 from gemfix_plugins.gemfix.sparse import rounding_error
 
@@ -41,7 +41,7 @@ class Evaluations:
 
     @classmethod
     def from_design(cls, coalitions: Masks, outputs: Floats, rng: np.random.Generator) -> Self:
-        """From any design. Repeats are averaged, and their spread is taken for noise."""
+        """From any design. Repeats are averaged, and their scatter is taken for noise."""
         distinct, means, places = merge_repeats(coalitions, outputs)
         noise = None
         if (scatter := outputs - means[places]).any():
@@ -101,7 +101,7 @@ class Evaluations:
         }
         return replace(self, **both)
 
-    def spread(self, weights: ArrayLike) -> Floats:
+    def standard_error(self, weights: ArrayLike) -> Floats:
         """The standard error that noise and sampling give to ``values[:n] @ weights``."""
         weights = np.asarray(weights)
         rows, total = slice(len(weights)), np.zeros(weights.shape[1])
@@ -115,6 +115,14 @@ class Evaluations:
     def _arrays(self) -> dict[str, Any]:
         names = ("coalitions", "outputs", "noise", "errors")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def proposed_by(game: Game, budget: int, rng: np.random.Generator) -> Masks | None:
+    """The full and the empty coalition, then those of the game's own sampler if it has one."""
+    if (proposed := game.propose(budget - 2, rng)) is None:
+        return None
+    ends = np.repeat([[True], [False]], game.active.sum(), axis=1)
+    return drop_repeats(np.vstack([ends, proposed[:, game.active]]))
 
 
 def leading_outputs(outputs: Floats) -> tuple[Indices, Floats]:

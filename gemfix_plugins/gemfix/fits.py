@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from gemfix_plugins.games.coalitions import subsets_of
+from gemfix_plugins.gemfix import tuning
 from gemfix_plugins.gemfix.evaluations import Evaluations
-from gemfix_plugins.gemfix.gp import Contrasts, Posterior, capacity, learn, rough_slopes
+from gemfix_plugins.gemfix.gp import Contrasts, Posterior, capacity, learn, pilot_estimates
 from gemfix_plugins.gemfix.listing import (
     beyond_steps,
     candidates,
@@ -21,8 +22,6 @@ from gemfix_plugins.gemfix.listing import (
 from gemfix_plugins.gemfix.sparse import SEARCHED_ROWS, SparseModel, find_terms
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum
-
-FEW_TERMS = 16
 
 
 def fit_of(known: Evaluations) -> Fit:
@@ -51,13 +50,13 @@ class TableFit:
         orders = table.coalitions.sum(1)
         real = (orders > 1) & (np.abs(coefficients) > rounding_in_terms(table.values, orders))
         places = np.flatnonzero(real)
-        if len(places) > FEW_TERMS:
+        if len(places) > tuning.FEW_TERMS:
             places = find_terms(table.coalitions, table.values).terms @ bits
         terms = []
         for place in places[real[places]]:
             players = members(table.coalitions[place])
             subsets, contrast = subsets_of(players, table.n_players)
-            std = table.take(subsets @ bits).spread(contrast[:, None])[0]
+            std = table.take(subsets @ bits).standard_error(contrast[:, None])[0]
             terms.append(Term(players, float(coefficients[place]), float(std)))
         return significant(terms, table.values)
 
@@ -93,10 +92,13 @@ class SampleFit(LazyFit):
         if model.exact:
             return _sparse_fit(sample, model)
         observed = sample.observed(whole=True).head(capacity(sample.n_players))
-        prior = learn(observed, rough_slopes(observed), [standing_out(model, observed.unit)])
+        prior = learn(observed, pilot_estimates(observed), [standing_out(model, observed.unit)])
         posterior = Posterior(prior, observed)
         # Many terms can make a smooth game look sparse and noisy; the process then predicts better.
-        smooth = observed.unit * posterior.held_out.std() < 0.85 * model.residual_std
+        smooth = (
+            observed.unit * posterior.loo_residuals.std()
+            < tuning.SMOOTH_ERROR_RATIO * model.residual_std
+        )
         if not (smooth or model.dense) and (model.terms.sum(1) > 1).any():
             return _sparse_fit(sample, model)
 
@@ -104,8 +106,10 @@ class SampleFit(LazyFit):
         game = ClosedForm(sample.n_players, tuple(posterior.parts()))
         if not (sets := candidates(model, game if smooth else None)):
             return KnownFit(game, [])
-        means, doubts, weights = posterior.mobius(Contrasts(prior, sets))
-        terms = map(Term, sets, means.tolist(), np.hypot(doubts, sample.spread(weights)).tolist())
+        means, errors, weights = posterior.mobius(Contrasts(prior, sets))
+        terms = map(
+            Term, sets, means.tolist(), np.hypot(errors, sample.standard_error(weights)).tolist()
+        )
         return KnownFit(game, significant(beyond_steps(terms, sample.values), sample.values))
 
 
@@ -114,6 +118,6 @@ def _sparse_fit(sample: Evaluations, model: SparseModel) -> KnownFit:
     game, std = MobiusSum(model.terms, model.weights), model.std
     if sample.errors is not None:
         design = np.c_[game.inside(sample.coalitions), np.ones(len(sample.values))]
-        std = np.hypot(std, sample.spread(np.linalg.pinv(design)[:-1].T))
+        std = np.hypot(std, sample.standard_error(np.linalg.pinv(design)[:-1].T))
     terms = map(Term, map(members, model.terms), model.weights.tolist(), std.tolist())
     return KnownFit(ClosedForm(sample.n_players, (game,)), significant(terms, sample.values))

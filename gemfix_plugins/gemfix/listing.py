@@ -5,19 +5,16 @@ from collections.abc import Iterable
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.gemfix import tuning
 from gemfix_plugins.gemfix.gp import Rules
 from gemfix_plugins.gemfix.sparse import SparseModel, rounding_error
 from gemfix_plugins.results import Term
 from gemfix_plugins.results.closed_form import ClosedForm
 
-SIGNIFICANCE = 3.0
-HIGHEST_DENSE_ORDER = 8
-STRONGEST_PAIRS = 10
-
 
 def _has_usual_order(model: SparseModel) -> Masks:
     orders = model.terms.sum(1)
-    return (orders > 1) & (orders <= HIGHEST_DENSE_ORDER)
+    return (orders > 1) & (orders <= tuning.HIGHEST_DENSE_ORDER)
 
 
 def standing_out(model: SparseModel, unit: float) -> Rules:
@@ -31,7 +28,7 @@ def candidates(model: SparseModel, game: ClosedForm | None) -> list[tuple[int, .
     found = set(map(members, model.terms[_has_usual_order(model)]))
     if game:
         pairs = np.triu_indices(game.n_players, 1)
-        strongest = np.argsort(-np.abs(game.pairs()[pairs]))[:STRONGEST_PAIRS]
+        strongest = np.argsort(-np.abs(game.pairs()[pairs]))[: tuning.STRONGEST_PAIRS]
         found |= set(map(tuple, np.transpose(pairs)[strongest].tolist()))
     return sorted(found)
 
@@ -56,5 +53,6 @@ def significant(terms: Iterable[Term], values: Floats) -> list[Term]:
         term
         for term in terms
         if len(term.players) > 1
-        and abs(term.value) > SIGNIFICANCE * term.std + rounding_in_terms(values, len(term.players))
+        and abs(term.value)
+        > tuning.SIGNIFICANCE * term.std + rounding_in_terms(values, len(term.players))
     ]

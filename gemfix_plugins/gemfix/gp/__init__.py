@@ -3,7 +3,7 @@
 from gemfix_plugins.gemfix.gp.kernels import Rules
 from gemfix_plugins.gemfix.gp.learning import learn, tuned
 from gemfix_plugins.gemfix.gp.observed import Observed, Points
-from gemfix_plugins.gemfix.gp.posterior import Contrasts, Posterior, capacity, rough_slopes
+from gemfix_plugins.gemfix.gp.posterior import Contrasts, Posterior, capacity, pilot_estimates
 from gemfix_plugins.gemfix.gp.prior import Prior
 from gemfix_plugins.gemfix.gp.selection import most_informative
 
@@ -17,6 +17,6 @@ __all__ = [
     "capacity",
     "learn",
     "most_informative",
-    "rough_slopes",
+    "pilot_estimates",
     "tuned",
 ]

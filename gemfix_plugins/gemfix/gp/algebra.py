@@ -48,8 +48,3 @@ def diagonal(grams: Floats) -> Floats:
 def _check(failed: int) -> None:
     if failed:
         raise np.linalg.LinAlgError("The matrix is not positive definite.")
-
-
-# glibc hands freed memory back to the system until it has once seen a large block freed. Without
-# this one, mapping each temporary matrix afresh takes a third of a solve's time.
-np.empty(30 * 2**20, np.uint8)

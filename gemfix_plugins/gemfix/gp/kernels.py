@@ -1,4 +1,4 @@
-"""The parts of the prior. Each is a covariance between coalitions with closed-form indices.
+"""The kernels of the prior. Each is a covariance between coalitions with closed-form indices.
 
 A `paired` kernel is the odd part of the whole one, ``(k(s, t) - k(s, -t)) / 2``. Several games
 are solved at once with signs ``(games, points, players)`` and weights ``(games, 1, players)``.
@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import comb
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.observed import Points
 from gemfix_plugins.results.closed_form import (
     MobiusSum,
@@ -56,7 +57,7 @@ def size_positions(n_players: int) -> Floats:
 def _nearness(n_players: int, mirror: int) -> Floats:
     """The covariance of sizes; its even part if `mirror` is 1, and its odd part if -1."""
     positions = size_positions(n_players)
-    near = np.exp(-np.abs(positions[:, None] - positions) / 0.5)
+    near = np.exp(-np.abs(positions[:, None] - positions) / tuning.SIZE_LENGTH_SCALE)
     return (near + mirror * near[:, ::-1]) / 2 if mirror else near
 
 
@@ -102,8 +103,9 @@ class Product:
 
     @cached_property
     def _nodes(self) -> tuple[Floats, Floats, Floats]:
-        # Weak factors make a smooth integrand, which needs few nodes.
-        nodes, weights = quadrature("shapley", min(self.strengths.shape[-1], 18))
+        nodes, weights = quadrature(
+            "shapley", min(self.strengths.shape[-1], tuning.QUADRATURE_PLAYERS)
+        )
         return 2 * nodes - 1, weights, np.tanh(self.strengths)
 
     def with_shapley(self, points: Points) -> Floats:
@@ -153,7 +155,7 @@ class Additive:
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """The slopes wander with the coalition's size."""
+    """Varying coefficients: the slopes are functions of the coalition's size."""
 
     variances: Floats
     paired: bool
@@ -259,8 +261,8 @@ class Rules:
 
 
 @dataclass(frozen=True, eq=False)
-class Rough:
-    """What no other part explains: independent at each coalition, with a variance by size.
+class WhiteNoise:
+    """What no other kernel explains: independent at each coalition, with a variance by size.
 
     It belongs to the game and is not noise, so the fit passes through every evaluation.
     """

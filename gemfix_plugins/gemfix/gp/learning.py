@@ -6,32 +6,31 @@ from dataclasses import replace
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import diagonal, nugget, solve_positive, whitener
-from gemfix_plugins.gemfix.gp.bends import Bend
+from gemfix_plugins.gemfix.gp.index_kernels import LinkKernel
 from gemfix_plugins.gemfix.gp.kernels import Kernel
 from gemfix_plugins.gemfix.gp.observed import Observed, Points
 from gemfix_plugins.gemfix.gp.prior import Prior, size_features
-from gemfix_plugins.gemfix.gp.ridge import find_ridge
-
-MOST_STEPS = 10
-MOST_ROWS = 1280
-_DAMPING = 0.3
-_WORTH_A_STEP = 0.15  # twice the expected gain in log likelihood, per row
-_LEAST_REACH = 0.1  # as a share of the mean: no player is ruled out
+from gemfix_plugins.gemfix.gp.single_index import find_single_index
 
 
 def learn(
-    observed: Observed, slopes: Floats, extra: Sequence[Kernel] = (), rows: int = 256
+    observed: Observed,
+    slopes: Floats,
+    extra: Sequence[Kernel] = (),
+    rows: int = tuning.LEARNING_ROWS,
 ) -> Prior:
     """The prior for one game, whose Shapley values are roughly in proportion to `slopes`.
 
     `extra` are further kernels to weigh, and `rows` about how many points to learn from.
     """
     slopes = slopes / (np.abs(slopes).mean() or 1) + 1e-100
-    ridge = find_ridge(observed, slopes)
-    bend = Bend.along(ridge, observed.points, observed.paired) if ridge else None
-    guess = Prior.guess(observed.paired, np.abs(slopes) + _LEAST_REACH, bend, extra)
-    head = slice(min(max(rows, len(slopes) * 3 // 2) * (1 if observed.paired else 2), MOST_ROWS))
+    index = find_single_index(observed, slopes)
+    link = LinkKernel.along(index, observed.points, observed.paired) if index else None
+    guess = Prior.guess(observed.paired, np.abs(slopes) + tuning.LEAST_RELEVANCE, link, extra)
+    rows = max(rows, len(slopes) * 3 // 2) * (1 if observed.paired else 2)
+    head = slice(min(rows, tuning.MOST_LEARNING_ROWS))
     return tuned(guess, observed.points.take(head), observed.targets[head])
 
 
@@ -39,45 +38,55 @@ def tuned(guess: Prior, points: Points, targets: Floats) -> Prior:
     """The weights that fit one game, or several. Newton steps go on while they gain much."""
     prior, likelihood = guess, _Likelihood(guess, points, targets)
     precision = _hyperprior_precision(guess)
-    for _ in range(MOST_STEPS):
+    for _ in range(tuning.MOST_NEWTON_STEPS):
         gradient, curvature = likelihood.derivatives(prior)
         gradient += precision @ (_flat(prior) - _flat(guess))
         curvature += precision
-        diagonal(curvature)[:] += _DAMPING
+        diagonal(curvature)[:] += tuning.DAMPING
         step = -solve_positive(curvature, gradient)
         prior = _moved(prior, step)
-        if -gradient @ step < _WORTH_A_STEP * targets.size:
+        if -gradient @ step < tuning.WORTH_A_STEP * targets.size:
             break
     return prior
 
 
 def _flat(prior: Prior) -> Floats:
-    return np.concatenate([prior.log_boosts, prior.log_scales, prior.tilts])
+    return np.concatenate([prior.log_interaction_scales, prior.log_scales, prior.noise_weights])
 
 
 def _hyperprior_precision(guess: Prior) -> Floats:
-    """Holds the weights near the guess, but lets the boosts, and the scales, move together."""
+    """Holds the weights near the guess, but lets the scales of each kind move together."""
     n_players, n_scales = guess.n_players, len(guess.log_scales)
-    precision = np.diag(np.repeat([1.0, 0.1], [n_players, n_scales + len(guess.tilts)]))
-    boosts, scales = slice(n_players), slice(n_players, n_players + n_scales)
-    precision[boosts, boosts] += 0.3 / n_players**2 - 1 / n_players
-    precision[scales, scales] -= 0.1 / n_scales
+    precisions = [tuning.INTERACTION_PRECISION, tuning.SCALE_PRECISION]
+    precision = np.diag(np.repeat(precisions, [n_players, n_scales + len(guess.noise_weights)]))
+    interactions, scales = slice(n_players), slice(n_players, n_players + n_scales)
+    precision[interactions, interactions] += (
+        tuning.SHARED_PRECISION / n_players**2 - precisions[0] / n_players
+    )
+    precision[scales, scales] -= precisions[1] / n_scales
     return precision
 
 
 def _moved(prior: Prior, step: Floats) -> Prior:
-    """The prior after a step, cut to a length that the quadratic model can be trusted for."""
-    boosts, scales, tilts = np.split(step, [prior.n_players, -len(prior.tilts)])
-    shift = boosts.mean()
-    boosts = (boosts - shift).clip(-1.5, 1.5) + shift.clip(-0.7, 0.7)
+    """The prior after a step, cut to the trust region."""
+    interactions, scales, by_size = np.split(step, [prior.n_players, -len(prior.noise_weights)])
+    shift = interactions.mean()
+    interactions = _within(interactions - shift, tuning.INTERACTION_STEP)
+    interactions += _within(shift, tuning.SHARED_STEP)
     # For a lone variance Newton's step is 1 - 1/r, where the best step is log r.
-    log_scales = prior.log_scales - np.log1p(-np.minimum(scales, 0.8))
+    log_scales = prior.log_scales - np.log1p(-np.minimum(scales, tuning.SCALE_STEP))
     return replace(
         prior,
-        log_boosts=(prior.log_boosts + boosts).clip(-8, 8),
+        log_interaction_scales=_within(
+            prior.log_interaction_scales + interactions, tuning.MOST_LOG_INTERACTION
+        ),
         log_scales=log_scales - log_scales.max(),
-        tilts=prior.tilts + tilts.clip(-2, 2),
+        noise_weights=prior.noise_weights + _within(by_size, tuning.NOISE_STEP),
     )
+
+
+def _within(numbers: Floats, limit: float) -> Floats:
+    return numbers.clip(-limit, limit)
 
 
 class _Likelihood:
@@ -95,12 +104,15 @@ class _Likelihood:
         """The gradient, and the average information matrix that stands in for the Hessian."""
         signs, sizes = self.points.signs, self.points.sizes
         like = self.points.like
-        scales, rough = like(np.exp(prior.log_scales)), like(prior.rough.variances[sizes, None])
+        scales, noise = (
+            like(np.exp(prior.log_scales)),
+            like(prior.white_noise.variances[sizes, None]),
+        )
         product, slope = prior.product.gram_and_slope(self.points)
         flat = self.grams.reshape(len(self.grams), -1)
         gram = (scales[2:] @ flat).reshape(product.shape)
         gram += scales[1] * product
-        diagonal(gram)[:] += rough[:, 0] + nugget(diagonal(gram))
+        diagonal(gram)[:] += noise[:, 0] + nugget(diagonal(gram))
         white = whitener(gram)
         precision = white @ white.mT
         duals = precision @ self.targets
@@ -109,27 +121,29 @@ class _Likelihood:
 
         # For each weight, with D the gram's derivative: D @ duals, and trace(precision @ D).
         strengths, pushed = scales[1] * like(prior.product.strengths), product @ duals
-        tilting = like(size_features(prior.n_players, prior.paired)[sizes])
+        by_size = like(size_features(prior.n_players, prior.paired)[sizes])
         pushes = np.concatenate(
             [
                 strengths * (signs * (slope @ (signs * duals)) - pushed),
-                rough * duals,
+                noise * duals,
                 scales[1] * pushed,
                 *(s * (gram @ duals) for s, gram in zip(scales[2:], self.grams, strict=True)),
-                tilting * (rough * duals),
+                by_size * (noise * duals),
             ],
             axis=-1,
         )
         slope *= precision
         of_product = np.einsum("...nm,...nm->...", precision, product)[..., None, None]
-        of_boosts = strengths * (((slope @ signs) * signs).sum(-2, keepdims=True) - of_product)
-        of_rough = rough[:, 0] * _rows(diagonal(precision)).sum(0)
+        of_interactions = strengths * (
+            ((slope @ signs) * signs).sum(-2, keepdims=True) - of_product
+        )
+        of_noise = noise[:, 0] * _rows(diagonal(precision)).sum(0)
         traces = np.concatenate(
             [
-                _rows(of_boosts).sum(0),
-                [of_rough.sum(), scales[1] * of_product.sum()],
+                _rows(of_interactions).sum(0),
+                [of_noise.sum(), scales[1] * of_product.sum()],
                 scales[2:] * (flat @ precision.ravel()),
-                of_rough @ tilting,
+                of_noise @ by_size,
             ]
         )
         shares = duals.mT @ pushes

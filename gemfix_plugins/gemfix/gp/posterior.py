@@ -9,16 +9,17 @@ from scipy.linalg import block_diag
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.coalitions import subsets_of
+from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import cholesky, solve_factored, whitener
 from gemfix_plugins.gemfix.gp.observed import Observed, Points
 from gemfix_plugins.gemfix.gp.prior import Prior
-from gemfix_plugins.gemfix.gp.ridge import optimism, shrunken_slopes
+from gemfix_plugins.gemfix.gp.single_index import generalisation_gap, shrunken_slopes
 from gemfix_plugins.results.closed_form import Part
 
 
 def capacity(n_players: int) -> int:
     """The most rows that go into one dense solve."""
-    return max(1536, 2 * n_players + 256)
+    return max(tuning.DENSE_ROWS, 2 * n_players + tuning.SPARE_DENSE_ROWS)
 
 
 class Contrasts:
@@ -33,14 +34,13 @@ class Contrasts:
 
 
 class Posterior:
-    """Everything here is in the game's own units, except `duals` and `held_out`."""
+    """Everything here is in the game's own units, except `duals` and `loo_residuals`."""
 
     def __init__(self, prior: Prior, observed: Observed) -> None:
         self.prior, self.observed, self.points = prior, observed, observed.points
         self._white = whitener(prior.within(self.points))
-        self.duals = (self._white @ (self.points.like(observed.targets) @ self._white)).astype(
-            float
-        )
+        whitened = self.points.like(observed.targets) @ self._white
+        self.duals = (self._white @ whitened).astype(float)
         self._scale = np.mean(self.duals * observed.targets)
 
     @cached_property
@@ -53,8 +53,8 @@ class Posterior:
         return np.einsum("nm,nm->n", self._white, self._white)
 
     @cached_property
-    def _optimism(self) -> float:
-        return optimism(self.observed) if self.prior.bend else 0.0
+    def _index_error(self) -> float:
+        return generalisation_gap(self.observed) if self.prior.link else 0.0
 
     @cached_property
     def shapley(self) -> Floats:
@@ -67,28 +67,25 @@ class Posterior:
 
     @cached_property
     def shapley_std(self) -> Floats:
-        """The posterior's own variance, with that of leave-one-out errors, which needs no prior.
-
-        The constants make 95% intervals cover that often; ``gemfix bench contest`` checks it.
-        """
+        """The posterior's own variance, with that of leave-one-out errors, which needs no prior."""
         weights, (count, n_players) = self.shapley_weights, self.points.signs.shape
         explained = np.einsum("nj,nj->j", self._with_shapley, weights)
         believed = self._scale * np.maximum(self.prior.shapley_variance - explained, 0)
         unseen = self.observed.unseen_shares()[self.points.sizes]
-        left_out = self.held_out**2 * (unseen + 0.2)
-        variance = 0.5 * believed + 0.12 * left_out @ weights**2
-        # The prior was fitted to these same values. The fewer they are, the more it flatters them,
-        # and the likelier it is to have taken a large player for a small one.
+        left_out = self.loo_residuals**2 * (unseen + tuning.SEEN_SIZE_SHARE)
+        variance = tuning.POSTERIOR_SHARE * believed + tuning.LOO_SHARE * left_out @ weights**2
+        # Empirical Bayes understates the variance, the more so the fewer the rows, and may take a
+        # large player for a small one.
         scarcity = n_players / count
-        misjudged = (0.15 + np.clip(scarcity - 0.5, 0, 1.5)) * variance.mean()
-        flattery = 1 + min(scarcity, 1.5) + 60 / count
-        wrong_ridge = 2.5 * self._optimism * unseen.mean() / count
-        variance = (variance + misjudged) * flattery + wrong_ridge
+        pooled = tuning.POOLED_SHARE + np.clip(scarcity - tuning.SCARCE, 0, tuning.MOST_SCARCITY)
+        inflation = 1 + min(scarcity, tuning.MOST_SCARCITY) + tuning.OVERFIT_ROWS / count
+        misdirected = tuning.INDEX_ERROR_SHARE * self._index_error * unseen.mean() / count
+        variance = (variance + pooled * variance.mean()) * inflation + misdirected
         return self.observed.unit * np.sqrt(variance)
 
     @property
-    def held_out(self) -> Floats:
-        """The error in predicting each target from the others."""
+    def loo_residuals(self) -> Floats:
+        """The leave-one-out residuals."""
         return self.duals / self._precisions
 
     @property
@@ -104,16 +101,16 @@ class Posterior:
         """Möbius coefficients, their standard errors, and their weights on unpaired values."""
         subsets, signs, sizes = contrasts.subsets, contrasts.signs, self.points.sizes
         same = self.points.signs @ subsets.signs.T == subsets.width
-        rough = same * self.prior.rough.variances[subsets.sizes]
-        covariances = (self.prior.between(self.points, subsets) + rough) @ signs
+        white_noise = same * self.prior.white_noise.variances[subsets.sizes]
+        covariances = (self.prior.between(self.points, subsets) + white_noise) @ signs
         known = self._white.T @ covariances
         variances = np.maximum(contrasts.variances - np.sum(known**2, axis=0), 0)
         # A coefficient rests on small coalitions, which may surprise the prior more than the rest.
         small = sizes <= np.maximum(contrasts.orders, np.sort(sizes)[len(sizes) // 10])[:, None]
         surprise = small @ (self.duals**2 / self._precisions) / small.sum(1)
-        variances *= 1.5 * np.maximum(self._scale, surprise)
+        variances *= tuning.MOBIUS_INFLATION * np.maximum(self._scale, surprise)
         std = self.observed.unit * np.sqrt(
-            variances + self._optimism * (~same.any(0) @ np.abs(signs))
+            variances + self._index_error * (~same.any(0) @ np.abs(signs))
         )
         return self.observed.unit * self.duals @ covariances, std, self._white @ known
 
@@ -122,10 +119,12 @@ class Posterior:
         return self.prior.parts(self.points, self.observed.unit * self.duals)
 
 
-def rough_slopes(observed: Observed, guide: Prior | None = None) -> Floats:
+def pilot_estimates(observed: Observed, warm_start: Prior | None = None) -> Floats:
     """Numbers in rough proportion to the Shapley values: under an earlier prior, or a line's."""
-    if guide is None:
+    if warm_start is None:
         return shrunken_slopes(observed)
-    head = replace(observed.head(512 + 2 * guide.n_players), precision=np.float32)
-    duals = solve_factored(cholesky(guide.within(head.points)), head.targets)
-    return duals @ guide.with_shapley(head.points)
+    head = replace(
+        observed.head(tuning.PILOT_ROWS + 2 * warm_start.n_players), precision=np.float32
+    )
+    duals = solve_factored(cholesky(warm_start.within(head.points)), head.targets)
+    return duals @ warm_start.with_shapley(head.points)

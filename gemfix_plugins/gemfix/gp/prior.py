@@ -8,15 +8,16 @@ from typing import Self
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import diagonal, nugget
-from gemfix_plugins.gemfix.gp.bends import Bend, Turn
+from gemfix_plugins.gemfix.gp.index_kernels import DirectionKernel, LinkKernel
 from gemfix_plugins.gemfix.gp.kernels import (
     Additive,
     Drift,
     Kernel,
     Product,
-    Rough,
     Size,
+    WhiteNoise,
     size_positions,
     total,
 )
@@ -24,9 +25,6 @@ from gemfix_plugins.gemfix.gp.observed import Points
 from gemfix_plugins.results.closed_form import Part, PointSum
 
 JITTER = 1e-10
-# Where the weights start: rough, product, additive, drift and size; bend and turn.
-_LOG_SCALES, _LOG_BENDS = (-3.0, 0.0, -1.0, -2.0, -3.0), (-2.0, -2.0)
-_TILTS = (1.0, 0.0, 0.0)
 
 
 @lru_cache(6)
@@ -42,67 +40,70 @@ class Prior:
 
     Attributes
     ----------
-    reach
-        How much each player is thought to matter: its slope's standard deviation, on any scale.
+    relevance
+        Relevance (ARD) scales: the standard deviation of each player's slope, in any unit.
         Players that matter most are taken to interact most.
-    bend, extra
-        The kernel along the game's ridge, if it has one, and any further kernels.
-    log_boosts
-        How much more each player interacts than its reach suggests.
+    link, extra
+        The link kernel, if the game follows a single index, and any further kernels.
+    log_interaction_scales
+        How much more each player interacts than its relevance suggests.
     log_scales
-        The weights of the rough part, of the product kernel, and of each `fixed` kernel.
-    tilts
-        How the rough part's log variance follows the `size_features`.
+        The weights of the white noise, of the product kernel, and of each `fixed` kernel.
+    noise_weights
+        How the white noise's log variance follows the `size_features`.
     """
 
     paired: bool
-    reach: Floats
-    bend: Bend | None
+    relevance: Floats
+    link: LinkKernel | None
     extra: Sequence[Kernel]
-    log_boosts: Floats
+    log_interaction_scales: Floats
     log_scales: Floats
-    tilts: Floats
+    noise_weights: Floats
 
     @classmethod
     def guess(
-        cls, paired: bool, reach: Floats, bend: Bend | None = None, extra: Sequence[Kernel] = ()
+        cls,
+        paired: bool,
+        relevance: Floats,
+        link: LinkKernel | None = None,
+        extra: Sequence[Kernel] = (),
     ) -> Self:
-        scales = _LOG_SCALES + _LOG_BENDS * bool(bend) + (0.0,) * len(extra)
-        boosts = np.zeros(reach.shape[-1])
-        return cls(paired, reach, bend, extra, boosts, np.array(scales), np.array(_TILTS))
+        scales = tuning.LOG_SCALES + tuning.LOG_INDEX_SCALES * bool(link) + (0.0,) * len(extra)
+        neutral, by_size = np.zeros(relevance.shape[-1]), np.array(tuning.NOISE_WEIGHTS)
+        return cls(paired, relevance, link, extra, neutral, np.array(scales), by_size)
 
     @property
     def n_players(self) -> int:
-        return self.reach.shape[-1]
+        return self.relevance.shape[-1]
 
     @cached_property
     def slope_variances(self) -> Floats:
         """The additive kernel's, summing to one."""
-        return self.reach**2 / total(self.reach**2)
+        return self.relevance**2 / total(self.relevance**2)
 
     @cached_property
     def product(self) -> Product:
-        shares = self.reach**0.7
-        strengths = np.minimum(1.5 * shares / total(shares) * np.exp(self.log_boosts), 2.7)
-        # Past a total of 12, distinct coalitions are independent, which is the rough part's job.
-        return Product(strengths * np.minimum(12 / total(strengths), 1), self.paired)
+        shares = self.relevance**tuning.RELEVANCE_POWER
+        strengths = (
+            tuning.TOTAL_STRENGTH * shares / total(shares) * np.exp(self.log_interaction_scales)
+        )
+        strengths = np.minimum(strengths, tuning.MOST_STRENGTH)
+        shrinkage = np.minimum(tuning.MOST_TOTAL_STRENGTH / total(strengths), 1)
+        return Product(strengths * shrinkage, self.paired)
 
     @cached_property
     def fixed(self) -> list[Kernel]:
         """The kernels whose shape is not learned."""
-        slopes, paired, bend = self.slope_variances, self.paired, self.bend
-        bends: list[Kernel] = [bend, Turn(bend.ridge, slopes, paired)] if bend else []
-        usual: list[Kernel] = [
-            Additive(slopes),
-            Drift(slopes, paired),
-            Size(self.n_players, paired),
-        ]
-        return [*usual, *bends, *self.extra]
+        slopes, paired, link = self.slope_variances, self.paired, self.link
+        indexed: list[Kernel] = [link, DirectionKernel(link.index, slopes, paired)] if link else []
+        size = Size(self.n_players, paired)
+        return [Additive(slopes), Drift(slopes, paired), size, *indexed, *self.extra]
 
     @cached_property
-    def rough(self) -> Rough:
-        tilted = size_features(self.n_players, self.paired) @ self.tilts
-        return Rough(np.exp(self.log_scales[0] + tilted) + JITTER, self.paired)
+    def white_noise(self) -> WhiteNoise:
+        by_size = size_features(self.n_players, self.paired) @ self.noise_weights
+        return WhiteNoise(np.exp(self.log_scales[0] + by_size) + JITTER, self.paired)
 
     @cached_property
     def _smooth(self) -> list[tuple[float, Kernel]]:
@@ -123,18 +124,18 @@ class Prior:
     def within(self, points: Points) -> Floats:
         gram = self.between(points, points)
         own = diagonal(gram)
-        own += self.rough.variances[points.sizes]
+        own += self.white_noise.variances[points.sizes]
         own += nugget(own)
         return gram
 
     def variance(self, points: Points) -> Floats:
         smooth = sum(scale * kernel.variance(points) for scale, kernel in self._smooth)
-        return smooth + self.rough.variances[points.sizes]
+        return smooth + self.white_noise.variances[points.sizes]
 
     def with_shapley(self, points: Points) -> Floats:
-        # The nugget counts as roughness, so that a fit still passes through its points.
-        steadied = self.rough.variances + nugget(points.like(self.variance(points)))
-        covariance = Rough(steadied, self.paired).with_shapley(points)
+        # The nugget counts as white noise, so that a fit still passes through its points.
+        steadied = self.white_noise.variances + nugget(points.like(self.variance(points)))
+        covariance = WhiteNoise(steadied, self.paired).with_shapley(points)
         for scale, kernel in self._smooth:
             covariance += scale * kernel.with_shapley(points)
         return covariance
@@ -142,9 +143,9 @@ class Prior:
     @cached_property
     def shapley_variance(self) -> Floats:
         smooth = sum(scale * kernel.shapley_variance() for scale, kernel in self._smooth)
-        return np.asarray(smooth + self.rough.shapley_variance())
+        return np.asarray(smooth + self.white_noise.shapley_variance())
 
     def parts(self, points: Points, duals: Floats) -> list[Part]:
         """The game ``gram(S, points) @ duals`` in closed form. Only for a whole prior."""
         parts = [part for scale, k in self._smooth for part in k.parts(points, scale * duals)]
-        return [*parts, PointSum(points.members, duals * self.rough.variances[points.sizes])]
+        return [*parts, PointSum(points.members, duals * self.white_noise.variances[points.sizes])]

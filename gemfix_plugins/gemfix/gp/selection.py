@@ -1,13 +1,13 @@
-"""Choose the coalitions to evaluate next."""
+"""Choose the coalitions to evaluate next, by greedy A-optimal design."""
 
 import numpy as np
 
 from gemfix_plugins.arrays import Indices, Masks
+from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import whitener
 from gemfix_plugins.gemfix.gp.observed import Points
 from gemfix_plugins.gemfix.gp.prior import Prior
 
-STEPS = 8
 _LEAST_VARIANCE = 1e-5  # as a share: single precision can tell no less
 
 
@@ -23,7 +23,7 @@ def most_informative(prior: Prior, known: Masks, offered: Masks, count: int) -> 
     gains, explained = prior.with_shapley(candidates), white.T @ prior.with_shapley(seen)
 
     chosen = np.empty(0, np.intp)
-    for size in np.diff(np.linspace(0, count, min(STEPS, count) + 1).astype(int)):
+    for size in np.diff(np.linspace(0, count, min(tuning.PICKS_PER_ROUND, count) + 1).astype(int)):
         gains -= update.T @ explained
         variances -= np.einsum("nc,nc->c", update, update)
         scores = np.einsum("cj,cj->c", gains, gains) / np.maximum(variances, least)
@@ -32,7 +32,9 @@ def most_informative(prior: Prior, known: Masks, offered: Masks, count: int) -> 
         chosen = np.concatenate([chosen, best])
         if len(chosen) < count:
             left = prior.between(candidates.take(best), candidates)
-            left[np.arange(size), best] += prior.rough.variances[candidates.sizes[best]] + least
+            left[np.arange(size), best] += (
+                prior.white_noise.variances[candidates.sizes[best]] + least
+            )
             left -= factor[:rows, best].T @ factor[:rows]
             # Rounding can leave what should be a covariance with a negative eigenvalue.
             spectrum, axes = np.linalg.eigh(left[:, best])

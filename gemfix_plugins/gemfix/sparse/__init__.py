@@ -1,20 +1,21 @@
 """Find the few Möbius terms, of any order, that describe evaluations already made."""
 
-from gemfix_plugins.gemfix.sparse.evaluations import rounding_error
 from gemfix_plugins.gemfix.sparse.models import (
-    SEARCHED_ROWS,
     SparseModel,
     exact_model,
     exact_weights,
     find_terms,
     quick_model,
 )
+from gemfix_plugins.gemfix.sparse.screening import exact_within, rounding_error
+from gemfix_plugins.gemfix.sparse.tuning import SEARCHED_ROWS
 
 __all__ = [
     "SEARCHED_ROWS",
     "SparseModel",
     "exact_model",
     "exact_weights",
+    "exact_within",
     "find_terms",
     "quick_model",
     "rounding_error",

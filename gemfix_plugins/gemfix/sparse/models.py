@@ -9,27 +9,28 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import as_masks
+from gemfix_plugins.gemfix.sparse import tuning
 from gemfix_plugins.gemfix.sparse.checks import has_structure, is_uneven, is_whole, trusted_terms
-from gemfix_plugins.gemfix.sparse.evaluations import (
+from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
+from gemfix_plugins.gemfix.sparse.proof import is_beyond_chance, proven_fit
+from gemfix_plugins.gemfix.sparse.rules import Literals, mobius_terms
+from gemfix_plugins.gemfix.sparse.screening import (
     entropy,
+    exact_within,
     may_be_sparse,
     rounding_error,
     saturates,
     without_repeats,
 )
-from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
-from gemfix_plugins.gemfix.sparse.proof import is_beyond_chance, proven_fit
-from gemfix_plugins.gemfix.sparse.rules import Literals, mobius_terms
 from gemfix_plugins.gemfix.sparse.search import Plan, search
 from gemfix_plugins.threads import one_blas_thread
 
-SEARCHED_ROWS = 16_384
-"""The most evaluations worth passing to a search."""
-
-EXACT_PLANS = (Plan(limit=128, favour_small=True), Plan(limit=128, absences=True))
-SPARSE_PLAN = Plan(limit=64)
-DENSE_PLAN = Plan(limit=24, patience=1, price=0.25)
-_SPARE_ROWS = 16
+EXACT_PLANS = (
+    Plan(limit=tuning.EXACT_RULES, favour_small=True),
+    Plan(limit=tuning.EXACT_RULES, absences=True),
+)
+SPARSE_PLAN = Plan(limit=tuning.NOISY_RULES)
+DENSE_PLAN = Plan(limit=tuning.DENSE_RULES, patience=1, price=tuning.DENSE_PRICE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,12 +125,19 @@ def exact_model(coalitions: Masks, values: Floats) -> SparseModel | None:
 @_at_unit_scale
 def quick_model(coalitions: Masks, values: Floats) -> SparseModel | None:
     """After a short search, an exact model or the best rules, such as the leaves of trees."""
+    coalitions, values = coalitions[: tuning.SEARCHED_ROWS], values[: tuning.SEARCHED_ROWS]
     if saturates(values):
         return None
-    count = len(values)
-    terms = Plan(limit=min(max(count // 64, 32), 128), rows=1024, favour_small=True)
-    limit = min(max(count // 16, 16), 96)
-    leaves = Plan(limit=limit, patience=1, longest=8, rows=2048, absences=True)
+    limit = int(np.clip(len(values) // tuning.EVALUATIONS_PER_TERM, *tuning.QUICK_TERMS))
+    terms = Plan(limit=limit, rows=tuning.QUICK_TERM_ROWS, favour_small=True)
+    limit = int(np.clip(len(values) // tuning.EVALUATIONS_PER_LEAF, *tuning.QUICK_LEAVES))
+    leaves = Plan(
+        limit=limit,
+        patience=1,
+        longest=tuning.LONGEST_LEAF,
+        rows=tuning.QUICK_LEAF_ROWS,
+        absences=True,
+    )
     return _by_plans(coalitions, values, [terms, leaves])
 
 
@@ -151,14 +159,12 @@ def _by_plans(coalitions: Masks, values: Floats, plans: Sequence[Plan]) -> Spars
 
 def exact_weights(coalitions: Masks, values: Floats, terms: Masks) -> Floats | None:
     """The weights of terms that are already known, if rows are to spare and nothing is left."""
-    if len(values) <= len(terms) + _SPARE_ROWS:
+    if len(values) <= len(terms) + tuning.SPARE_ROWS:
         return None
     rules = [tuple(np.flatnonzero(term).tolist()) for term in terms]
     unit = np.ptp(values) or 1
     fit = LeastSquares(Literals(coalitions, absences=False), rules, values / unit)
-    if len(fit.rules) <= len(rules) or unit * np.abs(fit.residual).max() > 8 * rounding_error(
-        values
-    ):
+    if len(fit.rules) <= len(rules) or unit * np.abs(fit.residual).max() > exact_within(values):
         return None
     weights = dict(zip(fit.rules, unit * fit.weights, strict=True))
     return np.array([weights[rule] for rule in rules])

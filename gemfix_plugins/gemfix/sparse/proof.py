@@ -7,16 +7,12 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.coalitions import pair_keys
-from gemfix_plugins.gemfix.sparse.evaluations import entropy, rounding_error
+from gemfix_plugins.gemfix.sparse import tuning
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, mobius_terms, shortened
-from gemfix_plugins.gemfix.sparse.selection import name_length
+from gemfix_plugins.gemfix.sparse.screening import entropy, exact_within, rounding_error
+from gemfix_plugins.gemfix.sparse.selection import description_length
 
-MAX_ABSENCES = 12
-"""A rule with k absences is 2^k Möbius terms, all of which are listed."""
-
-_SURPRISE = 40
-_SPARE_SPLITS = 8
 _TINY = 1e-7
 _ORTHOGONAL = 1e-9
 
@@ -37,19 +33,19 @@ def proven_fit(literals: Literals, rules: list[Rule], values: Floats) -> LeastSq
         if simpler is None:
             break
         rules = simpler[1:]
-    n_players = literals.n_players
+    absences = max(sum(literal >= literals.n_players for literal in rule) for rule in fit.rules)
     proven = (
         is_beyond_chance(literals, fit.rules, values)
-        and np.abs(fit.residual).max() <= 8 * rounding
+        and np.abs(fit.residual).max() <= exact_within(values)
         and fit.leverages().max() < 1 - _TINY
-        and all(sum(literal >= n_players for literal in rule) <= MAX_ABSENCES for rule in fit.rules)
+        and absences <= tuning.MOST_ABSENCES
         and all(_is_identity(literals, fit, rule) for rule in spanned)
     )
     return fit if proven else None
 
 
 def is_beyond_chance(literals: Literals, rules: list[Rule], values: Floats) -> bool:
-    """Whether the spare rows hold far more information than naming the rules takes.
+    """Whether the spare rows hold far more information than the rules' description length.
 
     In a game of few values, such as a vote, a simple rule can agree with many rows by luck. Such
     a game may also step just before the empty or the full coalition, so both must be there.
@@ -58,8 +54,10 @@ def is_beyond_chance(literals: Literals, rules: list[Rule], values: Floats) -> b
     sizes = literals.table[: literals.n_players].sum(0)
     if nats <= np.log(2) and np.ptp(sizes) < literals.n_players:
         return False
-    names = sum(name_length(len(rule), literals.n_players) for rule in rules if len(rule) > 1)
-    return (len(values) - len(rules)) * nats > names + _SURPRISE
+    length = sum(
+        description_length(len(rule), literals.n_players) for rule in rules if len(rule) > 1
+    )
+    return (len(values) - len(rules)) * nats > length + tuning.SURPRISE
 
 
 def _has_splits_to_spare(literals: Literals, rules: list[Rule]) -> bool:
@@ -69,9 +67,8 @@ def _has_splits_to_spare(literals: Literals, rules: list[Rule]) -> bool:
     """
     n_players, orders = literals.n_players, [len(rule) for rule in rules]
     splits = len(np.unique(pair_keys(literals.table[:n_players].T > 0)))
-    return max(orders, default=0) < 2 or splits >= orders.count(1) + min(
-        _SPARE_SPLITS, n_players - 1
-    )
+    spare = min(tuning.SPARE_SPLITS, n_players - 1)
+    return max(orders, default=0) < 2 or splits >= orders.count(1) + spare
 
 
 def _without_zeros(fit: LeastSquares) -> list[Rule] | None:

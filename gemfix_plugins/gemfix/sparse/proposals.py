@@ -5,30 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.sparse import tuning
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule, shortened
-
-ROOTS = 512
-WIDTH = 32
-KEPT_PER_ORDER = 12
-KEPT_NEIGHBOURS = 32
-SURE_DEPTH = 6
-EXTREME_ROWS = 12
 
 
 def beam(literals: Literals, residual: Floats) -> list[Rule]:
-    """Grow the best rules a literal at a time: to `SURE_DEPTH`, then while they improve."""
+    """Grow the best rules a literal at a time: to a fixed depth, then while they improve."""
     parents: list[Rule] = [()]
     found: list[Rule] = []
     record = 0.0
     for order in range(1, literals.n_players + 1):
         sums, counts, _, parent_counts = _extend(literals, parents, residual)
         gains = sums**2 / (counts * (1 - counts / literals.n_rows) + 1) * (counts < parent_counts)
-        if order > SURE_DEPTH and gains.max() <= record:
+        if order > tuning.SURE_DEPTH and gains.max() <= record:
             break
         record = gains.max()
         # Main effects hide what single players would say, so nearly every pair gets a look.
-        parents = _best(parents, gains, ROOTS if order == 1 else WIDTH)
-        found += parents[:KEPT_PER_ORDER]
+        parents = _best(parents, gains, tuning.ROOTS if order == 1 else tuning.BEAM_WIDTH)
+        found += parents[: tuning.KEPT_PER_ORDER]
     return found
 
 
@@ -39,7 +33,7 @@ def neighbours(literals: Literals, rules: Sequence[Rule], residual: Floats) -> l
     sums, counts, parent_sums, parent_counts = _extend(literals, parents, residual)
     shares = counts / np.maximum(parent_counts, 1)
     gains = (sums - shares * parent_sums) ** 2 / (counts * (1 - shares) + 1)
-    return shorter + _best(parents, gains, KEPT_NEIGHBOURS + len(rules))
+    return shorter + _best(parents, gains, tuning.KEPT_NEIGHBOURS + len(rules))
 
 
 def common_to_extremes(literals: Literals, residual: Floats) -> list[Rule]:
@@ -47,7 +41,7 @@ def common_to_extremes(literals: Literals, residual: Floats) -> list[Rule]:
     order = np.argsort(residual)
     return [
         tuple(np.flatnonzero(shared).tolist())
-        for rows in (order[:EXTREME_ROWS], order[::-1][:EXTREME_ROWS])
+        for rows in (order[: tuning.EXTREME_ROWS], order[::-1][: tuning.EXTREME_ROWS])
         for shared in np.minimum.accumulate(literals.table[:, rows].T)[2:]
     ]
 

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.gemfix.sparse import tuning
 from gemfix_plugins.gemfix.sparse.proposals import beam, common_to_extremes, neighbours
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule
 from gemfix_plugins.gemfix.sparse.selection import Choice, Pool, Regression
-
-RULES_PER_ROUND = 16
-TRIAL_PRICE = 0.5
-"""Part of a true term explains little while others are missing, so rules go on trial cheaply."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +32,9 @@ class Plan:
     """
 
     limit: int
-    patience: int = 2
+    patience: int = tuning.PATIENCE
     longest: float = np.inf
-    rows: int = 8192
+    rows: int = tuning.PLAN_ROWS
     absences: bool = False
     favour_small: bool = False
     price: float = 1.0
@@ -53,13 +50,13 @@ def search(coalitions: Masks, values: Floats, plan: Plan) -> tuple[list[Rule], b
     n_rows, n_players = coalitions.shape
     literals = Literals(coalitions, absences=plan.absences)
     shares = coalitions.mean(1)
-    emphasis = 1 / (1 + 10 * shares) if plan.favour_small else np.ones(n_rows)
+    emphasis = 1 / (1 + tuning.SMALL_EMPHASIS * shares) if plan.favour_small else np.ones(n_rows)
     # Terms not yet found add up to a trend in size, which any large rule would seem to explain.
     trends = np.vander(2 * shares - 1, min(n_players // 3, n_rows // 8, 3) + 1).T
     starts: list[list[Rule]] = []
-    if n_rows > 1.25 * n_players + 4:
+    if n_rows > tuning.FEWEST_ROWS_FOR_MAINS * n_players + 4:
         starts.append([(player,) for player in range(n_players)])
-    if n_rows < 3 * n_players + 4:
+    if n_rows < tuning.ROWS_FOR_ALL_MAINS * n_players + 4:
         starts.append([])
     found = []
     for mains in starts:
@@ -73,7 +70,7 @@ def search(coalitions: Masks, values: Floats, plan: Plan) -> tuple[list[Rule], b
 
 def _enough_rows(coalitions: Masks, values: Floats, most: int) -> tuple[Masks, Floats]:
     """A fixed sample of a very large design, so that the search's cost stops growing."""
-    count = max(most, 8 * coalitions.shape[1])
+    count = max(most, tuning.ROWS_PER_PLAYER * coalitions.shape[1])
     if len(values) <= count:
         return coalitions, values
     sizes = coalitions.sum(1)
@@ -88,12 +85,13 @@ def _improve(regression: Regression, plan: Plan) -> Choice:
     best = trial = Pool(regression, [], []).choose(plan.price, 0)
     stalls = 0
     while stalls < plan.patience and not best.perfect and len(best.rules) < plan.limit:
-        offered = beam(literals, trial.pull) + neighbours(literals, trial.rules, trial.pull)
-        offered += common_to_extremes(literals, trial.pull)
+        offered = beam(literals, trial.residual) + neighbours(literals, trial.rules, trial.residual)
+        offered += common_to_extremes(literals, trial.residual)
         offered = [rule for rule in offered if len(rule) <= plan.longest]
         pool = Pool(regression, trial.rules, best.rules + offered)
-        limit = min(plan.limit, regression.freedom // 3, len(best.rules) + RULES_PER_ROUND)
-        trial = pool.choose(TRIAL_PRICE * plan.price, limit)
+        most = len(best.rules) + tuning.RULES_PER_ROUND
+        limit = min(plan.limit, regression.degrees_of_freedom // 3, most)
+        trial = pool.choose(tuning.TRIAL_PRICE * plan.price, limit)
         kept = pool.choose(plan.price, limit)
         stalls = 0 if kept.length < best.length - 1 else stalls + 1
         best = min(best, kept, key=lambda choice: (not choice.perfect, choice.length))

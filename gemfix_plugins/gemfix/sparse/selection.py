@@ -9,28 +9,26 @@ import numpy as np
 from scipy.linalg.blas import dger
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix.sparse.evaluations import rounding_error
+from gemfix_plugins.gemfix.sparse import tuning
 from gemfix_plugins.gemfix.sparse.least_squares import DEPENDENT, orthonormalise
 from gemfix_plugins.gemfix.sparse.rules import Literals, Rule
-
-MARGIN = 8.0
-"""With this much more than its name costs, a rule enters a fit of noise in under 1% of runs."""
+from gemfix_plugins.gemfix.sparse.screening import rounding_error
 
 _SWEEP_PRECISION = 1e-13
 
 
 @cache
-def name_length(order: int, n_literals: int) -> float:
-    """Twice the nats that name one rule: its order, then its literals."""
+def description_length(order: int, n_literals: int) -> float:
+    """Twice the nats that describe one rule: its order, then its literals."""
     return 2 * log(max(order - 1, 1)) + 2 * log(comb(n_literals, order))
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    """Rules, how each row pulls on a new one, the description's length, and whether it is exact."""
+    """Rules, their weighted residual, the description length, and whether the fit is exact."""
 
     rules: list[Rule]
-    pull: Floats
+    residual: Floats
     length: float
     perfect: bool
 
@@ -45,7 +43,7 @@ class Regression:
         self.literals, self.emphasis = literals, emphasis
         kept, whitener = orthonormalise(free * emphasis)
         self.basis = whitener @ (free[kept] * emphasis)
-        self.freedom = len(values) - len(kept)
+        self.degrees_of_freedom = len(values) - len(kept)
         centred = (values - np.median(values)) / (np.ptp(values) or 1)
         self.target = self.outside(self.outside(centred * emphasis))
         rounding = rounding_error(values) / np.ptp(values) if np.ptp(values) else 1
@@ -68,7 +66,9 @@ class Pool:
         shared = bordered @ regression.basis.T
         self._table = (bordered @ bordered.T - shared @ shared.T).T
         n_literals = len(regression.literals)
-        self._costs = MARGIN + np.array([name_length(len(r), n_literals) for r in self._rules])
+        self._costs = tuning.MARGIN + np.array(
+            [description_length(len(r), n_literals) for r in self._rules]
+        )
         self._chosen = np.zeros(len(self._rules), bool)
         for position in range(len(start)):
             if self._table[position, position] > DEPENDENT:
@@ -81,7 +81,7 @@ class Pool:
             size, pivots, error = chosen.sum(), table.diagonal()[:-1], table[-1, -1]
             movable = chosen | ((pivots > DEPENDENT) & (size < limit))
             errors = error - table[:-1, -1] ** 2 / np.where(movable, pivots, np.inf)
-            spare = self._regression.freedom - size - 1 + chosen
+            spare = self._regression.degrees_of_freedom - size - 1 + chosen
             changes = spare * np.log(np.maximum(errors, floor) / max(error, floor))
             changes += np.where(chosen, -price, price) * self._costs
             if changes.min() >= 0:
@@ -94,10 +94,10 @@ class Pool:
         fitted = self._table[:-1, -1][chosen] @ self._rows[chosen]
         residual = regression.outside(regression.target - fitted)
         error = max(residual @ residual, regression.floor)
-        variance = error / max(regression.freedom - chosen.sum(), 1)
+        variance = error / max(regression.degrees_of_freedom - chosen.sum(), 1)
         return Choice(
             rules=[self._rules[position] for position in np.flatnonzero(chosen)],
-            pull=residual * regression.emphasis,
+            residual=residual * regression.emphasis,
             length=len(residual) * log(variance) + price * self._costs[chosen].sum(),
             perfect=error == regression.floor,
         )

@@ -3,8 +3,8 @@
 At the same model rows, the groups' errors are then independent, and average out.
 """
 
-from gemfix_plugins.gemfix.stratified.design import Panel, split_for
+from gemfix_plugins.gemfix.stratified.design import StratifiedSample, split_for
 from gemfix_plugins.gemfix.stratified.fit import fits_of
-from gemfix_plugins.gemfix.stratified.shapley import estimate_panel
+from gemfix_plugins.gemfix.stratified.shapley import estimate
 
-__all__ = ["Panel", "estimate_panel", "fits_of", "split_for"]
+__all__ = ["StratifiedSample", "estimate", "fits_of", "split_for"]

@@ -1,4 +1,4 @@
-"""One drawn design, which each part of a game gets with the players in another order."""
+"""One drawn design, which each stratum of a game gets with the players in another order."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,37 +12,29 @@ from gemfix_plugins.games.base import require_room
 from gemfix_plugins.games.coalitions import unseen_pairs, with_complements
 from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.gemfix.evaluations import Evaluations
+from gemfix_plugins.gemfix.stratified import tuning
 
-FEWEST_PARTS = 16
-"""With fewer, choosing one game's coalitions in rounds gains as much."""
-
-MOST_VALUES = 12_800
-"""The evaluations of all parts together. They set the solver's time and a result's size."""
-
-LARGE_BUDGET, PARTS_AT_LARGE_BUDGETS = 1536, 50
-"""One fit takes no more pairs by then, so further parts are the only gain left."""
-
-FEWEST_EVALUATIONS = 16
 _CELLS_PER_BATCH = 2**24
 
 
 def split_for(game: Game, budget: int) -> Strata | None:
-    """The game in as many parts as the solver can afford, if it is worth splitting."""
-    if budget < FEWEST_EVALUATIONS:
+    """The game in as many strata as the solver can afford, if it is worth splitting."""
+    if budget < tuning.FEWEST_EVALUATIONS:
         return None
-    count = MOST_VALUES // budget if budget < LARGE_BUDGET else PARTS_AT_LARGE_BUDGETS
-    parts = Strata.of(game, max(count, FEWEST_PARTS))
-    return parts if len(parts) >= FEWEST_PARTS else None
+    large = budget >= tuning.LARGE_BUDGET
+    count = tuning.STRATA_AT_LARGE_BUDGETS if large else tuning.MOST_VALUES // budget
+    strata = Strata.of(game, max(count, tuning.FEWEST_STRATA))
+    return strata if len(strata) >= tuning.FEWEST_STRATA else None
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
-    """Each part's values, ``(evaluations, parts, outputs)``, at each pair and its complement.
+class StratifiedSample:
+    """Each stratum's values, ``(evaluations, strata, outputs)``, at each pair and its complement.
 
     Attributes
     ----------
     pairs, orders
-        Part g evaluates ``pairs[:, orders[g]]``. The first pair is the full coalition's.
+        Stratum g evaluates ``pairs[:, orders[g]]``. The first pair is the full coalition's.
     weights, unsampled
         As in `Strata`.
     offsets
@@ -60,30 +52,32 @@ class Panel:
     noise: Floats | None
 
     @classmethod
-    def empty(cls, parts: Strata, rng: np.random.Generator) -> Self:
-        n_parts, n_players, _ = parts.offsets.shape
-        orders = rng.permuted(np.tile(np.arange(n_players, dtype=np.int16), (n_parts, 1)), axis=1)
-        offsets = np.tensordot(parts.weights, parts.offsets, 1)
-        pairs, none = np.ones((1, n_players), bool), np.empty((0, n_parts, 0))
-        return cls(pairs, orders, none, parts.weights, parts.unsampled, offsets, parts.whole.noise)
+    def empty(cls, strata: Strata, rng: np.random.Generator) -> Self:
+        n_strata, n_players, _ = strata.offsets.shape
+        orders = rng.permuted(np.tile(np.arange(n_players, dtype=np.int16), (n_strata, 1)), axis=1)
+        offsets = np.tensordot(strata.weights, strata.offsets, 1)
+        pairs, none = np.ones((1, n_players), bool), np.empty((0, n_strata, 0))
+        return cls(
+            pairs, orders, none, strata.weights, strata.unsampled, offsets, strata.whole.noise
+        )
 
-    def spend(self, parts: Strata, budget: int, rng: np.random.Generator) -> Self:
+    def spend(self, strata: Strata, budget: int, rng: np.random.Generator) -> Self:
         """With further pairs, up to `budget` evaluations in all."""
-        drawn = unseen_pairs(self.pairs, budget // 2 - len(self.pairs), rng, lean=0)
+        drawn = unseen_pairs(self.pairs, budget // 2 - len(self.pairs), rng, 0)
         pairs = np.vstack([self.pairs, drawn])
         new = with_complements(pairs)[len(self.outputs) :]
         size, outputs = max(_CELLS_PER_BATCH // self.orders.size, 1), []
         for start in range(0, len(new), size):
-            outputs.append(parts.evaluate(new[start : start + size].take(self.orders, 1)))
-            require_room(budget * len(parts), outputs[0].shape[-1])
+            outputs.append(strata.evaluate(new[start : start + size].take(self.orders, 1)))
+            require_room(budget * len(strata), outputs[0].shape[-1])
         earlier = [self.outputs] if len(self.outputs) else []
         offsets = np.broadcast_to(self.offsets, (pairs.shape[1], outputs[0].shape[-1]))
         return replace(
             self, pairs=pairs, outputs=np.concatenate(earlier + outputs), offsets=offsets
         )
 
-    def parts(self) -> Iterator[Evaluations]:
-        """Each part by itself, built only when it is reached."""
+    def strata(self) -> Iterator[Evaluations]:
+        """Each stratum by itself, built only when it is reached."""
         each = zip(self.weights, self.orders, self.outputs.swapaxes(0, 1), strict=True)
         for weight, order, outputs in each:
             noise = None
@@ -98,11 +92,11 @@ class Panel:
         noise = None if self.noise is None else self.noise[chosen]
         return replace(self, outputs=outputs, offsets=offsets, noise=noise)
 
-    def sampling_error(self, by_part: Floats) -> Floats:
-        """Of a weighted mean over the parts, if they are a sample of the background."""
+    def sampling_error(self, by_stratum: Floats) -> Floats:
+        """Of a weighted mean over the strata, if they are a sample of the background."""
         shares = self.weights * self.unsampled
         if not shares.any():
-            return np.zeros(by_part.shape[1:])
-        deviations = by_part - np.average(by_part, 0, shares)
+            return np.zeros(by_stratum.shape[1:])
+        deviations = by_stratum - np.average(by_stratum, 0, shares)
         scales = np.sqrt(shares * self.weights * len(shares) / (len(shares) - 1))
         return np.hypot.reduce(deviations.T * scales, axis=-1).T

@@ -184,6 +184,8 @@ def test_the_printed_method_is_one_setting_away():
         ({"budget": 1}, network(3), 3, "at least 2"),
         ({"budget": 10**9}, network(40), 40, "limit is .* evaluations"),
         ({"kernel": "rbf"}, network(3), 3, "kernel must be"),
+        ({"ridge": -1, "threshold": 100}, None, 3, 'ridge and threshold. Pass kernel="paper"'),
+        ({"kernel": "paper", "ridge": -1}, None, 3, "ridge must be"),
         ({}, None, 5000, "at most 4,096"),
         ({}, lambda z: np.where(z[:, 1], np.nan, 0), 3, r"nan for the coalition \[1\]"),
         ({}, lambda z: z.sum(), 3, "must return"),
@@ -203,7 +205,7 @@ def test_bad_samples_name_their_cause():
         gf.GemFix().explain_samples([[0, 1]], [1, 2])
 
 
-def test_error_bars_doubt_a_ridge_that_separates_a_vote():
+def test_error_bars_allow_for_an_index_that_separates_a_vote():
     weights = np.random.default_rng(0).integers(1, 10, 13)
 
     def vote(z):

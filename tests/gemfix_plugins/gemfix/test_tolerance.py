@@ -16,9 +16,9 @@ def network(x):
     return np.maximum(x @ FIRST, 0) @ SECOND
 
 
-@pytest.mark.parametrize("partners", [1, 20])
-def test_it_stops_once_the_error_bars_are_small_enough(partners):
-    game = TableGames(Table(network, ROWS[1 : 1 + partners]), ROWS[:1])[0]
+@pytest.mark.parametrize("background_rows", [1, 20])
+def test_it_stops_once_the_error_bars_are_small_enough(background_rows):
+    game = TableGames(Table(network, ROWS[1 : 1 + background_rows]), ROWS[:1])[0]
     exact = truth.shapley(lambda z: game(z)[:, 0], D)
     loose, tight = (gf.GemFix(tolerance=share).solve(game) for share in (0.2, 0.02))
     assert loose.evaluations < tight.evaluations < 8192

@@ -17,7 +17,7 @@ from gemfix_plugins.gemfix.gp import (
     Rules,
     learn,
     most_informative,
-    rough_slopes,
+    pilot_estimates,
 )
 from gemfix_plugins.gemfix.gp.learning import _flat, _Likelihood
 from gemfix_plugins.results.closed_form import ClosedForm
@@ -35,15 +35,15 @@ def fitted(request):
     paired, design = request.param, with_complements(MASKS[ROWS])
     observed = Observed(design, truth.table_game(TABLE)(design), paired)
     rules = 1.0 * MASKS[[3, 13]] - paired * MASKS[[12, 66]]
-    prior = learn(observed, rough_slopes(observed), [Rules(rules, np.array([1.0, 2.0]), paired)])
-    assert prior.bend
+    prior = learn(observed, pilot_estimates(observed), [Rules(rules, np.array([1.0, 2.0]), paired)])
+    assert prior.link
     return replace(prior, log_scales=np.zeros_like(prior.log_scales)), observed
 
 
 def full_gram(prior):
     gram = prior.within(Points.of(MASKS))
-    if prior.paired:  # the odd rough part at a complement is the negative of the coalition's
-        gram -= np.diag(prior.rough.variances[MASKS.sum(1)])[::-1]
+    if prior.paired:  # the odd white noise at a complement is the negative of the coalition's
+        gram -= np.diag(prior.white_noise.variances[MASKS.sum(1)])[::-1]
     return gram
 
 
@@ -76,8 +76,13 @@ def test_the_likelihood_gradient(fitted):
     prior, observed = fitted
 
     def loss(flat):
-        boosts, scales, tilts = np.split(flat, [D, -len(prior.tilts)])
-        moved = replace(prior, log_boosts=boosts, log_scales=scales, tilts=tilts)
+        interactions, scales, noise_weights = np.split(flat, [D, -len(prior.noise_weights)])
+        moved = replace(
+            prior,
+            log_interaction_scales=interactions,
+            log_scales=scales,
+            noise_weights=noise_weights,
+        )
         gram, targets = moved.within(observed.points), observed.targets
         fit = targets @ np.linalg.solve(gram, targets)
         return (len(targets) * np.log(fit) + np.linalg.slogdet(gram)[1]) / 2
@@ -108,11 +113,11 @@ def test_variances_are_the_diagonal(fitted):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(float, 1e-12), (np.float32, 1e-4)])
 def test_several_games_at_once_equal_each_alone(dtype, tolerance):
     rng = np.random.default_rng(1)
-    reach, orders = rng.uniform(0.1, 2, (3, D)), [rng.permutation(D) for _ in range(3)]
+    relevance, orders = rng.uniform(0.1, 2, (3, D)), [rng.permutation(D) for _ in range(3)]
     designs = np.array([MASKS[ROWS][:, order] for order in orders])
-    together, points = Prior.guess(True, reach[:, None]), Points.of(designs, dtype)
+    together, points = Prior.guess(True, relevance[:, None]), Points.of(designs, dtype)
     for k, own in enumerate(map(Points.of, designs)):
-        alone = Prior.guess(True, reach[k])
+        alone = Prior.guess(True, relevance[k])
         np.testing.assert_allclose(together.within(points)[k], alone.within(own), atol=tolerance)
         np.testing.assert_allclose(
             together.with_shapley(points)[k], alone.with_shapley(own), atol=tolerance

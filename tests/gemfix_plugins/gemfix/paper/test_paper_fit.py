@@ -5,7 +5,11 @@ import pytest
 from scipy.optimize import minimize
 
 import truth
-from gemfix_plugins.gemfix.paper import draw_coalitions, fit_paper, listing
+from gemfix_plugins.gemfix.paper import PrintedMethod, draw_coalitions, listing
+
+
+def fit_paper(design, outputs, **settings):
+    return PrintedMethod(**settings).fit(design, outputs)
 
 
 def sample(d, budget, seed=0, outputs=1):

@@ -4,9 +4,9 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import pair_keys, row_keys
+from gemfix_plugins.gemfix.sparse import tuning
 
 _SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
-_TIED_SHARE = 0.005
 
 
 def rounding_error(values: Floats) -> float:
@@ -14,11 +14,16 @@ def rounding_error(values: Floats) -> float:
 
     Single precision is assumed, unless an offset makes it too coarse to have given such values.
     """
-    largest, spread = np.abs(values).max(), np.ptp(values)
+    largest, width = np.abs(values).max(), np.ptp(values)
     is_single = (np.frexp(values)[0] * 2**24 % 1 == 0).all()
-    ceiling = spread * (1e-3 if is_single else 1e-5)
+    ceiling = width * (1e-3 if is_single else 1e-5)
     single = _SINGLE * largest
-    return float(single if single <= ceiling else max(2 * _DOUBLE * largest, _SINGLE * spread))
+    return float(single if single <= ceiling else max(2 * _DOUBLE * largest, _SINGLE * width))
+
+
+def exact_within(values: Floats) -> float:
+    """The largest residual that an exact fit of these values may leave."""
+    return tuning.RESIDUAL_ROUNDINGS * rounding_error(values)
 
 
 def entropy(values: Floats) -> float:
@@ -31,7 +36,7 @@ def entropy(values: Floats) -> float:
 def without_repeats(coalitions: Masks, values: Floats) -> tuple[Masks, Floats] | None:
     """Each coalition once, or None if repeats disagree: then each is evidence of its own."""
     _, first, group = np.unique(row_keys(coalitions), return_index=True, return_inverse=True)
-    if np.abs(values - values[first][group]).max() > 8 * rounding_error(values):
+    if np.abs(values - values[first][group]).max() > exact_within(values):
         return None
     return coalitions[first], values[first]
 
@@ -55,7 +60,7 @@ def may_be_sparse(coalitions: Masks, values: Floats) -> bool:
     tolerance = 2 * rounding_error(values)
     # Chance gaps are as likely just above the tolerance as just below it.
     ties, ties_and_chance = np.sum(gaps <= tolerance), np.sum(gaps <= 2 * tolerance)
-    return bool(2 * ties - ties_and_chance > 2 + _TIED_SHARE * len(gaps))
+    return bool(2 * ties - ties_and_chance > 2 + tuning.TIED_SHARE * len(gaps))
 
 
 def saturates(values: Floats) -> bool:
@@ -65,4 +70,4 @@ def saturates(values: Floats) -> bool:
     """
     margins = np.minimum(values - values.min(), values.max() - values)
     counts, _ = np.histogram(margins, (np.ptp(values) or 1) * np.logspace(-6, -2, 5))
-    return bool(counts.min() > 0.01 * len(values))
+    return bool(counts.min() > tuning.SATURATED_SHARE * len(values))

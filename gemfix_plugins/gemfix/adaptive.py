@@ -1,4 +1,4 @@
-"""Spend the budget on one game: draw a first round, then learn a prior and choose each next one."""
+"""Bayesian experimental design: draw a first round, then learn a prior and choose each next one."""
 
 from itertools import cycle
 
@@ -7,21 +7,13 @@ import numpy as np
 from gemfix_plugins.arrays import Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import unseen_pairs, with_complements
+from gemfix_plugins.gemfix import tuning
 from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs
-from gemfix_plugins.gemfix.gp import Prior, capacity, learn, most_informative, rough_slopes
+from gemfix_plugins.gemfix.gp import Prior, capacity, learn, most_informative, pilot_estimates
 from gemfix_plugins.threads import one_blas_thread
 
-DRAWN_SHARE = 0.3
-FEWEST_DRAWN = 8
-MOST_CHOSEN = 640
-MOST_ROUNDS = 7
-FEWEST_PER_ROUND = 7
-FEWEST_OFFERED = 512
-GUIDING_OUTPUTS = 3
-LEAN = 0.4
 
-
-class Design:
+class AdaptiveDesign:
     """The evaluations so far, and the latest prior of each output that has guided them.
 
     A *point* is a complementary pair. Up to a `ceiling` of two evaluations per player, pairs would
@@ -30,30 +22,33 @@ class Design:
 
     def __init__(self, game: Game, ceiling: int, rng: np.random.Generator) -> None:
         self._game, self._rng, self._n_players = game, rng, int(game.active.sum())
-        self._paired = ceiling > 2 * self._n_players or self._n_players < FEWEST_DRAWN
+        self._paired = ceiling > 2 * self._n_players or self._n_players < tuning.FEWEST_DRAWN
         self._coalitions = with_complements(np.ones((1, self._n_players), bool))
         self._batches: list[Evaluations] = []
-        self.guides: dict[int, Prior] = {}
+        self.warm_starts: dict[int, Prior] = {}
 
     def spend(self, budget: int) -> Evaluations:
         """Evaluate until `budget` evaluations have been made in all."""
         wanted = budget // (1 + self._paired)
         dense = min(wanted, capacity(self._n_players))
-        drawn = max(int(DRAWN_SHARE * dense), FEWEST_DRAWN, dense - MOST_CHOSEN)
+        drawn = max(
+            int(tuning.DRAWN_SHARE * dense), tuning.FEWEST_DRAWN, dense - tuning.MOST_CHOSEN
+        )
         known = self._evaluate(self._draw(min(drawn, wanted) - len(self._points)))
         additive = self._n_players <= wanted and known.looks_additive
         if not additive and len(self._points) < dense:
             known = self._choose(known, dense)
         # An additive game needs only a design of full rank, which middling sizes ensure.
-        lean = -2 if additive and wanted < 2 * self._n_players else LEAN
-        return self._evaluate(self._draw(wanted - len(self._points), lean))
+        square = additive and wanted < 2 * self._n_players
+        size_exponent = tuning.FULL_RANK_SIZE_EXPONENT if square else tuning.SIZE_EXPONENT
+        return self._evaluate(self._draw(wanted - len(self._points), size_exponent))
 
     @property
     def _points(self) -> Masks:
         return self._coalitions[:: 1 + self._paired]
 
-    def _draw(self, count: int, lean: float = LEAN) -> Masks:
-        drawn = unseen_pairs(self._coalitions, count, self._rng, lean)
+    def _draw(self, count: int, size_exponent: float = tuning.SIZE_EXPONENT) -> Masks:
+        drawn = unseen_pairs(self._coalitions, count, self._rng, size_exponent)
         return drawn if self._paired else drawn ^ (self._rng.random((len(drawn), 1)) < 0.5)
 
     def _evaluate(self, points: Masks) -> Evaluations:
@@ -66,20 +61,19 @@ class Design:
         return self._batches[0].joined(*self._batches[1:])
 
     def _choose(self, known: Evaluations, n_points: int) -> Evaluations:
-        """Each round learns from the last. Small designs can afford most rounds, and gain most."""
+        """Evaluate up to `n_points` in rounds, each under a prior learned from those before it."""
         count = n_points - len(self._points)
-        affordable = max(1024 // n_points, 2 if self._paired else 4)
-        shares = np.array_split(
-            range(count), min(affordable, MOST_ROUNDS, -(-count // FEWEST_PER_ROUND))
-        )
-        offered = max(FEWEST_OFFERED, 3 * len(shares[0]))
+        affordable = max(tuning.ROUNDS_TIMES_POINTS // n_points, tuning.FEWEST_ROUNDS[self._paired])
+        rounds = min(affordable, tuning.MOST_ROUNDS, -(-count // tuning.FEWEST_PER_ROUND))
+        shares = np.array_split(range(count), rounds)
+        offered = max(tuning.FEWEST_OFFERED, tuning.OFFERED_PER_PICK * len(shares[0]))
         pool = self._draw(count + offered)
         for share, output in zip(shares, cycle(_widest_outputs(known)), strict=False):
             observed, pool = known.output(output).observed(), self._rng.permutation(pool)
             with one_blas_thread():
-                prior = learn(observed, rough_slopes(observed, self.guides.get(output)))
+                prior = learn(observed, pilot_estimates(observed, self.warm_starts.get(output)))
                 picked = most_informative(prior, self._points, pool[:offered], len(share))
-            self.guides[output], known = prior, self._evaluate(pool[picked])
+            self.warm_starts[output], known = prior, self._evaluate(pool[picked])
             pool = np.delete(pool, picked, axis=0)
         return known
 
@@ -87,4 +81,4 @@ class Design:
 def _widest_outputs(known: Evaluations) -> list[int]:
     leaders = np.unique(leading_outputs(known.outputs)[0])
     widths = np.ptp(known.outputs[:, leaders], axis=0)
-    return leaders[np.argsort(-widths, kind="stable")[:GUIDING_OUTPUTS]].tolist()
+    return leaders[np.argsort(-widths, kind="stable")[: tuning.GUIDING_OUTPUTS]].tolist()

@@ -1,4 +1,4 @@
-"""Find out whether a game bends along one weighted sum of its players, as probabilities do."""
+"""The single-index model: a link function of one weighted sum, as in a classifier."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -6,27 +6,27 @@ from functools import cached_property
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import solve_positive
 from gemfix_plugins.gemfix.gp.observed import Observed, Points
 from gemfix_plugins.results.closed_form import wave_products
 
-# Scores lie in [-1, 1]; the period is longer, so that the two ends need not meet.
-FREQUENCIES = np.pi / 2.4 * np.arange(0.5, 18)
-SPECTRUM = (1 + (FREQUENCIES / 3) ** 2) ** -1.5
+FREQUENCIES = np.pi / tuning.HALF_PERIOD * np.arange(0.5, tuning.N_FREQUENCIES)
+SPECTRUM = (1 + (FREQUENCIES / tuning.SPECTRUM_CORNER) ** 2) ** -tuning.SPECTRUM_DECAY
 SPECTRUM /= SPECTRUM.sum()
-FEWEST_STEPS, MOST_STEPS = 3, 10
 
 
 def shrunken_slopes(observed: Observed) -> Floats:
-    """A linear fit that pulls small slopes to zero, so that it works with few rows per player."""
+    """Iteratively reweighted ridge regression, which works with few rows per player."""
     signs, targets = observed.points.signs, observed.targets
     if not observed.paired:
         signs, targets = signs - signs.mean(0), targets - targets.mean()
     gram, moments = signs.T @ signs, signs.T @ targets
-    shares = np.full(len(gram), 1 / len(gram))  # of the variance; a twentieth is taken for noise
-    for _ in range(3):
-        slopes = solve_positive(gram + np.diag(0.05 / shares), moments)
-        shares = (slopes**2 + 0.05 * np.mean(slopes**2)) / (np.mean(targets**2) or 1) + 1e-12
+    shares = np.full(len(gram), 1 / len(gram))  # of the variance
+    for _ in range(tuning.PILOT_PASSES):
+        slopes = solve_positive(gram + np.diag(tuning.PILOT_NOISE / shares), moments)
+        squares = slopes**2 + tuning.PILOT_FLOOR * np.mean(slopes**2)
+        shares = squares / (np.mean(targets**2) or 1) + 1e-12
     return slopes
 
 
@@ -40,7 +40,7 @@ def waves(scores: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Ridge:
+class SingleIndex:
     """A curve over the score ``signs @ direction``; `curve` weighs the `waves`."""
 
     direction: Floats
@@ -76,24 +76,24 @@ class Ridge:
         return of_sines, jacobian
 
 
-def find_ridge(observed: Observed, slopes: Floats) -> Ridge | None:
-    """The ridge near `slopes`, by Gauss-Newton steps, if it explains what a line does not."""
+def find_single_index(observed: Observed, slopes: Floats) -> SingleIndex | None:
+    """The model near `slopes`, by Gauss-Newton steps, if it explains what a line does not."""
     direction = slopes / np.abs(slopes).sum()
-    if observed.follows_size or not _bends(observed, direction):
+    if observed.follows_size or not _is_curved(observed, direction):
         return None
     return _fit(Points.of(observed.coalitions).signs, _standardised(observed), direction)
 
 
-def optimism(observed: Observed) -> float:
-    """The mean square by which a ridge misses unseen values, beyond twice that of its own.
+def generalisation_gap(observed: Observed) -> float:
+    """The mean square error on held-out values, beyond twice that on the fitted ones.
 
-    A ridge can separate the wins and losses of a vote perfectly and still point the wrong way.
+    A single index can separate the wins and losses of a vote and still point the wrong way.
     """
     signs, values = Points.of(observed.coalitions).signs, _standardised(observed)
     held = np.arange(len(values)) // 2 % 3 == 2
     slopes = shrunken_slopes(Observed(observed.coalitions[~held], values[~held], observed.paired))
-    ridge = _fit(signs[~held], values[~held], (slopes + 1e-100) / np.abs(slopes + 1e-100).sum())
-    squares = (values - waves(signs @ ridge.direction) @ ridge.curve) ** 2
+    index = _fit(signs[~held], values[~held], (slopes + 1e-100) / np.abs(slopes + 1e-100).sum())
+    squares = (values - waves(signs @ index.direction) @ index.curve) ** 2
     excess = max(squares[held].mean() - 2 * squares[~held].mean(), 0)
     return float(excess * np.var(observed.values / observed.unit))
 
@@ -103,29 +103,30 @@ def _standardised(observed: Observed) -> Floats:
     return (values - values.mean()) / (values.std() or 1)
 
 
-def _fit(signs: Floats, values: Floats, direction: Floats) -> Ridge:
-    """Steps go on while they fit much better, as they do where the game is one ridge alone."""
-    noise = 1e-3
-    for taken in range(MOST_STEPS + 1):
+def _fit(signs: Floats, values: Floats, direction: Floats) -> SingleIndex:
+    """Steps go on while they fit much better, as they do where the model is the whole game."""
+    noise = tuning.FIRST_NOISE
+    for taken in range(tuning.MOST_INDEX_STEPS + 1):
         basis = waves(signs @ direction)
-        system = basis.T @ basis + np.diag(noise / np.tile(10 * SPECTRUM, 2))
-        ridge = Ridge(direction, solve_positive(system, basis.T @ values))
-        residual = values - basis @ ridge.curve
-        before, noise = noise, max(residual.var(), 1e-6)
-        if taken == MOST_STEPS or (taken >= FEWEST_STEPS and noise > 0.8 * before):
+        system = basis.T @ basis + np.diag(noise / np.tile(tuning.LINK_VARIANCE * SPECTRUM, 2))
+        index = SingleIndex(direction, solve_positive(system, basis.T @ values))
+        residual = values - basis @ index.curve
+        before, noise = noise, max(residual.var(), tuning.LEAST_NOISE)
+        stalled = taken >= tuning.FEWEST_INDEX_STEPS and noise > tuning.INDEX_PROGRESS * before
+        if stalled or taken == tuning.MOST_INDEX_STEPS:
             break
-        tangent = signs * (basis @ ridge.steepness)[:, None]
+        tangent = signs * (basis @ index.steepness)[:, None]
         tangent -= basis @ solve_positive(system, basis.T @ tangent)
-        pull = noise / (direction**2 + 0.2 * np.mean(direction**2))
+        pull = noise / (direction**2 + tuning.DIRECTION_FLOOR * np.mean(direction**2))
         direction = direction + solve_positive(
             tangent.T @ tangent + np.diag(pull), tangent.T @ residual - pull * direction
         )
         direction /= np.abs(direction).sum()
-    return ridge
+    return index
 
 
-def _bends(observed: Observed, direction: Floats) -> bool:
-    """Whether a few simple curves of the score explain a fifth of what a line leaves."""
+def _is_curved(observed: Observed, direction: Floats) -> bool:
+    """Whether a few simple curves of the score explain much of what a line leaves."""
     scores = observed.points.signs @ direction
     scores /= np.abs(scores).max() + 1e-300
     columns = [scores, np.sin(3 * scores), np.tanh(8 * scores)]
@@ -134,4 +135,5 @@ def _bends(observed: Observed, direction: Floats) -> bool:
     explained = (np.linalg.qr(np.array(columns).T)[0].T @ observed.targets) ** 2
     straight = 1 if observed.paired else 2
     left = observed.targets @ observed.targets - explained[:straight].sum()
-    return len(scores) > 16 and explained[straight:].sum() > 0.2 * left > 1e-20
+    enough = len(scores) > tuning.FEWEST_INDEX_ROWS
+    return enough and explained[straight:].sum() > tuning.LINK_GAIN * left > 1e-20

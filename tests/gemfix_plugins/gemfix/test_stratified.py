@@ -120,7 +120,7 @@ def test_a_game_may_split_into_any_games():
     assert (np.abs(result.values - EXACT) < 4 * result.std).all()
 
 
-def test_parts_unlike_those_that_the_prior_learns_from():
+def test_strata_unlike_those_that_the_prior_learns_from():
     def model(x):
         return x[:, :3].prod(1) + np.where(x[:, 3] > 1e3, network(np.tanh(x)), 0)
 

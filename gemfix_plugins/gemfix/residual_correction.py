@@ -1,4 +1,4 @@
-"""Use evaluations beyond the dense solve's capacity, in time that is linear in their number."""
+"""The residual correction: evaluations beyond the dense solve's capacity, in linear time."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from gemfix_plugins.results.closed_form import log_binomials
 _CHUNK = 512
 
 
-def regress_remainder(posterior: Posterior, observed: Observed) -> tuple[Floats, Floats]:
+def correct_by_residuals(posterior: Posterior, observed: Observed) -> tuple[Floats, Floats]:
     """Shapley values and errors: the posterior's, plus a regression of what it leaves over.
 
     The posterior was fitted to the head of `observed`, where it leaves nothing. The regression

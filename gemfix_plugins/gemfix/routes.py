@@ -1,0 +1,94 @@
+"""Which route a game takes: a design for its coalitions, then a solver for each output.
+
+`choose_design` and `choose_solver` make those choices, and ``result.context.route`` names them.
+"""
+
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+
+from gemfix_plugins.arrays import Masks
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.coalitions import all_coalitions
+from gemfix_plugins.games.strata import Strata
+from gemfix_plugins.gemfix import solvers, stratified
+from gemfix_plugins.gemfix.adaptive import AdaptiveDesign
+from gemfix_plugins.gemfix.estimates import Answer, Estimate, adding_up
+from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs, proposed_by
+from gemfix_plugins.gemfix.fits import fit_of
+from gemfix_plugins.gemfix.gp import Prior
+from gemfix_plugins.gemfix.sparse import SparseModel, quick_model
+from gemfix_plugins.threads import one_blas_thread
+
+
+def choose_design(game: Game, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
+    """An answer after each of the growing budgets in `stages`, evaluated only when asked for."""
+    n_players, budget = int(game.active.sum()), stages[-1]
+    if stages == [2**n_players]:
+        return _given("every coalition", game, all_coalitions(n_players), stages)
+    if (proposed := proposed_by(game, budget, rng)) is not None:
+        return _given("the game's own sampler", game, proposed, stages)
+    if budget < 2**n_players and (strata := stratified.split_for(game, budget)):
+        return _stratified(strata, stages, rng)
+    return _adaptive(game, stages, rng)
+
+
+def choose_solver(
+    known: Evaluations, warm_start: Prior | None, n_outputs: int, search: bool
+) -> tuple[Estimate, SparseModel | None]:
+    """One output's estimate by the most exact solver that applies, and what a search found."""
+    if known.complete:
+        return solvers.enumeration(known), None
+    if estimate := solvers.least_squares(known):
+        return estimate, None
+    model = quick_model(known.coalitions, known.values) if search else None
+    if model and model.exact and (estimate := solvers.sparse_model(known, model)):
+        return estimate, model
+    return solvers.gaussian_process(known, warm_start, model, n_outputs), model
+
+
+@one_blas_thread()
+def solve(design: str, known: Evaluations, warm_starts: dict[int, Prior] | None = None) -> Answer:
+    """Every output's answer. `warm_starts` are priors from earlier evaluations, by output."""
+    leaders, factors = leading_outputs(known.outputs)
+    distinct, found = np.unique(leaders).tolist(), {}
+    search = known.errors is None  # a sampled background's error would dwarf a search's gain
+    for k in distinct:
+        warm_start = (warm_starts or {}).get(k)
+        found[k], model = choose_solver(known.output(k), warm_start, len(distinct), search)
+        search &= model is None or model.exact  # the other outputs would fail as slowly
+    *columns, names = zip(*map(found.get, leaders), strict=True)
+    values, std, base = (np.array(column).T for column in columns)
+    anchors = known.outputs[0]
+    values, base = values * factors, anchors + (base - anchors[leaders]) * factors
+
+    # Evaluated ends hold exactly, whatever rounding the solve has left.
+    sizes = known.coalitions.sum(1)
+    base = next(iter(known.outputs[sizes == 0]), base)
+    for full in known.outputs[sizes == known.n_players]:
+        values = adding_up(values, full - base)
+    route = f"{design} + {', '.join(dict.fromkeys(names))}"
+    fits = [fit_of(known.output(k)) for k in range(len(leaders))]
+    return Answer(values, std * np.abs(factors), base, route, fits, known.outputs, known)
+
+
+def _given(design: str, game: Game, coalitions: Masks, stages: list[int]) -> Iterator[Answer]:
+    batches = (batch for batch in np.split(coalitions, stages[:-1]) if len(batch))
+    for known in accumulate((Evaluations.of(game, batch) for batch in batches), Evaluations.joined):
+        yield solve(design, known)
+
+
+def _stratified(strata: Strata, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
+    sample = stratified.StratifiedSample.empty(strata, rng)
+    for stage in stages:
+        sample = sample.spend(strata, stage, rng)
+        values, std, base, solver = stratified.estimate(sample, strata)
+        route = f"stratified design + {solver}"
+        yield Answer(values, std, base, route, stratified.fits_of(sample), sample.outputs, None)
+
+
+def _adaptive(game: Game, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
+    design = AdaptiveDesign(game, stages[-1], rng)
+    for stage in stages:
+        yield solve("adaptive design", design.spend(stage), design.warm_starts)

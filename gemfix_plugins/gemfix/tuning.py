@@ -1,0 +1,37 @@
+"""The tuned constants of budgets, designs, solvers and lists of terms, each with what it trades.
+
+Those of the Gaussian process, the sparse search and strata are in their folders' `tuning.py`.
+"""
+
+# Budgets. More evaluations cost model time and lower the error.
+ENUMERATED_PLAYERS = 10  # up to here the default is every coalition
+BASE_BUDGET, BUDGET_PER_PLAYER = 512, 4  # the default beyond: enough to list interactions
+TOLERANCE_BUDGET = 8192  # the least default ceiling with a tolerance
+FEWEST_TRUSTED, TRUSTED_PER_PLAYER = 128, 3  # lower stops sooner, on less reliable error bars
+LAST_STAGE_SHARE = 0.75  # a stage above this share of the budget saves too little to be fitted
+
+# The adaptive design. Choosing lowers the error and costs solver time.
+DRAWN_SHARE, FEWEST_DRAWN = 0.3, 8  # drawn first: more gives a better prior, and fewer to choose
+MOST_CHOSEN = 640  # past this, choosing gains little on drawing
+MOST_ROUNDS, FEWEST_PER_ROUND = 7, 7  # each round learns the prior again
+ROUNDS_TIMES_POINTS = 1024  # small designs can afford most rounds, and gain most from them
+FEWEST_ROUNDS = {True: 2, False: 4}  # by whether the design is paired
+FEWEST_OFFERED, OFFERED_PER_PICK = 512, 3  # more candidates give better picks
+GUIDING_OUTPUTS = 3  # the outputs that take turns to choose; each needs a prior of its own
+SIZE_EXPONENT = 0.4  # 0 draws all sizes alike; 1 favours the extremes as KernelSHAP does
+FULL_RANK_SIZE_EXPONENT = -2  # middling sizes, which give a square design its full rank
+
+# Solvers.
+SPARE_ROWS = 8  # that must confirm a least-squares fit: fewer is exact sooner, and more by luck
+LEARNING_ROWS, FEWEST_LEARNING_ROWS = 512, 128  # for all outputs, and for each: fit against time
+MOST_PRECISE_OUTPUTS = 3  # more outputs than this are solved in single precision, twice as fast
+FEWEST_RULE_ROWS = 8  # a rule that holds on fewer coalitions may be chance, and joins no prior
+RULE_VARIANCE = 30  # times a rule's squared weight: higher trusts the search more
+
+# Lists of terms. Each trades terms missed against false ones and time.
+SIGNIFICANCE = 3.0  # the standard errors from zero at which a term is listed
+FEW_TERMS = 16  # a full table with more nonzero coefficients is searched for those that matter
+HIGHEST_DENSE_ORDER = 8  # of a dense game's candidates, each of which costs 2^order subsets
+STRONGEST_PAIRS = 10  # of a smooth game, which are candidates even if the search missed them
+SMOOTH_ERROR_RATIO = 0.85  # the Gaussian process's error over the sparse fit's, for it to win
+HIGHEST_CONFIRMED_ORDER = 10  # confirming a term costs 2^order evaluations
