@@ -3,7 +3,8 @@
 from typing import Any
 
 from gemfix_plugins.files import Location
-from gemfix_plugins.results import archive, storage
+from gemfix_plugins.results import Result, Results, archive
+from gemfix_plugins.results.storage import result_fields
 
 
 def load(path: Location) -> Any:
@@ -20,4 +21,8 @@ def load(path: Location) -> Any:
             from gemfix_plugins.gbex.estimator import restore
 
             return restore(state)
-        return {"result": storage.restore_result, "results": storage.restore_results}[kind](state)
+        if kind == "results":
+            return Results([Result(**result_fields(row)) for row in state["rows"]])
+        if kind == "result":
+            return Result(**result_fields(state))
+        raise ValueError(f"it holds a {kind!r}")

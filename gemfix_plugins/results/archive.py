@@ -12,18 +12,23 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from functools import cache
 from hashlib import sha256
 from itertools import chain
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from gemfix_plugins.files import Location, replacing
 from gemfix_plugins.limits import MAX_FILE_BYTES
+from gemfix_plugins.results.interactions import KnownFit
 
 FORMAT = "gemfix-plugins"
 VERSION = 1
 
+_PACKAGE = "gemfix_plugins."
 _MANIFEST = "manifest.json"
 _CHECKSUMS = "sha256.json"
 _NUMBER_KINDS = "biuf"
@@ -53,12 +58,14 @@ def reporting_damage(path: Location) -> Iterator[None]:
         ) from error
 
 
-def write(path: Location, kind: str, state: Any) -> None:
+def write(path: Location, kind: str, state: Any, *, typed: bool = False) -> None:
     """Write `state` at exactly `path`, which holds the old file until the new one is whole.
 
-    `state` nests dicts, lists, tuples, iterators, JSON scalars, and numeric arrays.
+    `state` nests dicts, lists, tuples, iterators, dataclasses, JSON scalars and numeric arrays.
+    A `typed` file also keeps their classes and which arrays are shared, so a fit comes back with
+    its search for interactions still to do. Only the release that wrote such a file can read it.
     """
-    packer = _Packer()
+    packer = _Packer(typed)
     document = {"format": FORMAT, "version": VERSION, "kind": kind, "state": packer.pack(state)}
     manifest = json.dumps(document).encode()
     _require_within_limit(len(manifest) + packer.n_bytes)
@@ -70,8 +77,8 @@ def write(path: Location, kind: str, state: Any) -> None:
         archive.writestr(zipfile.ZipInfo(_CHECKSUMS), json.dumps(checksums))
 
 
-def read(path: Location) -> tuple[str, Any]:
-    """The kind and the state that `write` was given, with lists in place of tuples."""
+def read(path: Location, *, typed: bool = False) -> tuple[str, Any]:
+    """The kind and the state that `write` was given, in lists and dicts unless `typed`."""
     _require_within_limit(size := os.path.getsize(path), slack=_MOST_GROWTH)
     with open(path, "rb") as file, reporting_damage(path), zipfile.ZipFile(file) as archive:
         if (claimed := sum(entry.file_size for entry in archive.infolist())) > size + _MOST_GROWTH:
@@ -89,7 +96,7 @@ def read(path: Location) -> tuple[str, Any]:
         for name, checksum in json.loads(members.get(_CHECKSUMS, "{}")).items():
             if sha256(members[name]).hexdigest() != checksum:
                 raise ValueError(f"{name} was changed after it was saved")
-        return document["kind"], _Unpacker(members).unpack(document["state"])
+        return document["kind"], _Unpacker(members, typed).unpack(document["state"])
 
 
 def _require_within_limit(size: int, slack: int = 0) -> None:
@@ -108,10 +115,32 @@ def _contents(archive: zipfile.ZipFile, name: str) -> bytes:
         return member.read(entry.file_size)
 
 
+def _may_build(kind: type) -> bool:
+    """Tuples, and this package's own dataclasses and named tuples."""
+    is_record = is_dataclass(kind) or hasattr(kind, "_fields")
+    return kind is tuple or (is_record and kind.__module__.startswith(_PACKAGE))
+
+
+def _fields(record: Any) -> Any:
+    if isinstance(record, tuple):
+        return list(record)
+    return {field.name: getattr(record, field.name) for field in fields(record) if field.init}
+
+
+def _build(name: str, values: Any) -> Any:
+    if name == "builtins:tuple":
+        return tuple(values)
+    if not name.startswith(_PACKAGE) or not _may_build(kind := resolve_name(name)):
+        raise ValueError(f"{name!r} is not one of this package's records")
+    return kind(*values) if issubclass(kind, tuple) else kind(**values)
+
+
 class _Packer:
     """Turns state into strict JSON. Arrays join one pool per type, so many small ones stay fast."""
 
-    def __init__(self) -> None:
+    def __init__(self, typed: bool) -> None:
+        self._typed = typed
+        self._pooled: dict[int, tuple[np.ndarray, Any]] = {}  # holding an array keeps its id unique
         self._arrays: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
         self.n_bytes = 0
@@ -121,6 +150,11 @@ class _Packer:
             return state
         if isinstance(state, float):
             return state if math.isfinite(state) else {"$float": str(state)}
+        if self._typed and _may_build(kind := type(state)):
+            name = f"{kind.__module__}:{kind.__qualname__}"
+            return {"$type": name, "fields": self.pack(_fields(state))}
+        if is_dataclass(state) and not self._typed:
+            return self.pack(_fields(state))
         if isinstance(state, list | tuple | Iterator):
             return [self.pack(entry) for entry in state]
         if isinstance(state, Mapping):
@@ -129,15 +163,23 @@ class _Packer:
             return {"$pairs": self.pack(list(state.items()))}
         if isinstance(state, np.ndarray | np.generic) and state.dtype.kind in _NUMBER_KINDS:
             return self._pool(state) if isinstance(state, np.ndarray) else self.pack(state.item())
+        if self._typed and hasattr(
+            state, "terms"
+        ):  # another package's fit is kept by what it finds
+            return self.pack(KnownFit(state.game, list(state.terms)))
         raise TypeError(f"Cannot save {state!r:.80}: only text, numbers and numeric arrays.")
 
     def _pool(self, array: np.ndarray) -> dict[str, Any]:
+        if id(array) in self._pooled:
+            return self._pooled[id(array)][1]
         dtype = array.dtype.name
         reference = {"$array": dtype, "start": self._sizes[dtype], "shape": array.shape}
         self.n_bytes += array.nbytes // 8 if dtype == "bool" else array.nbytes
         _require_within_limit(self.n_bytes)
         self._arrays[dtype].append(array.astype(dtype, copy=False).ravel())
         self._sizes[dtype] += array.size
+        if self._typed:
+            self._pooled[id(array)] = array, reference
         return reference
 
     def members(self) -> Iterator[tuple[str, bytes]]:
@@ -153,8 +195,10 @@ class _Packer:
 class _Unpacker:
     """Undoes `_Packer`. It builds no more numbers than the file holds."""
 
-    def __init__(self, members: Mapping[str, bytes]) -> None:
+    def __init__(self, members: Mapping[str, bytes], typed: bool) -> None:
         self._members = members
+        self._typed = typed
+        self._array = cache(self._copy_array) if typed else self._copy_array
         self._pools: dict[str, np.ndarray] = {}
         self._taken: Counter[str] = Counter()
 
@@ -164,14 +208,16 @@ class _Unpacker:
         if not isinstance(state, dict):
             return state
         if "$array" in state:
-            return self._array(state["$array"], state["start"], state["shape"])
+            return self._array(state["$array"], state["start"], tuple(state["shape"]))
+        if "$type" in state and self._typed:
+            return _build(state["$type"], self.unpack(state["fields"]))
         if "$float" in state:
             return float(state["$float"])
         if "$pairs" in state:
             return dict(self.unpack(state["$pairs"]))
         return {key: self.unpack(entry) for key, entry in state.items()}
 
-    def _array(self, dtype: str, start: int, shape: list[int]) -> np.ndarray:
+    def _copy_array(self, dtype: str, start: int, shape: tuple[int, ...]) -> np.ndarray:
         if dtype not in self._pools:
             self._pools[dtype] = self._load(dtype)
         pool, size = self._pools[dtype], math.prod(np.broadcast_shapes(shape))

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location
+from gemfix_plugins.results import archive
 from gemfix_plugins.results.result import Result
+from gemfix_plugins.results.storage import result_state
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -61,19 +63,17 @@ class Results(Sequence[Result]):
     @cached_property
     def interactions(self) -> pd.DataFrame:
         """The terms that the rows list, ranked by their mean absolute value over all rows."""
-        from gemfix_plugins.results.graph import recurring_terms
+        from gemfix_plugins.results.aggregation import recurring_terms
 
         return recurring_terms(self)
 
     @property
     def graph(self) -> nx.Graph:
         """All rows as one graph of mean absolute strengths."""
-        from gemfix_plugins.results.graph import general_graph
+        from gemfix_plugins.results.aggregation import general_graph
 
         return general_graph(self)
 
     def save(self, path: Location) -> None:
         """Write a file that `gemfix_plugins.load` restores without the model."""
-        from gemfix_plugins.results.storage import save
-
-        save(self, path)
+        archive.write(path, "results", {"rows": (result_state(vars(row)) for row in self)})

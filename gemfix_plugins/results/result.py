@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
@@ -13,15 +13,26 @@ import numpy as np
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location
 from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most
+from gemfix_plugins.results import archive
 from gemfix_plugins.results.closed_form import Index
 from gemfix_plugins.results.context import Context, Name
-from gemfix_plugins.results.interactions import Fit, Interactions
+from gemfix_plugins.results.interactions import Fit, Interactions, Term
+from gemfix_plugins.results.storage import result_state
 from gemfix_plugins.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import networkx as nx
 
 PER_OUTPUT_FIELDS = ("values", "base_value", "std", "fidelity", "residual", "node_values")
+_GRAPH_FACTS = (
+    "algorithm",
+    "evaluations",
+    "exact",
+    "base_value",
+    "prediction",
+    "fidelity",
+    "residual",
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -148,9 +159,24 @@ class Result:
     @property
     def graph(self) -> nx.Graph:
         """A node per player, an edge per listed pair, and a hub node per larger term."""
-        from gemfix_plugins.results.graph import local_graph
+        from gemfix_plugins.results.graph import build_graph  # networkx is slow to import
 
-        return local_graph(self.single())
+        one = self.single()
+        return build_graph(
+            one.names,
+            *one.graph_items,
+            one.context,
+            signed=True,
+            labels=one.labels,
+            std=one.std,
+            **{fact: getattr(one, fact) for fact in _GRAPH_FACTS},
+        )
+
+    @property
+    def graph_items(self) -> tuple[Floats, Sequence[Term]]:
+        """What `graph` draws: Shapley values or a surrogate's node effects, and listed terms."""
+        nodes = self.values if self.node_values is None else self.node_values
+        return nodes, self.interactions.terms if self.fits else ()
 
     def mobius(self, players: Iterable[Name]) -> float:
         """The Möbius coefficient of any set of players, given by name or position."""
@@ -166,9 +192,7 @@ class Result:
 
     def save(self, path: Location) -> None:
         """Write a file that `gemfix_plugins.load` restores without the model."""
-        from gemfix_plugins.results.storage import save
-
-        save(self, path)
+        archive.write(path, "result", result_state(vars(self)))
 
     @property
     def _covered(self) -> tuple[int, ...]:

@@ -1,15 +1,14 @@
 """Results as the state of a saved file, and back. ``docs/files.md`` is the specification.
 
-The names here belong to the format. They stay as they are when a class or an attribute is renamed.
+The keys belong to the format, and so do the names of the fields of `Context`.
 """
 
+import math
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
-from gemfix_plugins.files import Location
-from gemfix_plugins.results import archive
 from gemfix_plugins.results.closed_form import (
     ClosedForm,
     MobiusSum,
@@ -19,10 +18,8 @@ from gemfix_plugins.results.closed_form import (
     SizeSum,
     WaveSum,
 )
-from gemfix_plugins.results.collection import Results
 from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.interactions import Fit, KnownFit, Term
-from gemfix_plugins.results.result import Result
 from gemfix_plugins.threads import one_blas_thread
 
 State = dict[str, Any]
@@ -41,46 +38,22 @@ _FACTS = ("evaluations", "confirmations", "exact", "algorithm")
 _LISTS = ("names", "labels", "active")
 
 
-def save(saved: Result | Results, path: Location) -> None:
-    """Write one result or many. Terms not yet searched for are found now."""
-    with one_blas_thread():
-        if isinstance(saved, Result):
-            archive.write(path, "result", result_state(saved))
-        else:
-            archive.write(path, "results", {"rows": map(result_state, saved)})
+@one_blas_thread()
+def result_state(result: State) -> State:
+    """From the fields of a `Result`. Terms not yet searched for are found now."""
+    keys = (*_PER_PLAYER, *_PER_OUTPUT, *_FACTS, *_LISTS, "converged", "context")
+    return {key: result[key] for key in keys} | {"fits": list(map(_fit_state, result["fits"]))}
 
 
-def result_state(result: Result) -> State:
-    state = {name: getattr(result, name) for name in _PER_PLAYER + _PER_OUTPUT + _FACTS + _LISTS}
-    fits = [_fit_state(fit) for fit in result.fits]
-    context = context_state(result.context)
-    return state | {"converged": result.converged, "context": context, "fits": fits}
-
-
-def restore_result(state: State) -> Result:
-    result = Result(
+def result_fields(state: State) -> State:
+    """Undoes `result_state`."""
+    _require_agreement(state)
+    return {
         **{name: state[name] for name in _PER_PLAYER + _PER_OUTPUT + _FACTS},
         **{name: _as_tuple(state[name]) for name in _LISTS},
-        converged=state.get("converged"),
-        context=restore_context(state["context"]),
-        fits=tuple(_restore_fit(fit) for fit in state["fits"]),
-    )
-    _require_agreement(result)
-    return result
-
-
-def restore_results(state: State) -> Results:
-    return Results([restore_result(row) for row in state["rows"]])
-
-
-def context_state(context: Context) -> State:
-    return {
-        "outputs": context.outputs,
-        "scale": context.scale,
-        "background": context.background,
-        "notes": context.notes,
-        "setup_rows": context.setup_rows,
-        "route": context.route,
+        "converged": state.get("converged"),
+        "context": restore_context(state["context"]),
+        "fits": tuple(map(_restore_fit, state["fits"])),
     }
 
 
@@ -142,22 +115,20 @@ def _restore_part(state: State, n_players: int) -> Part:
     return part_type(*(state[name] for name in arrays))
 
 
-def _require_agreement(result: Result) -> None:
+def _require_agreement(state: State) -> None:
     """Refuse now what would otherwise fail, or mislead, on first use."""
-    shape, players = result.values.shape, range(result.n_players)
-    covered = players if result.active is None else result.active
-    require_type(Name, result.algorithm, result.evaluations, result.exact, *result.names)
-    numbers = (result.base_value, result.fidelity, result.residual)
+    shape, names, labels = state["values"].shape, state["names"], state["labels"]
+    players, n_outputs = range(shape[0]), math.prod(shape[1:])
+    covered = players if state["active"] is None else state["active"]
+    require_type(Name, state["algorithm"], state["evaluations"], state["exact"], *names)
     agrees = {
-        "names": len(result.names) == len(set(result.names)) == len(players),
-        "labels": result.labels is None or len(result.labels) == len(players),
-        "std": result.std is None or result.std.shape == shape,
-        "node_values": result.node_values is None or result.node_values.shape == shape,
-        "base_value": result.base_value is not None,
-        "outputs": all(n is None or np.shape(n) in ((), shape[1:]) for n in numbers),
+        "names": len(names) == len(set(names)) == len(players),
+        "labels": labels is None or len(labels) == len(players),
+        **{key: state[key] is None or state[key].shape == shape for key in _PER_PLAYER},
+        "base_value": state["base_value"] is not None,
+        "outputs": all(np.shape(state[key]) in ((), shape[1:]) for key in _PER_OUTPUT),
         "active": all(player in players for player in covered),
-        "fits": [fit.game.n_players for fit in result.fits]
-        in ([], [len(covered)] * result.n_outputs),
+        "fits": [fit["n_players"] for fit in state["fits"]] in ([], [len(covered)] * n_outputs),
     }
     if wrong := [name for name, right in agrees.items() if not right]:
         raise ValueError(f"the fields {wrong} do not match the values")

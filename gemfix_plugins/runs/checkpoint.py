@@ -10,7 +10,6 @@ import numpy as np
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location
 from gemfix_plugins.results import archive
-from gemfix_plugins.runs import records
 from gemfix_plugins.runs.fingerprints import fingerprint
 
 Probe = Callable[[], Floats]
@@ -47,21 +46,16 @@ class Checkpoint:
         return piece
 
     def write(self, name: str, piece: Any, probe: Probe) -> None:
-        state = {
-            "name": name,
-            "identity": self._identity,
-            "answers": probe(),
-            "piece": records.flatten(piece),
-        }
-        archive.write(self.folder / f"{name}.{_KIND}", _KIND, state)
+        state = {"name": name, "identity": self._identity, "answers": probe(), "piece": piece}
+        archive.write(self.folder / f"{name}.{_KIND}", _KIND, state, typed=True)
 
     def _load(self, path: Path) -> tuple[str, tuple[Floats, Any]]:
         try:
-            _, state = archive.read(path)
+            _, state = archive.read(path, typed=True)
             with archive.reporting_damage(path):
                 theirs, ours = state["identity"].items(), self._identity.items()
                 if not (differing := sorted({name for name, _ in theirs ^ ours})):
-                    return state["name"], (state["answers"], records.restore(state["piece"]))
+                    return state["name"], (state["answers"], state["piece"])
         except archive.FileFormatError as error:
             raise archive.FileFormatError(
                 f"The checkpoint file {str(path)!r} is damaged. Delete it, and its part of the "

@@ -73,7 +73,7 @@ def test_a_version_1_file_keeps_its_meaning():
 
 
 def test_the_format_covers_every_field_and_part():
-    state = storage.result_state(planted_result([1]))
+    state = storage.result_state(vars(planted_result([1])))
     assert set(state) == {field.name for field in fields(gf.Result)}
     parts = {type(part) for part in gf.load(VERSION_1)[0].fits[0].game.parts}
     assert parts == set(get_args(Part))
@@ -122,7 +122,7 @@ def test_empty_results_come_back(reloaded):
     ],
 )
 def test_contents_that_disagree_are_refused_on_loading(tmp_path, spoil):
-    state = storage.result_state(planted_result([1, 2], {(0, 1): 3.0}))
+    state = storage.result_state(vars(planted_result([1, 2], {(0, 1): 3.0})))
     spoil(state)
     archive.write(tmp_path / "saved", "result", state)
     with pytest.raises(archive.FileFormatError, match="damaged"):

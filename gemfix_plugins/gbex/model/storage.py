@@ -10,19 +10,18 @@ from gemfix_plugins.gbex.features.columns import Categorical, Column, Ordered
 from gemfix_plugins.gbex.model.fitted import Fitted, Output, Schema
 from gemfix_plugins.gbex.model.surrogate import Surrogate
 from gemfix_plugins.results import Name
-from gemfix_plugins.results.storage import State, context_state, require_type, restore_context
+from gemfix_plugins.results.storage import State, require_type, restore_context
 
 
 def state_of(settings: dict[str, Any], fitted: Fitted) -> State:
     columns = [
-        _fields(column) | {"kind": "scale" if isinstance(column, Ordered) else "levels"}
+        {field.name: getattr(column, field.name) for field in fields(column)}
+        | {"kind": "scale" if isinstance(column, Ordered) else "levels"}
         for column in fitted.schema.columns
     ]
-    return _fields(fitted) | {
+    return vars(fitted) | {
         "settings": settings,
-        "schema": _fields(fitted.schema) | {"columns": columns},
-        "outputs": [_fields(o) | {"surrogate": _fields(o.surrogate)} for o in fitted.outputs],
-        "context": context_state(fitted.context),
+        "schema": vars(fitted.schema) | {"columns": columns},
     }
 
 
@@ -40,10 +39,6 @@ def restore_fitted(state: State) -> Fitted:
     fitted = Fitted(**{field.name: (state | parts)[field.name] for field in fields(Fitted)})
     _require_agreement(fitted)
     return fitted
-
-
-def _fields(record: Any) -> State:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
 
 
 def _restore_column(kind: str, **state: Any) -> Column:
