@@ -13,7 +13,7 @@ from gemfix_bench.families import Posed
 from gemfix_bench.methods import Method, backend_method, backend_methods, baseline_methods
 from gemfix_bench.overview import RULES, overview
 from gemfix_bench.problems import Problem
-from gemfix_bench.reference import Reference, reference
+from gemfix_bench.reference import Reference, of_problem
 from gemfix_bench.report import Report, Section
 from gemfix_bench.scores import FLOOR, geometric_mean
 from gemfix_bench.session import Session
@@ -23,7 +23,7 @@ from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND
 
-REFERENCE_BUDGET = 2**14
+REFERENCE_BUDGET = 2**15
 SAMPLED_BACKGROUND = 100
 
 
@@ -65,10 +65,10 @@ def compare(
         raise ValueError("X needs at least one row that differs from the background.")
 
     session = Session(extra=baselines or (), progress=progress)
-    spend = max(REFERENCE_BUDGET, 8 * budgets[-1])
+    spend = max(REFERENCE_BUDGET, 16 * budgets[-1])
     with threadpool_limits(1):
         references = [
-            reference(problem, model, position, spend)
+            of_problem(problem, model, position, spend)
             for problem in progress_bar(problems, len(problems), "True values", show=progress)
         ]
         truths = {each.key: found.values for each, found in zip(problems, references, strict=True)}
@@ -84,7 +84,7 @@ def compare(
     name = (problems[0].game.context.outputs or [""])[0].replace("output -1", "the last or only")
     method = f"Output: {name}. Background rows in use: {len(used):,} of {len(whole):,}. {RULES}"
     title = f"Shapley values of your model, on {len(problems):,} of its rows"
-    return session.finish(Report(title, [*verdict, _doubt(references)], method, sections))
+    return session.finish(Report(title, [*verdict, _truth_note(references)], method, sections))
 
 
 def _checked(budgets: Sequence[int], seeds: int) -> list[int]:
@@ -124,7 +124,7 @@ def _methods(
     } | peers
 
 
-def _doubt(references: Sequence[Reference]) -> str:
+def _truth_note(references: Sequence[Reference]) -> str:
     sources = " or ".join(dict.fromkeys(found.source for found in references))
     if not any(found.error for found in references):
         return f"The true values are exact, from {sources}."

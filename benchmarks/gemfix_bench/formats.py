@@ -14,7 +14,6 @@ from gemfix_plugins.plots.style import tint
 from gemfix_plugins.results.graph import printable
 
 _FORMAT = {"format": "gemfix-bench report", "version": 1}
-_OPENINGS = (b'{"format": "gemfix-bench report"', b"part,status")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r\n]")
 _DEEPEST_SHADE = 0.4
 
@@ -91,14 +90,6 @@ def as_csv(runs: pd.DataFrame) -> str:
 def require_suffix(path: Path) -> None:
     if path.suffix.lower() not in ("", ".html", ".htm", ".json", ".csv"):
         raise ValueError(f"A report is saved as .html, .json or .csv, not as {path.suffix}.")
-
-
-def may_replace(path: Path) -> bool:
-    """Whether nothing is there but an earlier report's JSON or CSV."""
-    if not path.is_file():
-        return not path.exists()
-    with path.open("rb") as file:
-        return file.read(64).startswith(_OPENINGS)
 
 
 def _defuse(cell: Any) -> Any:

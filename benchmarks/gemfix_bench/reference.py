@@ -1,17 +1,20 @@
-"""The true values of a user's model: exact where they can be had, else with a known error."""
+"""The true values of a game: exact where they can be had, else with a known error."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from joblib import Memory
 
 from gemfix_bench import truth
-from gemfix_bench.measure import run_once
-from gemfix_bench.methods import KERNEL_SHAP, baseline_methods
 from gemfix_bench.problems import Problem
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.coalitions import all_coalitions
 
-MOST_ENUMERATED = 15
+_PAIRS_PER_BATCH = 128
+_JACKKNIFE_BLOCKS = 8
 _CHECKS = 16
 
 
@@ -23,20 +26,47 @@ class Reference(NamedTuple):
     error: float = 0.0
 
 
-def reference(problem: Problem, model: Any, output: int, budget: int) -> Reference:
-    """`budget` is for each of the two KernelSHAP runs that are the last resort."""
-    count = int(problem.game.active.sum())
-    if count <= MOST_ENUMERATED or 2**count <= 2 * budget:
-        return Reference(truth.of_game(problem.game), "enumeration")
-    if (values := _of_trees(problem, getattr(model, "__self__", model), output)) is not None:
-        return Reference(values, "interventional TreeSHAP")
-    kernel = baseline_methods()[KERNEL_SHAP].values
-    assert kernel is not None
-    # Seeds far from those of the measured runs, so that the errors are independent.
-    one, two = (run_once(kernel, problem, budget, 10**9 + k)["values"] for k in range(2))
-    error = np.linalg.norm(one - two) / (np.linalg.norm(one + two) or 1)
-    source = f"the mean of two KernelSHAP runs of {budget:,} evaluations"
-    return Reference((one + two) / 2, source, float(error))
+def of_problem(problem: Problem, model: Any, output: int, evaluations: int) -> Reference:
+    """For a user's model: enumeration, else TreeSHAP, else a long run."""
+    game, count = problem.game, int(problem.game.active.sum())
+    if 2**count > evaluations:
+        trees = _of_trees(problem, getattr(model, "__self__", model), output)
+        if trees is not None:
+            return Reference(trees, "interventional TreeSHAP")
+    found = of_function(lambda masks: game(game.widen(masks))[:, 0], count, evaluations)
+    values = np.zeros(game.n_players)
+    values[game.active] = found.values
+    return found._replace(values=values)
+
+
+def of_function(value: Callable[[Masks], Floats], n_players: int, evaluations: int) -> Reference:
+    """Exact if `evaluations` cover every coalition, and else KernelSHAP on complementary pairs."""
+    if 2**n_players <= evaluations:
+        batches = np.array_split(all_coalitions(n_players), 1 + 2**n_players // _PAIRS_PER_BATCH)
+        return Reference(truth.of_table(np.concatenate(list(map(value, batches)))), "enumeration")
+    rng, sizes = np.random.default_rng(2**31), np.arange(1, n_players)
+    chances = 1 / (sizes * (n_players - sizes))
+    grams, moments = (
+        np.zeros((_JACKKNIFE_BLOCKS, n_players, n_players)),
+        np.zeros((_JACKKNIFE_BLOCKS, n_players)),
+    )
+    for batch in range(max(evaluations // (2 * _PAIRS_PER_BATCH), _JACKKNIFE_BLOCKS)):
+        drawn = rng.choice(sizes, (_PAIRS_PER_BATCH, 1), p=chances / chances.sum())
+        keep = rng.random((_PAIRS_PER_BATCH, n_players)).argsort(1) < drawn
+        signs = 2.0 * keep - 1
+        grams[batch % _JACKKNIFE_BLOCKS] += signs.T @ signs
+        moments[batch % _JACKKNIFE_BLOCKS] += signs.T @ (value(keep) - value(~keep))
+    empty, full = value(np.repeat([[False], [True]], n_players, axis=1))
+
+    def solve(gram: Floats, moment: Floats) -> Floats:
+        free, shift = np.linalg.solve(gram, np.c_[moment, np.ones(n_players)]).T
+        return free + shift * (full - empty - free.sum()) / shift.sum()
+
+    values = solve(grams.sum(0), moments.sum(0))
+    without_one = list(map(solve, grams.sum(0) - grams, moments.sum(0) - moments))
+    jackknife = np.sqrt((_JACKKNIFE_BLOCKS - 1) * np.var(without_one, axis=0).sum())
+    source = f"a KernelSHAP run of {evaluations:,} evaluations"
+    return Reference(values, source, float(jackknife / (np.linalg.norm(values) or 1)))
 
 
 def _of_trees(problem: Problem, model: Any, output: int) -> Floats | None:
@@ -55,3 +85,12 @@ def _of_trees(problem: Problem, model: Any, output: int) -> Floats | None:
         if np.abs(values.sum(1) - gaps).max() < 1e-4 * np.linalg.norm(values[0]):
             return values[0]
     return None
+
+
+def kept(store: Path | None, key: Any, work: Callable[[], Any]) -> Any:
+    """What `work` returns, worked out once for each `key` if there is a `store`."""
+    return Memory(store, verbose=0).cache(_do, ignore=["work"])(key, work)
+
+
+def _do(key: Any, work: Callable[[], Any]) -> Any:
+    return work()

@@ -1,11 +1,12 @@
 """What a benchmark found, as text, as one self-contained page, and as JSON and CSV."""
 
 import html
+import os
 import textwrap
+import time
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from os import PathLike
 from pathlib import Path
 
 import jinja2
@@ -60,10 +61,11 @@ class Report:
         contents = {title: section.content for title, section in self._sections.items()}
         return {title: each for title, each in contents.items() if isinstance(each, pd.DataFrame)}
 
-    def save(self, path: str | PathLike[str]) -> list[Path]:
+    def save(self, path: str | os.PathLike[str]) -> list[Path]:
         """Write the page with its JSON and CSV beside it, or the one that the suffix names.
 
-        A file beside the page is replaced only if it is an earlier report's. Returns the paths.
+        The files get one time stamp, and one beside the page is replaced only while it has the
+        page's. Returns the paths.
         """
         path = Path(path)
         formats.require_suffix(path)
@@ -71,14 +73,18 @@ class Report:
         files = {path: exports.get(path.suffix.lower()) or self.to_html()}
         if path.suffix.lower() not in exports:
             for suffix, text in exports.items():
-                if formats.may_replace(beside := path.with_suffix(suffix)):
+                if _stamp(beside := path.with_suffix(suffix)) in (None, _stamp(path)):
                     files[beside] = text
                 else:
-                    warnings.warn(f"Kept {beside}: it is not a report's file.", stacklevel=2)
+                    warnings.warn(
+                        f"Kept {beside}, which was not saved with this page.", stacklevel=2
+                    )
         path.parent.mkdir(parents=True, exist_ok=True)
+        now = time.time_ns()
         for file, text in files.items():
             with replacing(file) as saved:
                 saved.write(text.encode(errors="replace"))
+            os.utime(file, ns=(now, now))
         return list(files)
 
     def to_html(self) -> str:
@@ -137,3 +143,7 @@ class Report:
             for kind in ("failed", "overspent", "not installed", "no data")
             if len(found := names[reasons.astype(str).str.startswith(kind)].unique())
         )
+
+
+def _stamp(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None

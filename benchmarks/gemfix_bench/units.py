@@ -1,5 +1,6 @@
 """A unit of work, and the key under which its result is stored."""
 
+import os
 import platform
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import joblib
-from cpuinfo import get_cpu_info
 from packaging.requirements import Requirement
+from threadpoolctl import threadpool_info
 
 Record = Mapping[str, Any]
 BASICS = ("numpy", "scipy", "sklearn")
@@ -68,10 +69,12 @@ def versions(needs: Sequence[str]) -> dict[str, str]:
 
 @cache
 def machine() -> dict[str, str]:
+    kernels = {pool["architecture"] for pool in threadpool_info() if pool.get("architecture")}
     return {
         "Python": platform.python_version(),
         "system": f"{platform.system()} {platform.machine()}",
-        "processor": get_cpu_info().get("brand_raw", "unknown"),
+        "processor": f"{platform.processor()} with {os.cpu_count()} cores".strip(),
+        "BLAS kernels": ", ".join(sorted(kernels)),
     }
 
 

@@ -1,4 +1,4 @@
-"""GBEx as users meet it: a scikit-learn estimator that is also a back end."""
+"""The `GBEx` class: a scikit-learn estimator that is also a back end."""
 
 from __future__ import annotations
 

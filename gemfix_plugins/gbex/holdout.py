@@ -4,13 +4,14 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import GroupShuffleSplit
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 
 HELD_OUT_SHARE = 0.2
 LOW_FIDELITY = 0.8
 _ROUNDING = 1e-12
-_MIXER = np.uint64(1_000_003)
+_COMMON_SHARE, _COMMON_COUNT = 0.05, 4
 
 
 class LowFidelityWarning(UserWarning):
@@ -22,18 +23,16 @@ def group_copies(codes: Floats) -> Indices:
 
     A row that fills a twentieth of the table is sure to come again, so its copies stand alone.
     """
-    hashes = np.zeros(codes.shape[1], np.uint64)
-    for column in codes:
-        hashes = hashes * _MIXER + pd.util.hash_array(column, categorize=False)
-    groups = pd.factorize(hashes)[0]
-    is_common = np.bincount(groups)[groups] >= max(len(groups) / 20, 4)
+    groups = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(codes.T), index=False))[0]
+    is_common = np.bincount(groups)[groups] >= max(_COMMON_SHARE * len(groups), _COMMON_COUNT)
     return pd.factorize(np.where(is_common, -1 - np.arange(len(groups)), groups))[0]
 
 
 def hold_out(groups: Indices, rng: np.random.Generator) -> Masks:
     """Choose about a fifth of the rows. A group stays together, so that no row leaks."""
-    count = groups.max() + 1
-    return (rng.permutation(count) < HELD_OUT_SHARE * count)[groups]
+    splitter = GroupShuffleSplit(1, test_size=HELD_OUT_SHARE, random_state=rng.integers(2**32))
+    _, held = next(splitter.split(groups, groups=groups))
+    return np.isin(np.arange(len(groups)), held)
 
 
 def r_squared(actual: Floats, predicted: Floats) -> Floats:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from gemfix_plugins import gbex, hookimpl
+from gemfix_plugins import gbex
+from gemfix_plugins.hookspecs import hookimpl
 
 if TYPE_CHECKING:
     from gemfix_plugins.backend import Backend

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from gemfix_plugins import hookimpl
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.gemfix import GemFix
+from gemfix_plugins.hookspecs import hookimpl
 
 
 @hookimpl

@@ -26,7 +26,7 @@ _SHORT_LINK = 70
 
 
 @dataclass(frozen=True)
-class Link:
+class Connector:
     """A term as cubic Bézier curves, ``(curves, 4, 2)``, that pass through or meet at `middle`."""
 
     term: Item
@@ -84,7 +84,7 @@ class Canvas:
         defaults = {"va": "center_baseline", "color": style.INK, "zorder": 6, **style.PLAIN}
         self.ax.add_artist(_ShrinkingText(x, y, text, self.unit, size=size, **defaults | options))
 
-    def links(self, links: list[Link], signed: bool, *, halo: bool = False) -> None:
+    def links(self, links: list[Connector], signed: bool, *, halo: bool = False) -> None:
         """Draw terms, the strongest on top. A halo lifts them off a busy background."""
         codes = [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4]
         for link in reversed(links):
@@ -104,23 +104,23 @@ class Canvas:
                 size = 1.4 * link.hub_radius * self.scale
                 self.ax.add_artist(_marker(link.middle, "D", colour, size))
 
-    def numbers(self, links: list[Link], signed: bool, taken: list[Floats]) -> None:
+    def numbers(self, links: list[Connector], signed: bool, taken: list[Floats]) -> None:
         """Print the strongest terms' values where they cover no hub and none of `taken`."""
         unit, taken = self.unit, taken + [link.middle for link in links if link.has_hub]
         for link in links[:_MOST_NUMBERS]:
             text = style.number(link.term.value, signed)
             half = style.text_width(text, 8) / 2
-            spots = _spots_for_number(link, half, unit)
-            gaps = np.abs(spots[:, None] - np.reshape(taken, (-1, 2))) / unit
-            spots = spots[~np.any((gaps < [half + 7, 11.5]).all(2), axis=1)]
-            if not len(spots):
+            places = _places_for_number(link, half, unit)
+            gaps = np.abs(places[:, None] - np.reshape(taken, (-1, 2))) / unit
+            places = places[~np.any((gaps < [half + 7, 11.5]).all(2), axis=1)]
+            if not len(places):
                 continue
             others = [
                 other for other in links[:_MOST_AVOIDED] if other.has_hub or other is not link
             ]
             ink = [along(other.curves, np.linspace(0, 1, 60)).reshape(-1, 2) for other in others]
-            gaps = np.abs(spots[:, None] - np.vstack([np.zeros((0, 2)), *ink])) / unit
-            x, y = spots[(gaps < [half + 2, 7]).all(2).sum(1).argmin()]
+            gaps = np.abs(places[:, None] - np.vstack([np.zeros((0, 2)), *ink])) / unit
+            x, y = places[(gaps < [half + 2, 7]).all(2).sum(1).argmin()]
             self.text(x, y, text, 8, ha="center", bbox=style.BACKING)
             taken += [np.array([x + unit * dx, y]) for dx in (4 - half, 0, half - 4)]
 
@@ -149,20 +149,20 @@ class Canvas:
         )
 
 
-def _spots_for_number(link: Link, half_width: float, unit: float) -> Floats:
+def _places_for_number(link: Connector, half_width: float, unit: float) -> Floats:
     """Where a term's value may go, best first: around its hub, or by its line."""
     clearance = np.array([half_width + 3, 7])
     if link.has_hub:
         steps = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
         return link.middle + unit * steps * (link.hub_radius + clearance)
-    spots = along(link.curves[0], [0.5, 0.42, 0.58, 0.34, 0.66])
+    places = along(link.curves[0], [0.5, 0.42, 0.58, 0.34, 0.66])
     start, end = link.curves[0, [0, -1]]
     bow = link.middle - (start + end) / 2
     if np.hypot(*(end - start)) > _SHORT_LINK * unit or not bow.any():
-        return spots
+        return places
     # On a short line, the number would hide most of it.
     beside = link.middle + unit * bow / np.hypot(*bow) * (link.width / 2 + clearance)
-    return np.vstack([beside, spots])
+    return np.vstack([beside, places])
 
 
 def _marker(place: Floats, shape: str, colour: str, size: float) -> Line2D:

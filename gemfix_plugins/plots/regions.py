@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
-from gemfix_plugins.plots.canvas import Canvas, Link, along, link_widths
+from gemfix_plugins.plots.canvas import Canvas, Connector, along, link_widths
 from gemfix_plugins.plots.summary import Item, Summary, largest, summarise_row
 
 _LONGER_SIDE_INCHES = 5.2
@@ -57,7 +57,7 @@ def image(
     anchors = {member: _deepest_point(regions == member) for member in sorted(linked)}
     unit = max(np.array(grey.shape[::-1]) / style.size_in_points(ax))
     canvas = Canvas(ax, unit=unit)
-    links: list[Link] = []
+    links: list[Connector] = []
     for term, thickness in zip(summary.terms, link_widths(summary, 5.5), strict=True):
         ends = np.array([anchors[member] for member in term.members])
         taken = [*anchors.values(), *(link.middle for link in links)]
@@ -124,16 +124,18 @@ def _deepest_point(inside: Any) -> Floats:
 
 def _link(
     term: Item, ends: Floats, width: float, taken: Floats, unit: float, shape: tuple[int, ...]
-) -> Link:
+) -> Connector:
     """A link whose middle lies beside the members' centre, as clear of `taken` as it can."""
     angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)
     across = (ends[1] - ends[0])[::-1] * [1, -1]
     around = np.column_stack([np.cos(angles), np.sin(angles)])
     steps = np.outer([0.2, -0.2], across) if len(ends) == 2 else 22 * unit * around
-    spots = np.clip(ends.mean(0) + steps, 8 * unit, np.array(shape[::-1]) - 8 * unit)
-    middle = spots[np.linalg.norm(spots[:, None] - taken, axis=2).min(1).argmax()]
+    places = np.clip(ends.mean(0) + steps, 8 * unit, np.array(shape[::-1]) - 8 * unit)
+    middle = places[np.linalg.norm(places[:, None] - taken, axis=2).min(1).argmax()]
     if len(ends) > 2:
-        return Link(term, np.array([[end, end, middle, middle] for end in ends]), middle, width)
+        return Connector(
+            term, np.array([[end, end, middle, middle] for end in ends]), middle, width
+        )
     controls = np.array([[2, 1], [1, 2]]) @ ends / 3 + 4 / 3 * (middle - ends.mean(0))
     curves = np.array([[ends[0], *controls, ends[1]]])
-    return Link(term, curves, along(curves[0], 0.5), width)
+    return Connector(term, curves, along(curves[0], 0.5), width)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
-from gemfix_plugins.plots.canvas import Link, along, link_widths
+from gemfix_plugins.plots.canvas import Connector, along, link_widths
 from gemfix_plugins.plots.summary import Item, Summary, largest, ranked
 
 _LABEL_GAP = 5.0
@@ -52,7 +52,7 @@ class Ring:
     """Nodes and links around the origin, in a box of `width` by `height`."""
 
     nodes: list[Node]
-    links: list[Link]
+    links: list[Connector]
     radius: float
     width: float
     height: float
@@ -62,13 +62,13 @@ def lay_out(summary: Summary, room: tuple[float, float] = (inf, inf)) -> Ring:
     """Place a summary's features and terms, on a ring that shrinks to fit `room` if it can."""
     if not summary.features:
         return Ring([], [], 0.0, _RADIUS, _LEAST_RADIUS)
-    features = _seating(summary)
+    features = _ring_order(summary)
     names = [summary.label(feature) for feature in features]
     per_side = (len(features) + 1) // 2
     labels = max(map(style.text_width, names)) + 60
     radius = min(_RADIUS, 50 + 25 * per_side, room[0] / 2 - labels, room[1] / 2 - _NODE_RADIUS)
     radius = max(radius, _LEAST_RADIUS, per_side * _LINE / 2 * (1.4 if per_side < 25 else 1))
-    centres = radius * _seats(len(features))
+    centres = radius * _ring_points(len(features))
     biggest = min(_NODE_RADIUS, radius / 6, 1.2 * radius / per_side)
     full = largest(features)
     nodes = [
@@ -87,7 +87,7 @@ def lay_out(summary: Summary, room: tuple[float, float] = (inf, inf)) -> Ring:
     return Ring(nodes, links, radius, 2 * reach + 8, 2 * (radius + biggest))
 
 
-def _seats(count: int) -> Floats:
+def _ring_points(count: int) -> Floats:
     """Points on the unit circle, clockwise from the top.
 
     Equal angles crowd the lines at the poles, so larger rings move towards equal heights.
@@ -101,7 +101,7 @@ def _seats(count: int) -> Floats:
     return np.vstack(sides)
 
 
-def _seating(summary: Summary) -> list[Item]:
+def _ring_order(summary: Summary) -> list[Item]:
     """Features in ring order: those that interact sit together, and the rest fill the gaps."""
     features = {feature.members[0]: feature for feature in ranked(summary.features)}
     ties = nx.Graph()
@@ -135,15 +135,17 @@ def _untangle(pulls: Floats) -> list[int]:
     return order.tolist()
 
 
-def _links(summary: Summary, places: dict[int, Floats], radius: float, widest: float) -> list[Link]:
-    """Pairs bow towards the centre. Each hub takes the clearest spot near its members."""
+def _links(
+    summary: Summary, places: dict[int, Floats], radius: float, widest: float
+) -> list[Connector]:
+    """Pairs bow towards the centre. Each hub takes the clearest place near its members."""
     steps = np.linspace(-0.8, 0.8, 41) * radius
-    spots = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
-    spots = spots[np.hypot(*spots.T) <= 0.8 * radius]
-    crowding = np.zeros(len(spots))
+    grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
+    grid = grid[np.hypot(*grid.T) <= 0.8 * radius]
+    crowding = np.zeros(len(grid))
 
     def squared_gaps(points: Floats) -> Floats:
-        return ((spots[:, None] - points.reshape(-1, 2)) ** 2).sum(-1).min(1)
+        return ((grid[:, None] - points.reshape(-1, 2)) ** 2).sum(-1).min(1)
 
     widths = dict(zip(summary.terms, link_widths(summary, widest), strict=True))
     links = {}
@@ -154,9 +156,9 @@ def _links(summary: Summary, places: dict[int, Floats], radius: float, widest: f
             curves = np.array([[ends[0], *ends * (1 - inward), ends[1]]])
             middle = along(curves[0], 0.5)
         else:
-            middle = spots[np.argmin(squared_gaps(0.35 * ends.mean(0)) / 60**2 + crowding)]
+            middle = grid[np.argmin(squared_gaps(0.35 * ends.mean(0)) / 60**2 + crowding)]
             curves = np.array([[end, 0.75 * end + 0.1 * middle, middle, middle] for end in ends])
             crowding += 6 * np.exp(-squared_gaps(middle) / 34**2)
         crowding += np.exp(-squared_gaps(along(curves, np.linspace(0, 1, 24))) / 14**2)
-        links[term] = Link(term, curves, middle, widths[term])
+        links[term] = Connector(term, curves, middle, widths[term])
     return [links[term] for term in summary.terms]

@@ -11,7 +11,14 @@ from matplotlib.patches import FancyBboxPatch
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
-from gemfix_plugins.plots.canvas import LEAST_WIDTH, Canvas, Link, along, link_widths, new_canvas
+from gemfix_plugins.plots.canvas import (
+    LEAST_WIDTH,
+    Canvas,
+    Connector,
+    along,
+    link_widths,
+    new_canvas,
+)
 from gemfix_plugins.plots.summary import Item, Summary, summarise_row
 
 _FONT = 12.0
@@ -137,12 +144,12 @@ def _offsets(spans: list[list[int]], x: Floats, lines: Indices) -> list[float]:
     return offsets
 
 
-def _arc(term: Item, centres: Floats, rise: float, thickness: float) -> Link:
+def _arc(term: Item, centres: Floats, rise: float, thickness: float) -> Connector:
     """From top to top on one line, and from the upper word's foot across lines."""
     up = np.array([[0, 1 if centres[0, 1] == centres[1, 1] else -1], [0, 1]])
     ends = centres + up * _BOX_HEIGHT / 2
     curves = np.array([[ends[0], *(ends + up * rise * 4 / 3), ends[1]]])
-    return Link(term, curves, along(curves[0], 0.5), thickness)
+    return Connector(term, curves, along(curves[0], 0.5), thickness)
 
 
 def _draw_word(canvas: Canvas, word: str, centre: Floats, width: float, share: float) -> None:

@@ -12,7 +12,7 @@ from gemfix_plugins.files import Location
 from gemfix_plugins.results import archive
 from gemfix_plugins.runs.fingerprints import fingerprint
 
-Probe = Callable[[], Floats]
+Answers = Callable[[], Floats]
 """Asks the model the same few questions every time."""
 
 _KIND = "checkpoint"
@@ -38,14 +38,14 @@ class Checkpoint:
         self._identity = {name: fingerprint(value) for name, value in facts.items()}
         self._found = dict(map(self._load, sorted(self.folder.glob(f"*.{_KIND}"))))
 
-    def read(self, name: str, probe: Probe) -> Any:
+    def read(self, name: str, probe: Answers) -> Any:
         """The piece that an earlier run finished, or ``None``."""
         answers, piece = self._found.get(name, (None, None))
         if answers is not None and not _agree(answers, probe):
             raise self._refusal("the model's answers")
         return piece
 
-    def write(self, name: str, piece: Any, probe: Probe) -> None:
+    def write(self, name: str, piece: Any, probe: Answers) -> None:
         state = {"name": name, "identity": self._identity, "answers": probe(), "piece": piece}
         archive.write(self.folder / f"{name}.{_KIND}", _KIND, state, typed=True)
 
@@ -76,7 +76,7 @@ def _settings(backend: Any) -> dict[str, Any]:
     return public | {"algorithm": type(backend).__name__, "progress": None}
 
 
-def _agree(saved: Floats, probe: Probe) -> bool:
+def _agree(saved: Floats, probe: Answers) -> bool:
     """Whether the model answers as it did, up to another machine's rounding and its own noise."""
     fresh = probe()
     if fresh.shape != saved.shape:

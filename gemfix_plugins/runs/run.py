@@ -11,7 +11,7 @@ from joblib import effective_n_jobs
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.progress import progress_bar
-from gemfix_plugins.runs.checkpoint import Checkpoint, Probe
+from gemfix_plugins.runs.checkpoint import Answers, Checkpoint
 from gemfix_plugins.runs.workers import in_workers
 
 _CHUNKS = 256  # little is lost when a run is cut short
@@ -49,7 +49,7 @@ class Run:
             chunks = _CHUNKS_PER_WORKER * effective_n_jobs(self.n_jobs)
         return max(min(max(count // chunks, least), most), 1)
 
-    def once(self, name: str, work: Callable[[], Any], probe: Probe) -> Any:
+    def once(self, name: str, work: Callable[[], Any], probe: Answers) -> Any:
         """What `work` returns, or what it returned in an earlier run."""
         if self.checkpoint is None:
             return work()

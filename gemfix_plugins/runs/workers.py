@@ -1,6 +1,6 @@
 """Do tasks on joblib's workers. The work, with its model and data, reaches each worker once."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Generator, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
@@ -11,10 +11,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
-Work = Callable[[Any], Any]
-
-_KEPT_OPEN = 2  # so that two threads' runs can share the processes
-_opened: dict[str, Work] = {}
+from gemfix_plugins.runs.delivery import Work, call_cached
 
 
 def in_workers(
@@ -46,16 +43,12 @@ def _delivered(work: Work) -> AbstractContextManager[Work]:
             "threads: with joblib.parallel_config(backend='threading')."
         ) from error
     if hasattr(backend, "client"):
-        from gemfix_plugins.runs.cluster import delivered
+        from gemfix_plugins.runs.cluster import published
 
-        return delivered(backend.client, key, pickled)
+        return published(backend.client, key, pickled)
     # joblib writes a large array to shared memory once, and sends only its name.
     return nullcontext(partial(_open_and_call, key, np.frombuffer(pickled, np.uint8)))
 
 
 def _open_and_call(key: str, pickled: np.ndarray, task: Any) -> Any:
-    if key not in _opened:
-        if len(_opened) == _KEPT_OPEN:
-            del _opened[next(iter(_opened))]
-        _opened[key] = cloudpickle.loads(pickled)
-    return _opened[key](task)
+    return call_cached(key, lambda: pickled, task)

@@ -9,7 +9,7 @@ import gemfix_plugins as gf
 import truth
 from gemfix_bench import truth as closed_forms
 from gemfix_bench.problems import Problem
-from gemfix_bench.reference import reference
+from gemfix_bench.reference import of_problem
 
 RNG = np.random.default_rng(0)
 WEIGHTS, ROWS = RNG.normal(size=(16, 3)) / 2, RNG.normal(size=(200, 16))
@@ -115,7 +115,7 @@ def test_sparse_rows_give_what_dense_ones_do():
 def test_tree_shap_is_trusted_only_on_the_models_own_scale(model, source):
     model.fit(ROWS, network(ROWS) > 0)
     (problem,) = Problem.of_rows({}, model, ROWS[:1], ROWS[1:3])
-    found, exact = reference(problem, model, -1, 2048), closed_forms.of_game(problem.game)
+    found, exact = of_problem(problem, model, -1, 4096), closed_forms.of_game(problem.game)
     assert source in found.source
     error = truth.relative_error(found.values, exact)
     assert found.error / 3 <= error < 3 * found.error + 1e-6

@@ -57,6 +57,7 @@ def test_the_csv_holds_no_formula_and_the_json_holds_everything(report, tmp_path
 
 def test_saving_a_page_spares_the_users_own_file_beside_it(report, tmp_path):
     (own := tmp_path / "sales.csv").write_text("price\n3\n")
-    with pytest.warns(UserWarning, match="Kept"):
-        assert own not in report.save(tmp_path / "sales.html")
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="Kept"):
+            assert own not in report.save(tmp_path / "sales.html")
     assert own.read_text() == "price\n3\n"

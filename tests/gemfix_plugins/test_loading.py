@@ -77,7 +77,7 @@ def test_the_format_covers_every_field_and_part():
     assert set(state) == {field.name for field in fields(gf.Result)}
     parts = {type(part) for part in gf.load(VERSION_1)[0].fits[0].game.parts}
     assert parts == set(get_args(Part))
-    assert set(state["context"]) == {field.name for field in fields(Context)}
+    assert set(vars(state["context"])) == {field.name for field in fields(Context)}
 
 
 def test_many_rows_come_back_whole(reloaded):
@@ -113,7 +113,7 @@ def test_empty_results_come_back(reloaded):
         lambda state: state.update(names=["a", None]),
         lambda state: state.update(base_value=None),
         lambda state: state.update(fidelity=[1.0, 2.0]),
-        lambda state: state["context"].update(notes=[1]),
+        lambda state: state.update(context=Context(notes=(1,))),
         lambda state: state.update(active=[0, 5]),
         lambda state: state["fits"][0].update(n_players=10**12, parts=[]),
         lambda state: state["fits"][0].update(terms=[[[0, 9], 1.0, 0.0]]),

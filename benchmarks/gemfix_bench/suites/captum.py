@@ -15,12 +15,12 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.preprocessing import scale
 from torch import Tensor, nn
 
+from gemfix_bench.reference import of_function
 from gemfix_bench.report import Report
 from gemfix_bench.scores import geometric_mean, relative_error
 from gemfix_bench.session import Session
 from gemfix_bench.timing import SOURCES
 from gemfix_bench.timing.networks import train
-from gemfix_bench.timing.reference import reference
 from gemfix_bench.units import Record, Unit
 from gemfix_captum import GemFix
 from gemfix_plugins.arrays import Floats, Masks
@@ -100,7 +100,7 @@ def measure(network: Network, example: Tensor, seed: int, effort: int) -> dict[s
     def value(keep: Masks) -> Floats:
         return network(example * torch.from_numpy(keep)[:, network.mask]).flatten().double().numpy()
 
-    truth = reference(value, network.groups, network.reference_effort * effort)
+    truth = of_function(value, network.groups, network.reference_effort * effort)
     row = {"reference": truth.error}
 
     def record(name: str, method: Any, **options: Any) -> None:

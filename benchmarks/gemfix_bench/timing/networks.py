@@ -11,9 +11,9 @@ from sklearn.datasets import load_digits
 from torch import Tensor, nn
 
 from gemfix_bench import data
+from gemfix_bench.reference import Reference, kept, of_function
 from gemfix_bench.scores import geometric_mean
 from gemfix_bench.timing.race import Race, Runner
-from gemfix_bench.timing.reference import Reference, kept, reference
 from gemfix_plugins.arrays import Floats, Masks
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -49,7 +49,7 @@ def text_race(
         kept(
             store,
             (DISTILBERT, text, effort),
-            partial(reference, partial(value, text), tokens, effort),
+            partial(of_function, partial(value, text), tokens, effort),
         )
         for text in texts
     ]
@@ -85,7 +85,7 @@ def image_race(patches: int, count: int, budget: int, effort: int, store: Path |
         kept(
             store,
             (weights, image.numpy(), patches, effort),
-            partial(reference, partial(value, image), patches, effort),
+            partial(of_function, partial(value, image), patches, effort),
         )
         for image in images
     ]

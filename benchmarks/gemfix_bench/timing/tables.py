@@ -12,8 +12,8 @@ from sklearn.svm import SVR
 
 from gemfix_bench import truth
 from gemfix_bench.models import Fitted, prepared
+from gemfix_bench.reference import kept
 from gemfix_bench.timing.race import Race, Runner
-from gemfix_bench.timing.reference import kept
 from gemfix_plugins.arrays import Floats
 
 TABLES = ("wine_quality", "breast_cancer", "communities_crime")
@@ -23,13 +23,13 @@ MOST_FEATURES = 100
 
 
 def table_race(
-    table: str, kind: str, rows: int, partners: int, folder: Path | None, store: Path | None
+    table: str, kind: str, rows: int, n_background: int, folder: Path | None, store: Path | None
 ) -> Race:
-    """Held-out rows against `partners` of the training rows."""
+    """Held-out rows against `n_background` of the training rows."""
     import shap
 
     _, model, features, exact = fitted(table, kind, folder)
-    explained, background = features[HELD_OUT - rows : HELD_OUT], features[HELD_OUT:][:partners]
+    explained, background = features[HELD_OUT - rows : HELD_OUT], features[HELD_OUT:][:n_background]
     key = (kind, background, model.predict(background).astype(np.float32))
     values = [kept(store, (key, row), partial(exact, row, background)) for row in explained]
 

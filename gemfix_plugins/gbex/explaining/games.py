@@ -82,6 +82,8 @@ def _fidelity(
     """R² over the whole game if it is all known, else of a second fit on coalitions it lacks."""
     held = np.ones(len(coalitions), bool)
     if len(coalitions) < 2 ** coalitions.shape[1]:
+        if len(coalitions) < MIN_HELD_OUT:
+            return np.nan
         groups = np.unique(pair_keys(coalitions), return_inverse=True)[1]
         held = hold_out(groups, np.random.default_rng(seed)) & (groups != groups[0])
         if held.sum() < MIN_HELD_OUT:

@@ -15,6 +15,7 @@ from gemfix_plugins.gbex.training.paper import fit_paper
 
 MAX_EDGES = 150
 _MAX_CANDIDATES = 1000
+_ROWS_PER_EDGE = 3  # fewer would let forward selection fit noise
 _RIDGES = np.logspace(-12, 0, 13)
 _ROUNDING = 1e-7
 
@@ -48,8 +49,8 @@ class Quadratic:
 def fit_sparse(coalitions: Masks, values: Floats) -> Quadratic:
     """A fit whose total is the gap between the first two coalitions, the empty and the full one.
 
-    An edge is half an effect on each of its players, less half when they part. The first changes
-    sign between a coalition and its complement and the second does not, so each is fitted alone.
+    An edge is z_i z_j = (z_i + z_j) / 2 - (z_i xor z_j) / 2. The first part is odd under taking
+    complements and the second is even, so the odd and even parts of the game are fitted apart.
     """
     count = coalitions.shape[1]
     shapley = np.full(count, (values[1] - values[0]) / count)
@@ -57,7 +58,7 @@ def fit_sparse(coalitions: Masks, values: Floats) -> Quadratic:
         return Quadratic(values[0], shapley, np.zeros((0, 2), np.intp), np.zeros(0))
     rest, complete = values - coalitions @ shapley, len(coalitions) == 2**count
     base, pairs, edges = _fit_edges(coalitions, rest, _ROUNDING * np.ptp(values), complete)
-    rest -= base + _parted(coalitions, pairs) @ edges
+    rest -= base + _xor_design(coalitions, pairs) @ edges
     shapley += _fit_slopes(coalitions[2:], rest[2:], complete)
     return Quadratic(base, shapley - _halves(pairs, edges, count), pairs, edges)
 
@@ -66,7 +67,7 @@ def _halves(pairs: Indices, edges: Floats, count: int) -> Floats:
     return np.bincount(pairs.ravel(), np.repeat(edges, 2), count) / 2
 
 
-def _parted(coalitions: Masks, pairs: Indices) -> Floats:
+def _xor_design(coalitions: Masks, pairs: Indices) -> Floats:
     return (coalitions[:, pairs[:, 0]] ^ coalitions[:, pairs[:, 1]]) / -2
 
 
@@ -114,8 +115,8 @@ def _fit_edges(
     n_pairs, n_rows = len(pairs), len(even) - span.shape[1]
     gains = np.abs((signs.T * left) @ signs)[*pairs.T]
     pairs = pairs[np.argsort(-gains, kind="stable")[:_MAX_CANDIDATES]]
-    design, floor = _parted(sides, pairs), len(even) * least**2
-    most = n_rows if complete else n_rows // 3
+    design, floor = _xor_design(sides, pairs), len(even) * least**2
+    most = n_rows if complete else n_rows // _ROWS_PER_EDGE
     order, errors = _forward_selection(design - span @ (span.T @ design), left, floor, most)
     sizes = np.arange(len(errors))
     choices = -gammaln(sizes + 1) - gammaln(n_pairs - sizes + 1)

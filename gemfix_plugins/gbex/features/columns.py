@@ -1,7 +1,7 @@
-"""Columns as rows of bins: the places where a surrogate keeps a column's effects.
+"""Each column's bins: the knots or categories at which a surrogate keeps its effects.
 
 A column reads cells as codes, and locates codes among its bins. A position between two bins
-interpolates them. The last bin is for what the fit never met, and its effect is zero.
+interpolates them. The last bin is for unseen cells, and its effect is zero.
 """
 
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class Ordered:
         return positions
 
     def unseen(self, codes: Floats) -> Masks:
-        """Which cells the fit met nothing like: the first missing ones, or a constant's others."""
+        """Which cells are unseen: the first missing ones, or a constant column's other values."""
         differs = (len(self.knots) == 1) & (codes != self.knots[0])
         return np.where(np.isnan(codes), not self.has_missing, differs)
 
@@ -105,7 +105,7 @@ class Categorical:
         return np.nan_to_num(codes, nan=self.size - 1 - self.has_missing)
 
     def unseen(self, codes: Floats) -> Masks:
-        """Which cells the fit met nothing like. A new id is like any other."""
+        """Which cells are unseen categories. In a column of ids, none is."""
         return (self.locate(codes) == self.size - 1) & bool(self.common)
 
     def label(self, code: float) -> str:

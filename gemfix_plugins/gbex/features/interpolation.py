@@ -9,7 +9,7 @@ from gemfix_plugins.arrays import Floats, Indices
 
 
 class Interpolation(NamedTuple):
-    """Positions among bins, each as the bin before it and the share of the way to the next."""
+    """Interpolation weights: for each position, the bin before it and the share of the next."""
 
     bins: Indices
     shares: Floats

@@ -1,4 +1,4 @@
-"""Everything that a fit leaves behind. It holds neither the model nor the table's rows."""
+"""A fitted surrogate of every output. It holds neither the model nor the table's rows."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -65,8 +65,8 @@ class Surrogate:
     def purified(self, background: Floats) -> Self:
         """The same function, with terms that are the Möbius coefficients of each row's game.
 
-        A table can absorb any effect of its two columns. Moving its row and column means, under
-        the background, into the nodes leaves the one form that has none.
+        A table can absorb any effect of its two columns. As in functional ANOVA, moving its row
+        and column means under the background into the nodes leaves the one form that has none.
         """
         masses = bin_masses(background, [len(node) for node in self.nodes])
         totals = sum(edges.sum(1) for _, edges in self.effects(background))

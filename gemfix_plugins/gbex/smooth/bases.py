@@ -1,4 +1,4 @@
-"""The few shapes of each column whose products make up its edges."""
+"""Each column's basis functions ("shapes"), whose tensor products make up its edges."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,9 +11,15 @@ from gemfix_plugins.gbex.features.interpolation import Interpolation
 
 MAX_GRID = 48
 MAX_LEVEL_GRID = 512
-MIN_SHAPES = 60
+# How the number of shapes grows with rows and columns. The fit's time goes with its square.
+MIN_SHAPES, _MAX_EXTRA_SHAPES = 60, 150
+_SHAPES_FACTOR, _SHAPES_POWER, _SHAPES_OFFSET = 8, 0.27, 10
 _STRAIGHT_UP_TO = 6.0  # standard deviations; a product of two wilder outliers would explode
-_WARP = 0.4
+_WARP = 0.4  # how far knots follow the fit's changes, as against the rows
+# A column's prior is a mixture. More weight on a covariance favours shapes of its kind.
+_LINE_WEIGHT, _WALK_WEIGHT, _CATEGORY_WEIGHT, _NODE_WEIGHT = 1.0, 1.5, 2.0, 0.2
+_MISSING_VARIANCE = 0.3  # of the bin for missing cells, where the whole walk has 1
+_IDLE_COLUMN_SHARE = 0.05  # of the mean variance, so that a column with no effect yet gets shapes
 
 Priors = list[tuple[float, Floats]]
 """Covariances over a column's grid, each with its weight."""
@@ -67,10 +73,12 @@ def find_basis(summary: ColumnSummary) -> Basis:
 
     It expects them to be straight or rough, and to resemble the node's curve and earlier edges.
     """
-    kept, grid, priors = (_along_scale if summary.follows.any() else _among_levels)(summary)
+    kept, grid, priors = (_ordered_priors if summary.follows.any() else _categorical_priors)(
+        summary
+    )
     grid[-1] = len(kept)
     effects, profiles = summary.effects[kept], summary.profiles[:, kept]
-    priors += [(0.2, np.outer(effects, effects)), (1.0, profiles.T @ profiles)]
+    priors += [(_NODE_WEIGHT, np.outer(effects, effects)), (1.0, profiles.T @ profiles)]
     mass = Interpolation.at(grid).transpose(len(kept) + 1, summary.mass)[:-1]
     shapes, shares = _eigenfunctions(priors, mass)
     return Basis(grid, np.hstack([shapes, np.zeros((len(shares), 1))]), shares)
@@ -79,25 +87,27 @@ def find_basis(summary: ColumnSummary) -> Basis:
 def select_shapes(
     bases: Sequence[Basis], summaries: Sequence[ColumnSummary], gains: Sequence[Floats], n_rows: int
 ) -> list[Basis]:
-    """As many shapes as the rows can support, shared out by the variance at variance in each."""
+    """As many shapes as the rows can support, shared out by the variance that each may explain."""
     variances = np.array(
         [
             found.sum()
-            + o.mass @ (0.2 * (o.effects - o.mass @ o.effects) ** 2 + (o.profiles**2).sum(0))
+            + o.mass
+            @ (_NODE_WEIGHT * (o.effects - o.mass @ o.effects) ** 2 + (o.profiles**2).sum(0))
             for o, found in zip(summaries, gains, strict=True)
         ]
     )
-    variances += 0.05 * variances.mean()
+    variances += _IDLE_COLUMN_SHARE * variances.mean()
     scores = [
         variance * basis.shares + found
         for variance, basis, found in zip(variances, bases, gains, strict=True)
     ]
-    count = max(round(8 * n_rows**0.27) - 10, MIN_SHAPES) + min(len(bases), 150)
+    count = max(round(_SHAPES_FACTOR * n_rows**_SHAPES_POWER) - _SHAPES_OFFSET, MIN_SHAPES)
+    count += min(len(bases), _MAX_EXTRA_SHAPES)
     cut = np.sort(np.concatenate(scores))[-count:][0]
     return [b.take(np.flatnonzero(s >= cut)) for b, s in zip(bases, scores, strict=True)]
 
 
-def _along_scale(summary: ColumnSummary) -> tuple[Indices, Floats, Priors]:
+def _ordered_priors(summary: ColumnSummary) -> tuple[Indices, Floats, Priors]:
     """The bins to keep, the grid and the priors. Knots crowd where the fit changes most."""
     count = int(summary.follows.sum()) + 1
     curves = np.vstack([summary.effects / 2, summary.profiles])[:, :count]
@@ -108,18 +118,18 @@ def _along_scale(summary: ColumnSummary) -> tuple[Indices, Floats, Priors]:
     knots = _choose_knots(warped)
     kept = np.r_[knots, count : len(summary.mass) - 1]
     grid = np.interp(np.arange(len(summary.mass)), kept, np.arange(len(kept)))
-    walk = 0.3 * np.eye(len(kept))
+    walk = _MISSING_VARIANCE * np.eye(len(kept))
     walk[: len(knots), : len(knots)] = np.minimum.outer(warped[knots], warped[knots])
     line = np.clip(summary.line[kept], -_STRAIGHT_UP_TO, _STRAIGHT_UP_TO)
-    return kept, grid, [(1.0, np.outer(line, line)), (1.5, walk)]
+    return kept, grid, [(_LINE_WEIGHT, np.outer(line, line)), (_WALK_WEIGHT, walk)]
 
 
-def _among_levels(summary: ColumnSummary) -> tuple[Indices, Floats, Priors]:
+def _categorical_priors(summary: ColumnSummary) -> tuple[Indices, Floats, Priors]:
     """The commonest categories have a point each, and the rest share the last."""
     kept = np.argsort(-summary.mass[:-1], kind="stable")[:MAX_LEVEL_GRID]
     grid = np.full(len(summary.mass), len(kept) - 1.0)
     grid[kept] = np.arange(len(kept))
-    return kept, grid, [(2.0, np.eye(len(kept)))]
+    return kept, grid, [(_CATEGORY_WEIGHT, np.eye(len(kept)))]
 
 
 def _unit(weights: Floats) -> Floats:

@@ -19,6 +19,8 @@ from gemfix_plugins.gbex.smooth.solver import Noise
 JUMP_EVIDENCE = 8.0
 """A step keeps a variance of its own while its squared z-score stays above this."""
 _SWEEPS = 5
+_INITIAL_ROUGHNESS = 0.1  # the walks' share of the output's variance, before any is learned
+_UPDATE_RANGE = 0.1, 100  # the factors by which one sweep may change a variance
 _TINY = 1e-9
 
 
@@ -41,7 +43,7 @@ class Curves:
         self._column_of = np.repeat(np.arange(len(sizes)), sizes)
         self.line, self.lengths, self.follows = np.hstack(list(map(_geometry, columns, masses)))
         self._is_first = np.diff(np.r_[self.follows, 0]) > 0
-        self._roughness = np.full(len(sizes), 0.1 / len(sizes))
+        self._roughness = np.full(len(sizes), _INITIAL_ROUGHNESS / len(sizes))
         self._jumps = self._roughness[self._column_of] * self.lengths
         self._slope_variances = np.full(len(sizes), 1 / len(sizes))
         self.coefficients = np.zeros(sum(sizes) + len(sizes))
@@ -58,8 +60,11 @@ class Curves:
         self._design = sparse.csr_array(entries, shape=(self._n_rows, size))
         self._design.eliminate_zeros()
         self._transposed = self._design.T
-        beside = np.bincount(bins.ravel(), (shares * (1 - shares)).ravel(), size)
-        self._gram = self._design.sum(0) - beside - np.roll(beside, 1), beside[:-1]
+        off_diagonal = np.bincount(bins.ravel(), (shares * (1 - shares)).ravel(), size)
+        self._gram = (
+            self._design.sum(0) - off_diagonal - np.roll(off_diagonal, 1),
+            off_diagonal[:-1],
+        )
         lines = Interpolation(bins, shares).apply(self.line)
         self._line_gram = lines.T @ lines
 
@@ -85,16 +90,16 @@ class Curves:
 
     def penalty(self, coefficients: Floats) -> Floats:
         walk, slopes = self._parts(coefficients)
-        pulls = self._steps(walk) * self._precision
-        pulls[:-1] -= (self.follows * pulls)[1:]
-        return np.concatenate([pulls, slopes * self._slope_penalties])
+        gradient = self._steps(walk) * self._precision
+        gradient[:-1] -= (self.follows * gradient)[1:]
+        return np.concatenate([gradient, slopes * self._slope_penalties])
 
     def precondition(self, gradient: Floats) -> Floats:
         walk, slopes = self._parts(gradient)
         return np.concatenate([self._smooth(walk), self._line_inverse @ slopes])
 
     def learn(self, residual: Floats, noise: Noise) -> None:
-        """MacKay's updates: scale each variance by its squared effect over its freedom."""
+        """MacKay's updates: a variance is a squared effect over its degrees of freedom."""
         sums = self._times_gram(self.effects) + noise.inflation * (self._transposed @ residual)
         line_sums, least = self._times_gram(self.line), 1e-3 * noise.held_out / self._n_rows
         for _ in range(_SWEEPS):
@@ -111,35 +116,35 @@ class Curves:
             diffuse = self._roughness[self._column_of] * self.lengths
             share = ~self._is_first * diffuse * self._precision / noise.held_out
             growth = (self._totals(energy * share) + _TINY) / (self._totals(dof * share) + _TINY)
-            self._roughness *= np.clip(growth, 0.1, 100)
-            self._jumps *= np.clip(energy / dof / JUMP_EVIDENCE, 0.1, 100)
+            self._roughness *= np.clip(growth, *_UPDATE_RANGE)
+            self._jumps *= np.clip(energy / dof / JUMP_EVIDENCE, *_UPDATE_RANGE)
             self._jumps = np.maximum(self._jumps, 1e-3 * diffuse)
         self.dof = float(dof @ ~self._is_first + slope_dof.sum())
 
     def _factorise(self, variance: float) -> None:
         floor = 1e-6 * variance / self._n_rows
-        spread = self._roughness[self._column_of] * self.lengths + self._jumps + floor
-        self._precision = variance / np.where(self._is_first, 1, spread)
+        prior = self._roughness[self._column_of] * self.lengths + self._jumps + floor
+        self._precision = variance / np.where(self._is_first, 1, prior)
         coupling = (self._precision * self.follows)[1:]
         diagonal = self._gram[0] + self._precision + np.r_[coupling, 0]
         self._system = diagonal * (1 + 1e-13), self._gram[1] - coupling
         self._factors = dpttrf(*self._system)[:2]
 
     def _step_dof(self) -> Floats:
-        """How far the data decides each step. Factorising from both ends gives the variances."""
-        (diagonal, beside), (pivots, multipliers) = self._system, self._factors
-        own = 1 / (pivots + dpttrf(diagonal[::-1], beside[::-1])[0][::-1] - diagonal)
-        spread = own + self.follows * np.r_[0, own[:-1] + 2 * multipliers * own[1:]]
-        return np.clip(1 - spread * self._precision, 1e-12, 1)
+        """Each step's effective degrees of freedom, from a forward and a backward factorisation."""
+        (diagonal, off_diagonal), (pivots, multipliers) = self._system, self._factors
+        own = 1 / (pivots + dpttrf(diagonal[::-1], off_diagonal[::-1])[0][::-1] - diagonal)
+        posterior = own + self.follows * np.r_[0, own[:-1] + 2 * multipliers * own[1:]]
+        return np.clip(1 - posterior * self._precision, 1e-12, 1)
 
     def _smooth(self, sums: Floats) -> Floats:
         return dpttrs(*self._factors, sums)[0]
 
     def _times_gram(self, effects: Floats) -> Floats:
-        diagonal, beside = self._gram
+        diagonal, off_diagonal = self._gram
         product = diagonal * effects
-        product[:-1] += beside * effects[1:]
-        product[1:] += beside * effects[:-1]
+        product[:-1] += off_diagonal * effects[1:]
+        product[1:] += off_diagonal * effects[:-1]
         return product
 
     def _steps(self, walk: Floats) -> Floats:

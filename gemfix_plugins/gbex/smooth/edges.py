@@ -16,6 +16,10 @@ from gemfix_plugins.gbex.smooth.solver import Noise
 
 MAX_EDGES = 1000
 _SWEEPS = 3
+# The strength of each factor's hyperprior, in observations. More holds it nearer to one.
+_PRIOR_COUNTS = {"all": 1e-3, "frequency": 2.0, "column": 2.0, "pair": 3.0, "shape": 4.0}
+_BAND_WIDTH = 1.5  # products this close in log expected share count as one frequency
+_OUTLIER_PENALTY = 2.5  # times log(products): the squared z-score that overrides the factors
 
 
 class Products:
@@ -58,8 +62,8 @@ class Edges(Products):
     """A `Block` of products.
 
     A product's prior variance is its expected share times learned factors: one for all, one for
-    its fineness, and one for each of its columns, its pair and each of its shapes. Each factor
-    stays near one until the data speaks, so weak pairs borrow strength and idle pairs fade.
+    its frequency, and one for each of its columns, its pair and each of its shapes. Each factor
+    is shrunk towards one, so weak pairs borrow strength and idle ones fade (hierarchical ARD).
     """
 
     def __init__(self, bases: Sequence[Basis]) -> None:
@@ -69,17 +73,16 @@ class Edges(Products):
         self.dof = 0.0
         self._variances = self.shares
         self._expected: Floats | None = None
-        # Each factor: the groups of a product, and how many observations it takes to move it.
-        groupings = [
-            ([np.zeros_like(self.pairs)], 1e-3),
-            ([(-np.log(self.shares) / 1.5).astype(np.intp)], 2.0),
-            ([self.column_of[self.firsts], self.column_of[self.seconds]], 2.0),
-            ([np.unique(self.pairs, return_inverse=True)[1]], 3.0),
-            ([self.firsts, self.seconds], 4.0),
-        ]
+        groupings = {
+            "all": [np.zeros_like(self.pairs)],
+            "frequency": [(-np.log(self.shares) / _BAND_WIDTH).astype(np.intp)],
+            "column": [self.column_of[self.firsts], self.column_of[self.seconds]],
+            "pair": [np.unique(self.pairs, return_inverse=True)[1]],
+            "shape": [self.firsts, self.seconds],
+        }
         self._factors = [
-            (groups, prior_count, np.ones(np.max(groups, initial=0) + 1))
-            for groups, prior_count in groupings
+            (groups, _PRIOR_COUNTS[name], np.ones(np.max(groups, initial=0) + 1))
+            for name, groups in groupings.items()
         ]
 
     def observe(self, positions: Floats) -> None:
@@ -88,8 +91,8 @@ class Edges(Products):
         gram = (self._shapes @ self._shapes.T).astype(float)
         self._squared_correlations = gram**2 / (np.outer(gram.diagonal(), gram.diagonal()) + 1e-12)
 
-    def inherit(self, earlier: "Edges", masses: Sequence[Floats]) -> None:
-        """Start from the nearest thing to an earlier fit, which had other shapes."""
+    def warm_start(self, earlier: "Edges", masses: Sequence[Floats]) -> None:
+        """Warm start: project an earlier fit, which had other shapes, onto these."""
         overlaps = block_diag(
             *(
                 (new.by_bin * mass) @ old.by_bin.T
@@ -110,18 +113,18 @@ class Edges(Products):
         return self._step_sizes * gradient
 
     def learn(self, residual: Floats, noise: Noise) -> None:
-        """Judge each product by its unshrunk estimate, and that estimate's squared error."""
+        """Update the prior variances from each product's unshrunk estimate and its variance."""
         corrections = noise.inflation * self.backward(residual) / self._information
         # A product that lives where the residual is large is measured less well.
         local_noise = self.squares(residual / (residual.std() or 1)) / self._information
-        unevenness = np.maximum(local_noise, 1)
-        alone = noise.held_out * unevenness / self._information
+        noise_ratio = np.maximum(local_noise, 1)
+        alone = noise.held_out * noise_ratio / self._information
         if self._expected is None:
             signal = max(self.coefficients @ self.coefficients, noise.held_out / 2)
             self._expected = self.shares * signal / self.shares.sum()
         else:
-            # Rivals took a part of each coefficient, as they would of any signal they resemble.
-            prior = self._variances * unevenness
+            # Add back the part of each coefficient that correlated products absorbed.
+            prior = self._variances * noise_ratio
             corrections += (
                 self.coefficients * (self._with_collinearity(prior, alone) - alone) / prior
             )
@@ -130,14 +133,16 @@ class Edges(Products):
             errors = self._with_collinearity(self._expected, alone)
             self._expected = self._update_factors(self._expected, squared, errors)
         # A product far beyond chance counts even if the factors do not expect it.
-        variances = np.maximum(self._expected, squared - 2.5 * np.log(len(errors) + 1) * errors)
-        self._variances = variances / unevenness
+        variances = np.maximum(
+            self._expected, squared - _OUTLIER_PENALTY * np.log(len(errors) + 1) * errors
+        )
+        self._variances = variances / noise_ratio
         self.dof = float(
             self.kept @ (variances / (variances + self._with_collinearity(variances, alone)))
         )
 
     def _with_collinearity(self, variances: Floats, errors: Floats) -> Floats:
-        """`errors`, widened for products that others resemble. Exact for a set of equal ones."""
+        """`errors` with variance inflation for correlated products. Exact for identical ones."""
         dof = self.kept * variances / (variances + errors)
         by_shapes = self.matrix(dof)
         alike = (

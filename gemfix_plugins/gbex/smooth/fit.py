@@ -24,10 +24,12 @@ MIN_EDGE_SHARE = 2e-5
 """The share of the model's variance that an edge must explain."""
 PRUNING_COST = 0.008
 """The weakest edges go for as long as they add no more than this share to the error."""
-_SOME_PROGRESS = 0.95
-_GOOD_PROGRESS = 0.8
+# Rounds go on while they cut the held-out error to this share: time against fidelity.
+_NODE_PROGRESS, _EDGE_PROGRESS = 0.95, 0.8
 _MAX_DOF_PER_ROW = 0.6
-_CAUTION = 1.3  # the evidence treats terms as independent, and so asks for too little shrinkage
+_EXTRA_SHRINKAGE = (
+    1.3  # the marginal likelihood treats terms as independent, and shrinks too little
+)
 
 
 class SmoothFit:
@@ -54,14 +56,14 @@ class SmoothFit:
         for done in range(1, MAX_NODE_ROUNDS + 1):
             error = self._noise.held_out
             self._improve()
-            if done >= MIN_NODE_ROUNDS and self._noise.held_out > _SOME_PROGRESS * error:
+            if done >= MIN_NODE_ROUNDS and self._noise.held_out > _NODE_PROGRESS * error:
                 break
         for _ in range(0 if pairs is False else MAX_EDGE_ROUNDS):
             error = self._noise.held_out
             if not self._renew_edges(positions, test_first=pairs is None and self._edges is None):
                 break
             self._improve()
-            if self._noise.held_out > _GOOD_PROGRESS * error:
+            if self._noise.held_out > _EDGE_PROGRESS * error:
                 break
         # Signal spread over many alike pairs is slow to show. Where the model was asked, its new
         # rows have shown it already, and longer tuning would only fit their repeated cells.
@@ -86,7 +88,7 @@ class SmoothFit:
 
     def _solve(self) -> None:
         self._residual = conjugate_gradients(
-            self._blocks, self._residual, _CAUTION * self._noise.variance
+            self._blocks, self._residual, _EXTRA_SHRINKAGE * self._noise.variance
         )
         self._tick()
 
@@ -96,8 +98,8 @@ class SmoothFit:
         used = sum(block.dof for block in self._blocks) * self._copies / len(self._residual)
         inflation = 1 / (1 - min(used, _MAX_DOF_PER_ROW))
         variance = self._copies * inflation * float(np.mean(self._residual**2))
-        # A walk's freedom goes as one over the root of the noise. This floor keeps it within
-        # bounds, or a model without noise would be followed until the rows were memorised.
+        # A walk's degrees of freedom go as one over the root of the noise variance. This floor
+        # bounds them, or a model without noise would be followed until the rows were memorised.
         floor = self._noise.held_out / inflation * (used / _MAX_DOF_PER_ROW) ** 2
         self._noise = Noise(max(variance, floor, 1e-12), inflation)
         for block in self._blocks:
@@ -117,7 +119,7 @@ class SmoothFit:
             return False
         edges.observe(positions)
         if earlier is not None:
-            edges.inherit(earlier, self._masses)
+            edges.warm_start(earlier, self._masses)
             self._residual += earlier.forward(earlier.coefficients)
             self._residual -= edges.forward(edges.coefficients)
         edges.learn(self._residual, self._noise)

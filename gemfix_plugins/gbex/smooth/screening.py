@@ -11,7 +11,9 @@ from gemfix_plugins.gbex.smooth.edges import Products
 
 MAX_ROWS = 20_000
 _MAX_SHAPES = 1500
-_STRENGTHS = (1, 8, 64, 1000)
+_SHAPES_PER_COLUMN = 3, 8
+_STRENGTHS = (1, 8, 64, 1000)  # the signal-to-noise ratios that are tried
+_DECAYS = (1, 0.3)  # and how fast a signal falls off over a pair's shapes
 
 
 class Screen:
@@ -23,7 +25,7 @@ class Screen:
 
     def __init__(self, bases: Sequence[Basis], positions: Floats, residual: Floats) -> None:
         self._bases = bases
-        each = int(np.clip(_MAX_SHAPES // len(bases), 3, 8))
+        each = int(np.clip(_MAX_SHAPES // len(bases), *_SHAPES_PER_COLUMN))
         self._products = Products([basis.take(slice(each)) for basis in bases])
         stride = -(-len(residual) // MAX_ROWS)
         positions, residual = positions[:, ::stride], residual[::stride]
@@ -36,7 +38,7 @@ class Screen:
         # Each pair's log Bayes factor, for weak to strong signals in its first or in all shapes.
         _, self._pairs = np.unique(self._products.pairs, return_inverse=True)
         shares = self._products.shares
-        signals = [strength * shares**decay for strength in _STRENGTHS for decay in (1, 0.3)]
+        signals = [strength * shares**decay for strength in _STRENGTHS for decay in _DECAYS]
         self._log_factors = np.array(
             [
                 np.bincount(self._pairs, self._scores * s / (1 + s) - np.log1p(s)) / 2

@@ -46,7 +46,7 @@ class Block(Protocol):
     def precondition(self, gradient: Floats) -> Floats: ...
 
     def learn(self, residual: Floats, noise: Noise) -> None:
-        """Adapt the prior to the fit, and count the degrees of `dof` in use."""
+        """Adapt the prior to the fit, and count the effective degrees of freedom, `dof`."""
 
 
 def conjugate_gradients(blocks: Sequence[Block], residual: Floats, variance: float) -> Floats:
@@ -62,14 +62,14 @@ def conjugate_gradients(blocks: Sequence[Block], residual: Floats, variance: flo
         directions = [g + slope / previous * d for g, d in zip(guesses, directions, strict=True)]
         moves = list(zip(blocks, directions, strict=True))
         change = sum((block.forward(d) for block, d in moves), np.zeros_like(residual))
-        pulls = [block.penalty(direction) for block, direction in moves]
-        length = slope / (change @ change + sum(map(np.dot, directions, pulls)))
+        penalties = [block.penalty(direction) for block, direction in moves]
+        length = slope / (change @ change + sum(map(np.dot, directions, penalties)))
         for block, direction in moves:
             block.coefficients += length * direction
         residual, previous = residual - length * change, slope
         error = residual @ residual + 1e-6 * len(residual)
         if step == MAX_STEPS or length * slope < TOLERANCE * error:
             break
-        for block, gradient, pull in zip(blocks, gradients, pulls, strict=True):
-            gradient -= length * (block.backward(change) + pull)
+        for block, gradient, penalty in zip(blocks, gradients, penalties, strict=True):
+            gradient -= length * (block.backward(change) + penalty)
     return residual

@@ -1,8 +1,10 @@
-"""New rows near the data, for a model to label. Their cells all come from real rows."""
+"""Data augmentation: new rows for a model to label, whose cells all come from real rows."""
 
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import threadpool_limits
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.gbex.features.columns import Column, Ordered
@@ -11,11 +13,11 @@ from gemfix_plugins.tabular.cells import as_frame, cells_of
 from gemfix_plugins.tabular.rows import Rows
 from gemfix_plugins.threads import one_blas_thread
 
-NEIGHBOURS = 50
-SWAP = 0.4
-STRAY = 0.04
-_MAX_CANDIDATES = 2000
-_BATCH = 1024
+NEIGHBOURS = 50  # more give more varied rows, further from the data
+SWAP_SHARE = 0.4  # of a new row's cells, those that come from neighbours
+RANDOM_SHARE = 0.04  # and those that come from any row
+_MAX_CANDIDATES = 2000  # neighbours are sought among this many rows, for speed
+_ADDITIVE_BELOW, _INTERACTS_ABOVE = 1e-4, 0.1  # in standard deviations of the output
 
 
 def embed(
@@ -44,12 +46,12 @@ def choose_sources(points: Floats, n_players: int, count: int, rng: np.random.Ge
     turns = np.arange(count) % n_rows
     near = _nearest(points, order[:count], rng.permutation(n_rows)[:_MAX_CANDIDATES])
     donors = near[turns, rng.integers(near.shape[1], size=shape)]
-    sources = np.where(rng.random(shape) < SWAP, donors, order[turns])
-    return np.where(rng.random(shape) < STRAY, rng.integers(n_rows, size=shape), sources)
+    sources = np.where(rng.random(shape) < SWAP_SHARE, donors, order[turns])
+    return np.where(rng.random(shape) < RANDOM_SHARE, rng.integers(n_rows, size=shape), sources)
 
 
 def cross(parents: Indices, n_players: int, rng: np.random.Generator) -> Indices:
-    """Sources for two children of each of the ``(2, count)`` `parents`, who split their cells."""
+    """Uniform crossover: two children of each of the ``(2, count)`` `parents`, as sources."""
     splits = rng.random((n_players, parents.shape[1])) < 0.5
     return np.hstack([np.where(splits, *parents), np.where(~splits, *parents)])
 
@@ -59,10 +61,10 @@ def interacts(crossed: Floats) -> bool | None:
 
     In an additive model, two children add up to their parents. ``None`` if the gaps are slight.
     """
-    gaps, spread = [1, 1, -1, -1] @ crossed.reshape(4, -1), crossed.std()
-    if np.abs(gaps).max() <= 1e-4 * spread:
+    gaps, std = [1, 1, -1, -1] @ crossed.reshape(4, -1), crossed.std()
+    if np.abs(gaps).max() <= _ADDITIVE_BELOW * std:
         return False
-    return True if np.abs(gaps).max() > 0.1 * spread else None
+    return True if np.abs(gaps).max() > _INTERACTS_ABOVE * std else None
 
 
 def assemble(rows: Rows, sources: Indices) -> Rows:
@@ -74,11 +76,7 @@ def assemble(rows: Rows, sources: Indices) -> Rows:
 
 @one_blas_thread()
 def _nearest(points: Floats, rows: Indices, candidates: Indices) -> Indices:
-    others, count = points[candidates], min(NEIGHBOURS, len(candidates))
-    lengths = (others**2).sum(1) / 2
-    batches = (points[rows[at : at + _BATCH]] for at in range(0, len(rows), _BATCH))
-    closest = [
-        np.argpartition(lengths - batch @ others.T, count - 1)[:, :count].copy()
-        for batch in batches
-    ]
-    return candidates[np.sort(np.vstack(closest))]
+    search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(candidates)), algorithm="brute")
+    with threadpool_limits(1, "openmp"):  # or ties would break by the number of threads
+        found = search.fit(points[candidates]).kneighbors(points[rows], return_distance=False)
+    return candidates[np.sort(found)]

@@ -51,7 +51,7 @@ class Task:
 
 
 class Oracle(Cloudpickled):
-    """A model that gets rows in the container, order and dtypes of the table it was met with."""
+    """A model that gets rows in the container, order and dtypes of the table that was fitted."""
 
     def __init__(self, model: Any, rows: Rows, chosen: int | None = None) -> None:
         self.table, self.chosen = Table(model, rows.take([0])), chosen

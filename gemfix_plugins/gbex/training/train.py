@@ -40,7 +40,7 @@ def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
         trainer, trials, fits = _Trainer(data, schema, masses, settings, margin), [], []
         for done, output in enumerate(distinct, start=1):
             trial, final = trainer.fit_twice(output, bar.update)
-            trials.append(trial.predict(data.positions[:, data.tested]))
+            trials.append(trial.predict(data.positions[:, data.held_out]))
             base = float(link.on_scale(outputs[:, output], margin).mean())
             final = replace(final.purified(positions), base=base)
             fits.append(Output(final, *final.strengths(positions)))
@@ -55,7 +55,7 @@ def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
     return Fitted(
         schema,
         fits,
-        fidelity=r_squared(data.outputs[data.tested], predicted),
+        fidelity=r_squared(data.outputs[data.held_out], predicted),
         has_output_axis=task.outputs.ndim == 2,
         n_rows=len(outputs),
         masses=masses,
@@ -88,7 +88,7 @@ class _Trainer:
         """The surrogate of the rows that are not held out, and that of all rows."""
         data, columns = self.data, self.schema.columns
         target = link.on_scale(data.outputs[:, output], self.margin)
-        positions, seen = data.positions, data.untested
+        positions, seen = data.positions, data.training_rows
         if self.settings.is_paper:
             sizes, solution = [column.size for column in columns], self.settings.solution
             final = fit_paper(positions, target, sizes, solution)

@@ -11,10 +11,9 @@ from gemfix_plugins.gbex.settings import Settings
 from gemfix_plugins.gbex.training.augmentation import assemble, choose_sources, cross, embed
 from gemfix_plugins.gbex.training.tasks import Task
 
-MAX_CELLS = 8_000_000
-MIN_EXTRA_ROWS = 3000
-MIN_CROSSINGS = 256
-ENOUGH_ROWS = 16_000
+MAX_CELLS = 8_000_000  # bounds the fit's memory
+MIN_EXTRA_ROWS, ENOUGH_ROWS = 3000, 16_000  # new rows trade model calls for fidelity
+MIN_CROSSINGS = 256  # more find rarer interactions
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,7 @@ class TrainingSet:
     ----------
     groups
         A number for each row, which its copies share.
-    tested
+    held_out
         The real rows that measure fidelity.
     crossed
         The outputs of parents and of the children from `cross`, if the model could be asked.
@@ -36,14 +35,14 @@ class TrainingSet:
     positions: Floats
     outputs: Floats
     groups: Indices
-    tested: Masks
+    held_out: Masks
     crossed: Floats | None = None
     reuse: float = 1.0
 
     @property
-    def untested(self) -> Indices:
-        """The rows that are neither tested nor a copy of one that is."""
-        return np.flatnonzero(~np.isin(self.groups, self.groups[self.tested]))
+    def training_rows(self) -> Indices:
+        """The rows that are neither held out nor a copy of one that is."""
+        return np.flatnonzero(~np.isin(self.groups, self.groups[self.held_out]))
 
     def copies(self, rows: Indices | slice) -> float:
         """How often the average row occurs among these."""
@@ -57,13 +56,13 @@ def build_training_set(
     real = np.sort(rng.permutation(n_rows)[: min(settings.max_rows, MAX_CELLS // width)])
     codes, outputs = codes[:, real], task.outputs.reshape(n_rows, -1)[real]
     groups, positions = group_copies(codes), schema.locate(codes)
-    tested, count = hold_out(groups, rng), settings.extra_rows
+    held_out, count = hold_out(groups, rng), settings.extra_rows
     if count is None:
         count = max(min(2 * len(real), ENOUGH_ROWS - len(real)), MIN_EXTRA_ROWS)
     if task.ask is None or not count or settings.is_paper:
-        return TrainingSet(positions, outputs, groups, tested)
+        return TrainingSet(positions, outputs, groups, held_out)
 
-    donors, n_players = np.flatnonzero(~tested), task.players.max() + 1
+    donors, n_players = np.flatnonzero(~held_out), task.players.max() + 1
     points = embed(positions[:, donors], schema.columns, masses, rng)
     near = choose_sources(points, n_players, count, rng)
     parents = rng.integers(len(donors), size=(2, max(MIN_CROSSINGS, len(real) // 8)))
@@ -74,8 +73,8 @@ def build_training_set(
     def with_new(cells: Floats) -> Floats:
         return np.hstack([cells, np.take_along_axis(cells, sources[:, :count], axis=1)])
 
-    groups, tested = group_copies(with_new(codes)), np.r_[tested, np.zeros(count, bool)]
-    data = TrainingSet(with_new(positions), np.vstack([outputs, labels]), groups, tested)
+    groups, held_out = group_copies(with_new(codes)), np.r_[held_out, np.zeros(count, bool)]
+    data = TrainingSet(with_new(positions), np.vstack([outputs, labels]), groups, held_out)
     if n_players < width:  # crossing players would miss the edges within one
         return replace(data, reuse=len(groups) / len(real))
     return replace(data, crossed=np.vstack([outputs[donors[parents.ravel()]], children]))

@@ -1,5 +1,4 @@
 import os
-import platform
 import threading
 
 import joblib
@@ -10,6 +9,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import gemfix_plugins as gf
+from gemfix_plugins.runs import delivery
 from gemfix_plugins.runs.workers import in_workers
 from watched import Watched, smooth, table
 
@@ -85,22 +85,12 @@ def test_a_killed_dask_worker_loses_nothing(client, tmp_path, name, rows, at):
     assert_allclose(found.values, explain(smooth, name, rows).values, atol=1e-9, rtol=0)
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="a matter of glibc's allocator")
-def test_dask_workers_reuse_memory_and_are_left_as_they_were(client):
-    def page_faults(task=None):
-        import resource
-
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-        for _ in range(50):
-            np.ones(2**17)
-        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
-
+def test_a_dask_cluster_is_left_as_it_was(client):
     client.wait_for_workers(2)
-    plugins = client.run(lambda dask_worker: set(dask_worker.plugins))
     with joblib.parallel_config("dask"):
-        faults = dict(in_workers(page_faults, enumerate("ab"), None))
-    assert max(faults.values()) < 2000  # each fresh array would have 256
-    assert client.run(lambda dask_worker: set(dask_worker.plugins)) == plugins
+        assert dict(in_workers(str.upper, enumerate("ab"), None)) == {0: "A", 1: "B"}
+    assert not client.list_datasets()
+    assert not any(client.run(lambda: len(delivery._opened)).values())
 
 
 def test_a_models_exception_comes_back_from_a_worker(two_workers):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import truth
-from gemfix_bench.timing.reference import kept, reference
+from gemfix_bench.reference import kept, of_function
 
 
 def game(masks):
@@ -10,14 +10,14 @@ def game(masks):
 
 
 def test_a_small_game_is_enumerated():
-    found = reference(game, 9, 512)
+    found = of_function(game, 9, 512)
     np.testing.assert_allclose(found.values, truth.shapley(game, 9))
     assert found.error == 0
 
 
 @pytest.mark.parametrize("evaluations", [2**11, 2**14])
 def test_a_long_run_knows_its_own_error(evaluations):
-    found = reference(game, 15, evaluations)
+    found = of_function(game, 15, evaluations)
     assert 0.5 < truth.relative_error(found.values, truth.shapley(game, 15)) / found.error < 2
 
 
