@@ -11,6 +11,12 @@ from uuid import uuid4
 Location = str | os.PathLike[str]
 
 
+def delete_drafts(folder: Path) -> None:
+    """Delete the unfinished files that a process left when it was killed in `replacing`."""
+    for draft in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
+        draft.unlink(missing_ok=True)
+
+
 @contextmanager
 def replacing(path: Location) -> Iterator[BinaryIO]:
     """A new file, which takes the place and the permissions of `path` once it is on the disk."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.files import Location
+from gemfix_plugins.files import Location, delete_drafts
 from gemfix_plugins.results import archive
 from gemfix_plugins.runs.fingerprints import fingerprint
 
@@ -36,7 +36,9 @@ class Checkpoint:
         self.folder.mkdir(parents=True, exist_ok=True)
         facts = {**_settings(backend), **identity, "release": version(archive.FORMAT)}
         self._identity = {name: fingerprint(value) for name, value in facts.items()}
-        self._found = dict(map(self._load, sorted(self.folder.glob(f"*.{_KIND}"))))
+        # Hidden files are not ours: macOS puts a "._" twin beside each file on some disks.
+        self._found = dict(map(self._load, sorted(self.folder.glob(f"[!.]*.{_KIND}"))))
+        delete_drafts(self.folder)
 
     def read(self, name: str, probe: Answers) -> Any:
         """The piece that an earlier run finished, or ``None``."""

@@ -1,5 +1,6 @@
 """The catalogue of tables, and the one tidying that both routes to a table end in."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -30,6 +31,8 @@ class Source:
     unused: Sequence[str] = ()
 
 
+_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum):?", re.IGNORECASE)
+_ROUNDED_SUM = 1e-3
 _ADULT_GAPS = ("workclass", "occupation", "native-country")
 _SOURCES = (
     Source(
@@ -150,7 +153,20 @@ def _tidy(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
     if not 0 < len(cells) <= source.rows:
         raise ValueError(f"it has {len(cells):,} rows, and the published table has {source.rows:,}")
     cells = cells.reset_index(drop=True)
-    return pd.DataFrame({name: _column(cells[name], source) for name in names})
+    tidied = pd.DataFrame({name: _column(cells[name], source) for name in names})
+    if (is_total := _is_total(tidied)).any():
+        raise ValueError(f"row {is_total.idxmax() + 1} is a total of other rows, not data")
+    return tidied
+
+
+def _is_total(table: pd.DataFrame) -> pd.Series:
+    """Which rows say "total", or hold the sum of all other rows in most columns of numbers."""
+    numbers, texts = table.select_dtypes("number"), table.select_dtypes(exclude="number")
+    says_so = texts.map(lambda cell: bool(_TOTAL.fullmatch(str(cell)))).any(axis="columns")
+    is_sum = (2 * numbers - numbers.sum()).abs() <= _ROUNDED_SUM * numbers.abs()
+    # With two entries other than zero, the "sum" would merely be a repeat.
+    is_sum = is_sum.loc[:, (numbers.fillna(0) != 0).sum() > 2]
+    return says_so | (2 * is_sum.sum(axis="columns") > is_sum.shape[1])
 
 
 def _column(cells: pd.Series, source: Source) -> pd.Series:

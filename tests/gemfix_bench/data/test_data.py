@@ -175,6 +175,8 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(tmp_path):
         ("text,label\n", "has 0 rows"),
         ("text,label\n" + "Good,1\n" * 1000 + "Total,1000\n", "has 1,001 rows"),
         ("text,label\nGood,1\nBad,no\n", "row 2 of column 'label' holds 'no'"),
+        ("text,label\nGood,1\nBad,0\nTotal,1\n", "row 3 is a total"),
+        ("text,label\nAll reviews,2\nGood,1\nFine,1\n", "row 1 is a total"),
         ("text,label\nGood,\n", "row 1 of column 'label' is empty"),
         ("text,label\ncafé,1\n".encode("cp1252"), "UTF-8"),
     ],
@@ -183,6 +185,16 @@ def test_a_faulty_file_gets_its_cause(content, cause, tmp_path):
     write(tmp_path / "sentiment_yelp.csv", content)
     with pytest.raises(data.DataError, match=cause):
         data.table("sentiment_yelp", tmp_path)
+
+
+def test_a_shortened_table_is_read_unless_it_has_a_row_of_sums(tmp_path):
+    pixels = pd.DataFrame([[74, 85, 123, 1], [7, 8, 9, 2], [7, 8, 9, 2]], columns=[*"BGR", "label"])
+    pixels.to_csv(tmp_path / "skin.csv.gz", index=False)
+    assert data.table("skin", tmp_path).equals(pixels)
+    pixels.loc[3] = pixels.sum()
+    pixels.to_csv(tmp_path / "skin.csv.gz", index=False)
+    with pytest.raises(data.DataError, match="row 4 is a total"):
+        data.table("skin", tmp_path)
 
 
 def test_features_leave_out_what_gives_the_target_away(tmp_path):

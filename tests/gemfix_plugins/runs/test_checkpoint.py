@@ -215,6 +215,26 @@ def test_a_damaged_file_is_named_and_can_be_deleted(tmp_path):
     assert_same(explain(tmp_path, rows=ROWS[:2]), expected)
 
 
+def test_what_a_kill_during_a_write_leaves_is_cleared(tmp_path):
+    script = f"""if True:
+        import os, gemfix_plugins.files
+        with gemfix_plugins.files.replacing({str(tmp_path / "rows-0-0.checkpoint")!r}):
+            os._exit(1)
+    """
+    subprocess.run([sys.executable, "-c", script], check=False)
+    assert len(os.listdir(tmp_path)) == 1
+    (tmp_path / ".notes.tmp").touch()
+    explain(tmp_path, rows=ROWS[:1])
+    assert sorted(os.listdir(tmp_path)) == [".notes.tmp", "rows-0-0.checkpoint"]
+
+
+def test_the_hidden_files_of_macos_are_no_damage(tmp_path, solved):
+    explain(tmp_path, rows=ROWS[:1])
+    (tmp_path / "._rows-0-0.checkpoint").write_bytes(b"\0\5\26\7")
+    explain(tmp_path, rows=ROWS[:1])
+    assert len(solved) == 1
+
+
 def test_a_strangers_fit_is_kept(tmp_path):
     known = planted_result([1.0] * D, {(0, 1): 2.0})
 

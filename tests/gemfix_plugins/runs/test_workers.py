@@ -1,11 +1,13 @@
 import os
+import signal
 import threading
+from contextlib import contextmanager, suppress
 
 import joblib
 import numpy as np
 import pytest
 import shap
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_client, get_worker
 from numpy.testing import assert_allclose
 
 import gemfix_plugins as gf
@@ -18,13 +20,19 @@ QUICK = {"gemfix": gf.GemFix(budget=16), "gbex": gf.GBEx(extra_rows=200)}
 pytestmark = pytest.mark.filterwarnings("ignore::gemfix_plugins.gbex.holdout.LowFidelityWarning")
 
 
-@pytest.fixture(scope="module")
-def client():
+@contextmanager
+def two_dask_workers():
     private = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **private) as cluster,
         Client(cluster) as client,
     ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def client():
+    with two_dask_workers() as client:
         yield client
 
 
@@ -83,6 +91,28 @@ def test_a_killed_dask_worker_loses_nothing(client, tmp_path, name, rows, at):
         found = explain(Watched(tmp_path, fatal=rows[at, 0], ballast=2**16), name, rows)
     assert (tmp_path / "killed").exists()
     assert_allclose(found.values, explain(smooth, name, rows).values, atol=1e-9, rtol=0)
+
+
+@pytest.mark.parametrize("leave", ["killed", "retired"])
+def test_a_dask_worker_may_leave_while_the_model_is_delivered(tmp_path, leave):
+    def arrive():
+        with suppress(FileExistsError):
+            (tmp_path / "left").touch(exist_ok=False)
+            if leave == "killed":
+                os.kill(os.getpid(), signal.SIGKILL)
+            get_client().retire_workers([get_worker().address], close_workers=False, remove=True)
+        return smooth
+
+    class Model:
+        __call__ = staticmethod(smooth)
+
+        def __reduce__(self):
+            return arrive, ()
+
+    with two_dask_workers(), joblib.parallel_config("dask"):
+        found = explain(Model(), "gemfix", ROWS)
+    assert (tmp_path / "left").exists()
+    assert_allclose(found.values, explain(smooth, "gemfix", ROWS).values, atol=1e-9, rtol=0)
 
 
 def test_a_dask_cluster_is_left_as_it_was(client):
