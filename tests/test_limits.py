@@ -86,11 +86,22 @@ def test_graphs():
         _ = bare(limits.MAX_GRAPH_ITEMS, [Term((0, 1), 1.0)]).graph
 
 
+def test_a_graph_is_refused_before_the_search_for_terms(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_GRAPH_ITEMS", 10)
+    unsearched = [map(never, [0]) for _ in range(3)]
+    with pytest.raises(ValueError, match=r"limit is .* nodes"):
+        _ = bare(11, unsearched[0]).graph
+    with pytest.raises(ValueError, match=r"limit is .* nodes"):
+        _ = gf.Results([bare(2, unsearched[1]), bare(11)]).graph
+    with pytest.raises(ValueError, match=r"limit is .* nodes"):
+        _ = gf.Results([bare(6, [Term((0, 1, 2, 3), 1.0)]), bare(6, unsearched[2])]).graph
+
+
 def test_files(tmp_path):
     path = tmp_path / "saved"
     bare(2).save(path)
     with pytest.raises(ValueError, match=r"limit is .* bytes"):
-        archive.write(path, "k", [np.broadcast_to(0.0, 2**30)])
+        archive.write(path, "k", [np.broadcast_to(False, limits.MAX_SAVED_BYTES)])
     assert gf.load(path).n_players == 2
     with path.open("wb") as file:
         file.truncate(2 * limits.MAX_FILE_BYTES)  # a hole, which takes no room on the disk

@@ -10,8 +10,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from gemfix_plugins.limits import require_room_for_graph
 from gemfix_plugins.results.context import Context, Name
-from gemfix_plugins.results.graph import build_graph
+from gemfix_plugins.results.graph import build_graph, count_items
 from gemfix_plugins.results.interactions import Term
 from gemfix_plugins.results.result import Result
 
@@ -23,6 +24,7 @@ class _Totals:
         self.positions: dict[Name, int] = {}
         self.strengths: dict[int, float] = defaultdict(float)
         self.terms: dict[tuple[int, ...], list[float]] = defaultdict(list)
+        self.n_term_items = 0
 
     def add(self, result: Result) -> None:
         places = [self.positions.setdefault(name, len(self.positions)) for name in result.names]
@@ -30,7 +32,9 @@ class _Totals:
         for place, value in zip(places, nodes.tolist(), strict=True):
             self.strengths[place] += abs(value)
         for term in terms:
-            self.terms[tuple(sorted(places[player] for player in term.players))].append(term.value)
+            members = tuple(sorted(places[player] for player in term.players))
+            self.n_term_items += 0 if members in self.terms else count_items(members)
+            self.terms[members].append(term.value)
 
     def mean_strengths(self, rows: int) -> list[Term]:
         """Each term's mean absolute value, the largest first."""
@@ -47,6 +51,7 @@ def general_graph(results: Sequence[Result]) -> nx.Graph:
     for row in results:
         result = row.single()
         totals.add(result)
+        require_room_for_graph(len(totals.positions) + totals.n_term_items)
         contexts[result.context] = None
         facts.append((result.evaluations, result.base_value, result.residual, result.fidelity))
     evaluations, base_values, residuals, fidelities = zip(*facts, strict=True)

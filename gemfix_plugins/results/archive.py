@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from gemfix_plugins.files import Location, replacing
-from gemfix_plugins.limits import MAX_FILE_BYTES
+from gemfix_plugins.limits import MAX_FILE_BYTES, MAX_SAVED_BYTES
 from gemfix_plugins.results.interactions import KnownFit
 
 FORMAT = "gemfix-plugins"
@@ -32,6 +32,7 @@ _PACKAGE = "gemfix_plugins."
 _MANIFEST = "manifest.json"
 _CHECKSUMS = "sha256.json"
 _NUMBER_KINDS = "biuf"
+_BYTES_PER_OBJECT = 64
 # Files are written uncompressed. This much growth lets a small one that was zipped anew load.
 _MOST_GROWTH = 2**24
 _SIGNS_OF_DAMAGE = (
@@ -68,7 +69,6 @@ def write(path: Location, kind: str, state: Any, *, typed: bool = False) -> None
     packer = _Packer(typed)
     document = {"format": FORMAT, "version": VERSION, "kind": kind, "state": packer.pack(state)}
     manifest = json.dumps(document).encode()
-    _require_within_limit(len(manifest) + packer.n_bytes)
     checksums = {}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, contents in chain([(_MANIFEST, manifest)], packer.members()):
@@ -79,7 +79,7 @@ def write(path: Location, kind: str, state: Any, *, typed: bool = False) -> None
 
 def read(path: Location, *, typed: bool = False) -> tuple[str, Any]:
     """The kind and the state that `write` was given, in lists and dicts unless `typed`."""
-    _require_within_limit(size := os.path.getsize(path), slack=_MOST_GROWTH)
+    _require_within_limit(size := os.path.getsize(path), MAX_FILE_BYTES + _MOST_GROWTH)
     with open(path, "rb") as file, reporting_damage(path), zipfile.ZipFile(file) as archive:
         if (claimed := sum(entry.file_size for entry in archive.infolist())) > size + _MOST_GROWTH:
             raise ValueError(f"it claims to unpack to {claimed:,} bytes")
@@ -99,10 +99,10 @@ def read(path: Location, *, typed: bool = False) -> tuple[str, Any]:
         return document["kind"], _Unpacker(members, typed).unpack(document["state"])
 
 
-def _require_within_limit(size: int, slack: int = 0) -> None:
-    if size > MAX_FILE_BYTES + slack:
+def _require_within_limit(size: int, limit: int) -> None:
+    if size > limit:
         raise FileFormatError(
-            f"The limit is {MAX_FILE_BYTES:,} bytes in a file, got {size:,}. Save the rows in "
+            f"The limit is {limit:,} bytes in a file, got {size:,}. Save the rows in "
             "parts, as in results[:10_000].save(path)."
         )
 
@@ -143,9 +143,12 @@ class _Packer:
         self._pooled: dict[int, tuple[np.ndarray, Any]] = {}  # holding an array keeps its id unique
         self._arrays: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
-        self.n_bytes = 0
+        self._n_bytes = 0
+        # A checkpoint's piece is held in memory already, and refusing it would lose the work.
+        self._limit = MAX_FILE_BYTES if typed else MAX_SAVED_BYTES
 
     def pack(self, state: Any) -> Any:
+        self._n_bytes += _BYTES_PER_OBJECT
         if state is None or isinstance(state, str | int):
             return state
         if isinstance(state, float):
@@ -172,10 +175,10 @@ class _Packer:
     def _pool(self, array: np.ndarray) -> dict[str, Any]:
         if id(array) in self._pooled:
             return self._pooled[id(array)][1]
+        self._n_bytes += array.nbytes
+        _require_within_limit(self._n_bytes, self._limit)
         dtype = array.dtype.name
         reference = {"$array": dtype, "start": self._sizes[dtype], "shape": array.shape}
-        self.n_bytes += array.nbytes // 8 if dtype == "bool" else array.nbytes
-        _require_within_limit(self.n_bytes)
         self._arrays[dtype].append(array.astype(dtype, copy=False).ravel())
         self._sizes[dtype] += array.size
         if self._typed:

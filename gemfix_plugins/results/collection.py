@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location
+from gemfix_plugins.limits import require_room_for_graph
 from gemfix_plugins.results import archive
 from gemfix_plugins.results.result import Result
 from gemfix_plugins.results.storage import result_state
@@ -72,6 +73,8 @@ class Results(Sequence[Result]):
         """All rows as one graph of mean absolute strengths."""
         from gemfix_plugins.results.aggregation import general_graph
 
+        if isinstance(self._items, list | tuple):  # before any row's search for terms
+            require_room_for_graph(len(set().union(*(result.names for result in self))))
         return general_graph(self)
 
     def save(self, path: Location) -> None:

@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.limits import MAX_GRAPH_ITEMS, require_at_most
+from gemfix_plugins.limits import require_room_for_graph
 from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.interactions import Term
 
@@ -53,9 +53,7 @@ def build_graph(
       ``rows`` for many, and a surrogate's ``fidelity`` and ``residual``.
     """
     terms = list(terms)
-    size = len(names) + sum(1 + len(players) * (len(players) > 2) for players, *_ in terms)
-    fix = "Group the features, or take fewer rows."
-    require_at_most(size, MAX_GRAPH_ITEMS, "nodes and edges in a graph", fix)
+    require_room_for_graph(len(names) + sum(count_items(term.players) for term in terms))
     graph = nx.Graph()
     graph.graph.update(
         _attributes(
@@ -82,6 +80,11 @@ def build_graph(
         graph.add_node(members, kind="hub", value=float(coefficient), **hub, **_error(error))
         graph.add_edges_from(((members, member) for member in members), kind="spoke", **link)
     return graph
+
+
+def count_items(players: Sequence[int]) -> int:
+    """A pair is one edge. A larger term is a hub, with a spoke to each member."""
+    return 1 if len(players) == 2 else 1 + len(players)
 
 
 def _error(std: float) -> dict[str, float]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location
-from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most
+from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most, require_room_for_graph
 from gemfix_plugins.results import archive
 from gemfix_plugins.results.closed_form import Index
 from gemfix_plugins.results.context import Context, Name
@@ -162,6 +162,7 @@ class Result:
         from gemfix_plugins.results.graph import build_graph  # networkx is slow to import
 
         one = self.single()
+        require_room_for_graph(self.n_players)  # before the search for terms
         return build_graph(
             one.names,
             *one.graph_items,
