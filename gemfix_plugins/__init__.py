@@ -9,7 +9,7 @@ from gemfix_plugins.registry import backends, get_backend, run_startup
 if TYPE_CHECKING:
     from gemfix_plugins import plots
     from gemfix_plugins.backend import Backend
-    from gemfix_plugins.games import Game
+    from gemfix_plugins.games import Game, Imputer
     from gemfix_plugins.gbex import GBEx
     from gemfix_plugins.gemfix import GemFix
     from gemfix_plugins.loading import load
@@ -20,6 +20,7 @@ __all__ = [
     "GBEx",
     "Game",
     "GemFix",
+    "Imputer",
     "Result",
     "Results",
     "backends",
@@ -34,6 +35,7 @@ _HOMES = {
     "GBEx": "gbex",
     "Game": "games",
     "GemFix": "gemfix",
+    "Imputer": "games",
     "Result": "results",
     "Results": "results",
     "load": "loading",

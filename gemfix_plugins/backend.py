@@ -7,19 +7,22 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.files import Location
-from gemfix_plugins.games import FunctionGame, Game
+from gemfix_plugins.games import FunctionGame, Game, ModelGame
+from gemfix_plugins.games.base import checked_names
+from gemfix_plugins.games.checks import BatchDependenceError
 from gemfix_plugins.results import Name, Result, Results
 from gemfix_plugins.runs import Checkpoint, Run
 from gemfix_plugins.tabular.games import TableGames
 
 _MOST_ROWS_PER_CHUNK = 32
+_LARGEST_DEFAULT_BUDGET = 8192
 
 
 class Backend(ABC):
@@ -51,10 +54,15 @@ class Backend(ABC):
     ) -> Results:
         """Explain many games. Override this where they can share work."""
         run = Run(n_jobs, progress, checkpoint)
+        counts = getattr(games, "count_active", lambda: [game.active.sum() for game in games])()
+        for count in np.unique(counts).tolist():
+            self.admit(count)
         if run.is_parallel:
-            # Building a table's first game does what all of its games share, such as the sample.
+            # Building a table's first game checks the model, and does what all its games share.
             for game in islice(games, 1 if isinstance(games, TableGames) else None):
                 self.prepare(game)
+            if isinstance(games, list) and games:
+                games[0].noise  # noqa: B018  (checks the model here, where a warning is seen)
         chunks = run.in_chunks(
             type(self).__name__,
             partial(_solve_rows, self, games),
@@ -64,6 +72,9 @@ class Backend(ABC):
             probe=lambda rows: _some_values(games[rows[0]]),
         )
         return Results([result for chunk in chunks for result in chunk])
+
+    def admit(self, n_players: int) -> None:  # noqa: B027  (a back end may have no limits)
+        """Refuse a game of so many active players, before any game is evaluated."""
 
     def prepare(self, game: Game) -> None:  # noqa: B027  (most back ends have none)
         """Do the work that `game` shares with others, once, before workers get their rows."""
@@ -76,7 +87,10 @@ class Backend(ABC):
         names: Sequence[Name] | None = None,
     ) -> Result:
         """Explain a function from boolean ``(n, n_players)`` to ``(n,)`` or ``(n, outputs)``."""
-        return _solve(self, FunctionGame(game, n_players, names=names))
+        # Only a game whose every coalition is evaluated can be called exact, and needs checking.
+        players = checked_names(n_players, names)
+        probed = len(players) < self.budget_or(_LARGEST_DEFAULT_BUDGET).bit_length()
+        return _solve(self, FunctionGame(game, n_players, names=players, probed=probed))
 
     def using(self, **settings: Any) -> Self:
         """A copy with the given attributes replaced; ``None`` keeps the present one."""
@@ -119,7 +133,10 @@ def solve_resumably(
 
 def _solve(backend: Backend, game: Game) -> Result:
     """A result that does not say what made it gets the name of the back end's class."""
-    result = backend.solve(game)
+    try:
+        result = backend.solve(game)
+    except BatchDependenceError:
+        result = backend.solve(cast(ModelGame, game).unbatched())
     return result if result.algorithm else replace(result, algorithm=type(backend).__name__)
 
 

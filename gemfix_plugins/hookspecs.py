@@ -4,8 +4,6 @@ A plugin is a module that marks functions with ``gemfix_plugins.hookimpl`` and i
 ``gemfix_plugins`` entry-point group. It imports hosts and heavy libraries inside its hooks only.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +11,7 @@ import pluggy
 
 if TYPE_CHECKING:
     from gemfix_plugins.backend import Backend
-    from gemfix_plugins.games import Game
+    from gemfix_plugins.games import Game, Imputer
 
 PROJECT = "gemfix_plugins"
 
@@ -22,7 +20,7 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 
 
 @hookspec
-def gemfix_backends() -> Mapping[str, Callable[[], Backend]]:  # type: ignore[empty-body]
+def gemfix_backends() -> Mapping[str, Callable[[], "Backend"]]:  # type: ignore[empty-body]
     """Offer back ends: each name with a factory that takes no arguments.
 
     The name then works as ``algorithm=`` in shap, lime, captum and the benchmark. shap's own
@@ -31,21 +29,32 @@ def gemfix_backends() -> Mapping[str, Callable[[], Backend]]:  # type: ignore[em
 
 
 @hookspec(firstresult=True)
-def gemfix_games(
-    host: str, remover: Any, model: Any, inputs: Any, options: Mapping[str, Any]
-) -> Sequence[Game] | None:
-    """Turn a host's way of removing features into one game per example, or return ``None``.
+def gemfix_imputer(host: str, remover: Any) -> "Imputer | None":
+    """Give the imputer for something that a user passed to a host, or return ``None``.
+
+    It then gets all of the host's options. shap and Captum also take an `Imputer` directly.
 
     Parameters
     ----------
     host
         ``"shap"``, ``"lime"`` or ``"captum"``.
     remover
-        shap's masker or background, lime's explainer, or captum's baselines.
+        shap's masker or background, lime's explainer, or captum's baselines or background.
+    """
+
+
+@hookspec(firstresult=True)
+def gemfix_games(
+    host: str, remover: Any, model: Any, inputs: Any, options: Mapping[str, Any]
+) -> Sequence["Game"] | None:
+    """Give one whole game per example, or return ``None``. Such a game applies `options` itself.
+
+    Parameters
+    ----------
+    host, remover
+        As for `gemfix_imputer`.
     model, inputs
         The function to explain and the examples, as the host received them.
     options
         The rest of the host's call. ``docs/plugins.md`` lists the keys for each host.
-
-    The bundled adapters answer last, so a plugin can take over any remover that it knows.
     """

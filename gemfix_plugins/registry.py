@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import entry_points
@@ -15,7 +15,7 @@ from gemfix_plugins import hookspecs
 
 if TYPE_CHECKING:
     from gemfix_plugins.backend import Backend
-    from gemfix_plugins.games import Game
+    from gemfix_plugins.games import Game, Imputer
 
 RESERVED_NAMES = frozenset(
     {"auto", "permutation", "partition", "tree", "kernel", "sampling", "linear", "deep"}
@@ -84,14 +84,19 @@ def get_backend(algorithm: str | Backend, **settings: Any) -> Backend:
     return offered[algorithm]().using(**settings)
 
 
-def get_games(host: str, remover: Any, model: Any, inputs: Any, **options: Any) -> Sequence[Game]:
+def plugin_games(
+    host: str, remover: Any, model: Any, inputs: Any, options: Mapping[str, Any]
+) -> Sequence[Game] | None:
     """One game per example, from the first plugin that knows `remover`."""
-    games = plugin_manager().hook.gemfix_games(
+    return plugin_manager().hook.gemfix_games(
         host=host, remover=remover, model=model, inputs=inputs, options=options
     )
-    if games is None:
-        raise TypeError(
-            f"No plugin turns {host}'s {type(remover).__name__} into a game. "
-            "Pass the background data itself, or implement the gemfix_games hook."
-        )
-    return games
+
+
+def plugin_imputer(host: str, remover: Any) -> Imputer | None:
+    """`remover` itself if it is an imputer, or else that of the first plugin that knows it."""
+    from gemfix_plugins.games import Imputer
+
+    if isinstance(remover, Imputer):
+        return remover
+    return plugin_manager().hook.gemfix_imputer(host=host, remover=remover)

@@ -10,9 +10,9 @@ matplotlib.use("Agg")
 
 @pytest.fixture(scope="session")
 def stranger(tmp_path_factory):
-    """A folder into which pip has installed the example plugin, a separate distribution."""
+    """A folder into which pip has installed the example plugins, as separate packages."""
     target = tmp_path_factory.mktemp("site")
-    source = Path(__file__).parents[1] / "examples" / "solo_plugin"
+    sources = (Path(__file__).parents[1] / "examples").glob("*_plugin")
     options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", target]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options, source], check=True)
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, *sources], check=True)
     return target

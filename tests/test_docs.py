@@ -83,7 +83,17 @@ def check_python(script, *arguments):
     assert (ROOT / script).is_file()
 
 
-CHECKS = {"gemfix": check_gemfix, "make": check_make, "pip": check_pip, "python": check_python}
+def check_export(*settings):
+    assert all(re.fullmatch(r"[A-Z_]+=\S+", setting) for setting in settings)
+
+
+CHECKS = {
+    "export": check_export,
+    "gemfix": check_gemfix,
+    "make": check_make,
+    "pip": check_pip,
+    "python": check_python,
+}
 
 
 @each_page

@@ -36,7 +36,7 @@ def read_baselines(baselines: Any, inputs: Tensors) -> Tensors:
     given = 0 if baselines is None else baselines
     parts = _one_per_input(given if isinstance(given, tuple) else (given,) * len(inputs), inputs)
     tensors = [
-        _with_axes_of(_cast(part, tensor), tensor, "baseline")
+        _with_axes_of(cast_like(part, tensor), tensor, "baseline")
         for part, tensor in zip(parts, inputs, strict=True)
     ]
     lengths = {len(tensor) for tensor in tensors}
@@ -137,7 +137,7 @@ def _one_per_input(parts: tuple[Any, ...], inputs: Tensors) -> tuple[Any, ...]:
     return parts
 
 
-def _cast(baseline: Any, like: Tensor) -> Tensor:
+def cast_like(baseline: Any, like: Tensor) -> Tensor:
     exact = torch.as_tensor(baseline if isinstance(baseline, Tensor) else np.array(baseline))
     cast = exact.detach().to(like.dtype)
     if not like.is_floating_point() and (changed := cast != exact).any():

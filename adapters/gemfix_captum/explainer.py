@@ -1,20 +1,22 @@
 """The Captum attribution method."""
 
 from collections.abc import Callable, Sequence
+from traceback import walk_stack
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from captum.attr import ShapleyValueSampling
+from captum.attr import LLMAttribution, ShapleyValueSampling
 from captum.log import log_usage
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from gemfix_captum.arguments import Players, Tensors, read_inputs, read_players
+from gemfix_captum.games import build_games
 from gemfix_plugins.backend import Backend, solve_resumably
 from gemfix_plugins.files import Location
 from gemfix_plugins.pickling import Cloudpickled
-from gemfix_plugins.registry import get_backend, get_games
+from gemfix_plugins.registry import get_backend
 from gemfix_plugins.results import Results
 from gemfix_plugins.runs import Run
 
@@ -104,6 +106,8 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         values = torch.tensor(np.moveaxis(results.values, 1, -1))
         if not return_input_shape:
             return _by_id(values, players, tensors)
+        if any(len(cells) > len(values) for cells in players.cells):  # one output for the batch
+            values = values.expand(len(tensors[0]), *values.shape[1:])
         spread = tuple(_by_cell(values, *pair) for pair in zip(players.cells, tensors, strict=True))
         return spread if isinstance(inputs, tuple) else spread[0]
 
@@ -131,13 +135,13 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         inputs, target, additional_forward_args, feature_mask, show_progress
             As for ``KernelShap``. The players are the distinct ids of the mask, in order.
         baselines
-            A number, one row, or a row per example. Any other number of rows is a `background`.
+            A number, one row, or a row per example.
         n_samples
             The most coalitions to evaluate per example; by default the back end's own budget.
         perturbations_per_eval
             The most masked copies per forward call; by default as many as is safe.
         background
-            A set of baselines, over which every example's values are averaged.
+            A set of baselines, over which every example's values are averaged, or an `Imputer`.
         feature_names
             One per distinct id; by default the ids themselves.
         checkpoint
@@ -145,7 +149,8 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         """
         if baselines is not None and background is not None:
             raise ValueError("Pass baselines or background, not both.")
-        backend = self.backend.using(budget=n_samples, tolerance=tolerance)
+        seed = self.backend.seed + _trial(self.forward_func)
+        backend = self.backend.using(budget=n_samples, tolerance=tolerance, seed=seed)
         n_jobs = self.n_jobs if n_jobs is None else n_jobs
         remover = baselines if background is None else background
         options = {
@@ -160,16 +165,10 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         with tqdm(
             desc=title, unit=" coalitions", unit_scale=True, disable=not show_progress
         ) as bar:
-            games = get_games(
-                "captum",
-                remover,
-                self.forward_func,
-                inputs,
-                perturbations_per_eval=perturbations_per_eval,
-                # A bar cannot go to a worker. The one for examples still moves.
-                on_batch=(lambda count: None) if Run(n_jobs).is_parallel else bar.update,
-                **options,
-            )
+            # A bar cannot go to a worker. The one for examples still moves.
+            on_batch = (lambda count: None) if Run(n_jobs).is_parallel else bar.update
+            batching = {"perturbations_per_eval": perturbations_per_eval, "on_batch": on_batch}
+            games = build_games(remover, self.forward_func, inputs, options | batching)
             bar.total = backend.budget and backend.budget * len(games)
             results = solve_resumably(
                 backend,
@@ -200,6 +199,15 @@ class GBEx(Explainer):
     """Short for ``Explainer(forward_func, algorithm="gbex")``."""
 
     default_algorithm = "gbex"
+
+
+def _trial(forward: Any) -> int:
+    """Which of its ``num_trials`` an ``LLMAttribution`` is in. It says so only in its own loop."""
+    caller = getattr(forward, "__self__", None)
+    for frame, _ in walk_stack(None) if isinstance(caller, LLMAttribution) else ():
+        if frame.f_locals.get("self") is caller and "num_trials" in frame.f_locals:
+            return frame.f_locals["_"]
+    return 0
 
 
 def _float_type(*inputs: Tensor) -> torch.dtype:

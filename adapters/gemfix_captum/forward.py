@@ -1,4 +1,4 @@
-"""Call a Captum forward function on copies of one example, in bounded batches."""
+"""Call a Captum forward function on copies of one example."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from gemfix_captum.arguments import Target, Tensors
-from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games import as_outputs
-from gemfix_plugins.tabular.table import CELLS_IN_CACHE, MAX_CELLS_PER_CALL
+from gemfix_plugins.games.imputer import CELLS_IN_CACHE, MAX_CELLS_PER_CALL
 
 MAX_COPIES_PER_CALL = 1024
 CELLS_PER_TOKEN = 512  # an integer input is usually embedded, and costs what its vector does
@@ -19,34 +17,41 @@ CELLS_PER_TOKEN = 512  # an integer input is usually embedded, and costs what it
 
 @dataclass(frozen=True)
 class Forward:
-    """A forward function with one example's target and extra arguments."""
+    """A forward function with one example's target and extra arguments.
+
+    Attributes
+    ----------
+    rows, row
+        For examples that only work together, how many they are, and whose output is wanted.
+    """
 
     function: Callable[..., Any]
     target: Target
     extras: tuple[Any, ...]
+    rows: int = 1
+    row: int | None = None
 
-    def __call__(self, inputs: Tensors, copies: int) -> Floats:
+    def __call__(self, inputs: Tensors) -> Tensor | np.ndarray:
         """``(copies,)`` or ``(copies, outputs)``, from inputs that stack copies of the example."""
-        extras = (_tile(extra, copies) for extra in self.extras)
-        output = self.raw(inputs, tuple(extras))
+        copies = len(inputs[0]) // self.rows
+        output = self.raw(inputs, tuple(_tile(extra, copies) for extra in self.extras))
+        if self.row is not None:
+            output = output[self.row, None]
         if copies > 1 and output.shape[:1] != (copies,):
-            raise ValueError(
-                f"The forward function got {copies} rows and returned shape {tuple(output.shape)}."
-                " If it cannot return one output per row, pass perturbations_per_eval=1."
-            )
+            raise ValueError(f"The forward function got {copies} rows, and gave {output.shape}.")
         try:
             chosen = output[:, *self.target] if self.target else output
         except IndexError as error:
             raise IndexError(
                 f"The target {self.target} is not in an output of shape {tuple(output.shape)}."
             ) from error
-        outputs = as_outputs(chosen.reshape(copies, -1), copies)
+        outputs = chosen.reshape(copies, -1)
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs
 
     @property
-    def output_names(self) -> tuple[str, ...] | None:
+    def output_name(self) -> str | None:
         """A name for the output that the target picks."""
-        return (f"output {', '.join(map(str, self.target))}",) if self.target else None
+        return f"output {', '.join(map(str, self.target))}" if self.target else None
 
     def raw(self, inputs: Tensors, extras: tuple[Any, ...]) -> Tensor | np.ndarray:
         with torch.no_grad():
@@ -67,7 +72,7 @@ def _as_array(output: Any) -> np.ndarray:
             f"The forward function returned a {type(output).__name__}. Wrap it to return one "
             "tensor, as in lambda x: model(x).logits."
         )
-    return np.asarray(output)
+    return np.asanyarray(output)
 
 
 def _has_one_row(extra: Any) -> bool:

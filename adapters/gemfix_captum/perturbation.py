@@ -8,22 +8,28 @@ from typing import Any
 import numpy as np
 import torch
 
-from gemfix_captum.masking import Example
+from gemfix_captum.arguments import Tensors
+from gemfix_captum.masking import Baselines
 from gemfix_plugins.arrays import Masks
 from gemfix_plugins.threads import lock_for
 
 
 def draw_coalitions(
-    perturb_func: Callable[..., Any], as_tuple: bool, example: Example, count: int, seed: int
+    perturb_func: Callable[..., Any],
+    as_tuple: bool,
+    imputer: Baselines,
+    example: Tensors,
+    count: int,
+    seed: int,
 ) -> Masks:
     """Up to `count` draws. The function sees ids that start at 0, as it does under ``Lime``."""
-    players = example.players
+    players = imputer.players
     columns = players.ids - players.ids[0]
     inputs, baselines, mask = (
         tensors if as_tuple else tensors[0]
         for tensors in (
-            example.inputs,
-            tuple(rows.flatten(0, 1) for rows in example.baselines),
+            example,
+            tuple(rows.flatten(0, 1) for rows in imputer.baselines),
             tuple(columns.to(cells.device)[cells] for cells in players.cells),
         )
     )

@@ -4,6 +4,7 @@ lime draws each feature on its own. Here each feature's distribution is cut into
 slices, one per row, and the columns are shuffled against each other: a Latin hypercube.
 """
 
+import copy
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ from gemfix_plugins.threads import one_blas_thread
 
 _NO_SPREAD = 1e-10  # lime adds 1e-11 to the spread of every bin
 _DECORRELATION_PASSES = 4
+_OWN_DRAWS = 2**14
 
 
 def category_names(explainer: Any) -> dict[int, dict[int, Any]]:
@@ -29,37 +31,65 @@ def category_names(explainer: Any) -> dict[int, dict[int, Any]]:
     }
 
 
-def stratified_rows(explainer: Any, row: Floats, columns: Indices, count: int) -> Floats:
-    """``(count, len(columns))``, or one row if no column varies. `row` holds the same columns."""
-    edges, categorical = np.linspace(0, 1, count + 1), category_names(explainer)
-    slices = np.empty((count, len(columns)))
-    for at, column in enumerate(columns):
-        slices[:, at] = slice_values(explainer, column, row[at], edges)
-        if column not in categorical and not np.isfinite(slices[:, at]).all():
-            raise ValueError(
-                f"lime has no distribution for the feature {explainer.feature_names[column]!r}, "
-                "since its training data has missing values. Fill them in, or build the lime "
-                "explainer with discretize_continuous=False."
-            )
-    if (slices == slices[0]).all():
-        return slices[:1]
-    return np.take_along_axis(slices, latin_hypercube(count, len(columns)), axis=0)
+class Sampler:
+    """The distribution that a lime explainer draws each feature from."""
+
+    def __init__(self, explainer: Any) -> None:
+        self.explainer, self._draws = explainer, _own_draws(explainer)
+
+    def stratified_rows(self, row: Floats, columns: list[int], count: int) -> Floats:
+        """``(count, columns)``, or one row if no column varies. `row` holds the same columns."""
+        edges, categorical = np.linspace(0, 1, count + 1), category_names(self.explainer)
+        slices = np.empty((count, len(columns)))
+        for at, column in enumerate(columns):
+            slices[:, at] = self.slice_values(column, row[at], edges)
+            if column not in categorical and not np.isfinite(slices[:, at]).all():
+                raise ValueError(
+                    "lime has no distribution for the feature "
+                    f"{self.explainer.feature_names[column]!r}, since its training data has "
+                    "missing values. Fill them in, or build the lime explainer with "
+                    "discretize_continuous=False."
+                )
+        if (slices == slices[0]).all():
+            return slices[:1]
+        return np.take_along_axis(slices, latin_hypercube(count, len(columns)), axis=0)
+
+    def slice_values(self, column: int, own_value: float, edges: Floats) -> Floats:
+        """A category's code at the middle of each slice, or a number's mean over each slice."""
+        explainer = self.explainer
+        if column not in explainer.feature_values:
+            around_row = explainer.sample_around_instance and np.isfinite(own_value)
+            centre = own_value if around_row else explainer.scaler.mean_[column]
+            offsets = _normal_means(edges[:-1], edges[1:])
+            return centre + np.sqrt(explainer.scaler.var_[column]) * offsets
+        binning = explainer.discretizer
+        if binning is None or column not in binning.means:
+            return _codes(explainer, column, edges)
+        if self._draws is not None:
+            sums = np.r_[0, np.sort(self._draws[:, column]).cumsum()] / _OWN_DRAWS
+            return np.diff(np.interp(edges, np.linspace(0, 1, len(sums)), sums)) / np.diff(edges)
+        bins = np.asarray(explainer.feature_values[column], int)
+        bounds = np.r_[0, np.cumsum(explainer.feature_frequencies[column])]
+        stats = binning.mins, binning.maxs, binning.means, binning.stds
+        return _bin_means(edges, bounds, *(np.array(s[column])[bins] for s in stats))
 
 
-def slice_values(explainer: Any, column: int, own_value: float, edges: Floats) -> Floats:
-    """A category's code at the middle of each slice, or a number's mean over each slice."""
-    if column not in explainer.feature_values:
-        around_row = explainer.sample_around_instance and np.isfinite(own_value)
-        centre = own_value if around_row else explainer.scaler.mean_[column]
-        offsets = _normal_means(edges[:-1], edges[1:])
-        return centre + np.sqrt(explainer.scaler.var_[column]) * offsets
+def _codes(explainer: Any, column: int, edges: Floats) -> Floats:
+    """The category or bin at the middle of each slice."""
     codes = np.asarray(explainer.feature_values[column], float)
     bounds = np.r_[0, np.cumsum(explainer.feature_frequencies[column])]
-    binning = explainer.discretizer
-    if binning is None or column not in binning.means:
-        return codes[np.searchsorted(bounds, (edges[:-1] + edges[1:]) / 2) - 1]
-    stats = binning.mins, binning.maxs, binning.means, binning.stds
-    return _bin_means(edges, bounds, *(np.array(s[column])[codes.astype(int)] for s in stats))
+    return codes[np.searchsorted(bounds, (edges[:-1] + edges[1:]) / 2) - 1]
+
+
+def _own_draws(explainer: Any) -> Floats | None:
+    """Rows from a discretizer that turns bins into numbers in a way of its own."""
+    binning = copy.copy(explainer.discretizer)
+    methods = (getattr(binning, name, None) for name in ("undiscretize", "get_undiscretize_values"))
+    if all(getattr(method, "__module__", None) in ("lime.discretize", None) for method in methods):
+        return None
+    binning.random_state, edges = np.random.RandomState(0), np.linspace(0, 1, _OWN_DRAWS + 1)
+    bins = [_codes(explainer, column, edges) for column in sorted(explainer.feature_values)]
+    return binning.undiscretize(np.column_stack(bins))
 
 
 def _bin_means(

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.tabular.alignment import with_room_for
+from gemfix_plugins.tabular.alignment import require_exact, with_room_for
+from gemfix_plugins.tabular.rows import as_rows
 
 
 class FrameCodec:
@@ -35,7 +36,9 @@ class FrameCodec:
                 self.names[at] = by_code
                 self.cells[at] = np.nan if pd.isna(cell) else list(by_code)[names.index(cell)]
 
-    def __call__(self, rows: Floats) -> pd.DataFrame:
+    def __call__(self, rows: Floats | pd.DataFrame) -> pd.DataFrame:
+        if isinstance(rows, pd.DataFrame):
+            return rows
         columns = {at: pd.Series(cells) for at, cells in enumerate(rows.T)}
         for at, dtype in self.dtypes.items():
             cells = columns[at].map(self.names[at]) if at in self.names else columns[at]
@@ -54,15 +57,17 @@ def as_sparse(container: type, columns: list[int], width: int, rows: Floats) -> 
 
 
 def as_numbers(data: Any) -> Floats:
-    cells = np.asarray(data)
+    cells = as_rows(data).data if np.ma.isMaskedArray(data) else np.asarray(data)
     try:
         known = np.where(pd.isna(cells), np.nan, cells) if cells.dtype == object else cells
-        return known.astype(float)
+        numbers = known.astype(float)
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"lime's tabular explainers take numbers ({error}). Pass the codes that the training "
             "data holds, or a Series or DataFrame whose text is listed in categorical_names."
         ) from error
+    require_exact(known, numbers.dtype)
+    return numbers
 
 
 def _is_text(names: list[Any]) -> bool:

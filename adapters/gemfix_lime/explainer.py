@@ -9,13 +9,17 @@ import cloudpickle
 import numpy as np
 
 from gemfix_lime.explanation import fill, fill_regression
-from gemfix_lime.games import kind_of
+from gemfix_lime.image import ImageInstance
 from gemfix_lime.instance import Instance
+from gemfix_lime.tabular import RecurrentInstance, TabularInstance
+from gemfix_lime.text import TextInstance
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
-from gemfix_plugins.games.outputs import require_finite
 from gemfix_plugins.pickling import Cloudpickled
-from gemfix_plugins.registry import get_backend, get_games
+from gemfix_plugins.registry import get_backend, plugin_games, plugin_imputer
+
+# The recurrent explainer is a kind of tabular one, so it comes first.
+_KINDS = (RecurrentInstance, TabularInstance, TextInstance, ImageInstance)
 
 
 class Explainer(Cloudpickled):
@@ -42,12 +46,15 @@ class Explainer(Cloudpickled):
         seed: int | None = None,
         tolerance: float | None = None,
     ) -> None:
-        if (kind := kind_of(explainer)) is None:
+        kinds = [kind for kind in _KINDS if isinstance(explainer, kind.lime_type)]
+        if not kinds:
             raise TypeError(
                 "Expected a LimeTabularExplainer, RecurrentTabularExplainer, LimeTextExplainer or "
-                f"LimeImageExplainer, got {type(explainer).__name__}."
+                f"LimeImageExplainer, got {type(explainer).__name__}. To remove features your own "
+                "way, give one of those an imputer through the gemfix_imputer hook."
             )
-        self.explainer, self._kind = explainer, kind
+        self.explainer, self._kind = explainer, kinds[0]
+        _warn_of_unused_settings(explainer, kinds[0])
         self.backend = get_backend(algorithm, seed=seed, tolerance=tolerance)
         self._tables: dict[Any, Any] = {}
 
@@ -59,14 +66,13 @@ class Explainer(Cloudpickled):
         """
         data, model, options, given = self._read_call(args, kwargs)
         instance = self._kind(self.explainer, model, data, options)
-        prediction = instance.predict()
-        require_finite(prediction, lambda _: "the instance itself")
-        labels, top = _choose_labels(instance, prediction, given)
+        labels, top = _choose_labels(instance, instance.prediction, given)
         options |= {"labels": labels, "tables": self._tables}
-        (game,) = games = get_games("lime", self.explainer, model, data, **options)
-        budget = instance.budget(game, options["num_samples"], self.backend.budget)
+        games = plugin_games("lime", self.explainer, model, data, options)
+        games = games or [instance.game(labels, plugin_imputer("lime", self.explainer))]
+        budget = instance.budget(games[0], options["num_samples"], self.backend.budget)
         (result,) = self.backend.using(budget=budget, tolerance=tolerance).solve_all(games)
-        exp = instance.explanation(prediction.ravel())
+        exp = instance.explanation()
         if instance.is_regression:
             fill_regression(exp, result.single(), instance.ids, options["num_features"])
             return exp
@@ -97,6 +103,17 @@ class Explainer(Cloudpickled):
         return data, model, self._kind.complete(data, options), given
 
 
+def _warn_of_unused_settings(explainer: Any, kind: type[Instance]) -> None:
+    kernel = explainer.base.kernel_fn
+    usual = {
+        "feature_selection": explainer.feature_selection == "auto",
+        "kernel_width": kernel.keywords["kernel_width"] == kind.default_kernel_width(explainer),
+        "kernel": kernel.func.__module__.startswith("lime."),
+    }
+    for name in (name for name, is_usual in usual.items() if not is_usual):
+        warnings.warn(f"{name} has no effect: no weighted regression is fitted.", stacklevel=3)
+
+
 def _choose_labels(
     instance: Instance, prediction: Floats, given: set[str]
 ) -> tuple[list[int], list[int] | None]:
@@ -109,12 +126,10 @@ def _choose_labels(
                 "Return one of them, or use mode='classification'."
             )
         return [0], None
-    if (classes := instance.context.outputs) and len(classes) < count:
-        raise ValueError(f"Got {len(classes)} class names, but the model gives {count} outputs.")
     labels, top = instance.options["labels"], None
     several = np.iterable(labels) and not isinstance(labels, str)
     wanted = [] if labels is None else list(labels) if several else [labels]
-    names = instance.class_names(count)
+    names = instance.class_names
     if unknown := [label for label in wanted if isinstance(label, str) and label not in names]:
         raise ValueError(f"No class {unknown[0]!r}. Pass a position, or one of {names}.")
     wanted = [names.index(label) if isinstance(label, str) else label for label in wanted]

@@ -8,12 +8,13 @@ from lime.lime_image import ImageExplanation, LimeImageExplainer
 from lime.wrappers.scikit_image import SegmentationAlgorithm
 from skimage.color import gray2rgb
 
-from gemfix_lime.instance import RenderedGame, RenderedInstance
-from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import Game
+from gemfix_lime.instance import Instance
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games import Game, Model
+from gemfix_plugins.games.imputer import Baseline
 
 
-class ImageInstance(RenderedInstance):
+class ImageInstance(Instance):
     lime_type = LimeImageExplainer
 
     @classmethod
@@ -28,42 +29,29 @@ class ImageInstance(RenderedInstance):
         return {**options, "segments": np.asarray(segment(_with_channels(data)))}
 
     def read(self, data: Any) -> None:
-        self.image, self.segments = _with_channels(data), self.options["segments"]
-        if self.segments.shape != self.image.shape[:2]:
+        self.example, self.segments = _with_channels(data), self.options["segments"]
+        if self.segments.shape != self.example.shape[:2]:
             raise ValueError(
-                f"segmentation_fn must give one id per pixel, in the shape {self.image.shape[:2]}."
+                f"segmentation_fn must give one id per pixel, of shape {self.example.shape[:2]}."
                 f" It gave {self.segments.shape}."
             )
-        ids, self.players = np.unique(self.segments, return_inverse=True)
-        self.ids = ids.tolist()
-        self.hidden = np.empty_like(self.image)
-        colour = self.options["hide_color"]
-        self.hidden[:] = self._mean_colours()[self.players] if colour is None else colour
+        ids, self._pixels = np.unique(self.segments, return_inverse=True)
+        self.names = self.ids = ids.tolist()
+        self.players = np.broadcast_to(self._pixels[..., None], self.example.shape)
+        self.untouched = self.example[None]
 
-    def render(self, coalitions: Masks) -> np.ndarray:
-        return np.where(coalitions.take(self.players, axis=1)[..., None], self.image, self.hidden)
+    def own_game(self, model: Model) -> Game:
+        hidden, colour = np.empty_like(self.example), self.options["hide_color"]
+        hidden[:] = self._mean_colours()[self._pixels] if colour is None else colour
+        background = "each segment's mean colour" if colour is None else "segments painted over"
+        return self.game_with(model, Baseline(hidden), background)
 
-    def describe(self, coalition: Masks) -> str:
-        return f"the image that shows only the segments {np.compress(coalition, self.ids).tolist()}"
-
-    def game(self, labels: list[int]) -> Game:
-        colour = self.options["hide_color"]
-        changed = self.players[(self.image != self.hidden).any(2)]
-        return RenderedGame(
-            self,
-            labels,
-            "each segment's mean colour" if colour is None else "segments painted over",
-            names=self.ids,
-            batch_size=self.options["batch_size"],
-            active=np.bincount(changed, minlength=len(self.ids)) > 0,
-        )
-
-    def explanation(self, prediction: Floats) -> ImageExplanation:
-        return ImageExplanation(self.image, self.segments)
+    def explanation(self) -> ImageExplanation:
+        return ImageExplanation(self.example, self.segments)
 
     def _mean_colours(self) -> Floats:
-        players = self.players.ravel()
-        channels = self.image.reshape(len(players), -1).T
+        players = self._pixels.ravel()
+        channels = self.example.reshape(len(players), -1).T
         sums = np.column_stack([np.bincount(players, channel) for channel in channels])
         return sums / np.bincount(players)[:, None]
 

@@ -1,19 +1,19 @@
 """What the wrapper needs to know about each kind of lime explainer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
+from inspect import signature
 from typing import Any, ClassVar
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import Game, as_outputs, as_predictor
-from gemfix_plugins.games.noise import REPEATS_TO_DETECT, is_noisy, noise_level
-from gemfix_plugins.games.ordered import OrderedGame
+from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.games import Game, Imputer, Model, ModelGame, as_outputs
+from gemfix_plugins.games.outputs import require_finite
 from gemfix_plugins.results import Context
-
-PROBE_ROWS = 1 + REPEATS_TO_DETECT  # the prediction, and the check for a random model
 
 
 class Instance(ABC):
@@ -23,90 +23,97 @@ class Instance(ABC):
     ----------
     lime_type
         The explainer whose arguments apply.
-    ids
-        What lime's results call each player.
+    ids, names, players
+        What lime's results and ours call each player, and the player of each cell, if they differ.
+    example, untouched
+        The input as an imputer takes it, and as the model does.
+    prediction
+        All of the model's outputs for it.
     """
 
     lime_type: ClassVar[Any]
     ids: list[int]
+    names: Sequence[Any]
+    players: Indices | None = None
+    example: Any
+    untouched: Any
 
     def __init__(self, explainer: Any, model: Any, data: Any, options: Mapping[str, Any]) -> None:
-        self.explainer, self.options = explainer, options
-        self.model, context = as_predictor(model)
+        self.explainer, self.options, self.model = explainer, options, Model.of(model)
+        self.source = self.model.function
         self.is_regression = getattr(explainer, "mode", None) == "regression"
-        classes = None if self.is_regression else getattr(explainer, "class_names", None)
-        named = context.outputs if classes is None else tuple(map(str, classes))
-        self.context = replace(context, outputs=named)
         self.read(data)
+        outputs = as_outputs(self.model.function(deepcopy(self.untouched)), 1)
+        require_finite(outputs, lambda _: "the instance itself")
+        self.prediction = outputs.ravel()
+        if not self.is_regression:
+            self._name_classes(getattr(explainer, "class_names", None))
 
     @classmethod
     def complete(cls, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         """`options`, with whatever is worked out once per call."""
         return dict(options)
 
+    @classmethod
+    def default_kernel_width(cls, explainer: Any) -> float:
+        return signature(cls.lime_type).parameters["kernel_width"].default
+
     @abstractmethod
     def read(self, data: Any) -> None:
-        """Check the input, and keep what the other methods need of it."""
+        """Check the input, and set the attributes that describe it."""
 
     @abstractmethod
-    def predict(self) -> Floats:
-        """All of the model's outputs for the input itself, with a first axis of length 1."""
+    def own_game(self, model: Model) -> Game:
+        """The game in which features are removed as lime removes them."""
 
     @abstractmethod
-    def game(self, labels: list[int]) -> Game:
-        """The game with one output per label."""
-
-    @abstractmethod
-    def explanation(self, prediction: Floats) -> Any:
+    def explanation(self) -> Any:
         """lime's result for this input, with no weights in it yet."""
+
+    @property
+    def class_names(self) -> list[str]:
+        return list(self.model.known.outputs or ())
+
+    def game(self, labels: list[int], imputer: Imputer | None) -> Game:
+        """The game with one output per label."""
+        model = replace(self.model, outputs=None if self.is_regression else tuple(labels))
+        return self.game_with(model, imputer) if imputer else self.own_game(model)
+
+    def game_with(self, model: Model, imputer: Imputer, background: str | None = None) -> ModelGame:
+        context = Context(background=background or imputer.description, setup_rows=1)
+        return ModelGame(
+            replace(model, rows_per_call=self.options.get("batch_size")),
+            imputer,
+            self.example,
+            self.untouched,
+            self.names,
+            players=self.players,
+            context=context,
+        )
 
     def budget(self, game: Game, rows: int | None, own: int | None) -> int | None:
         """The evaluations that `rows` model rows pay for, or else the back end's `own` budget."""
-        return own if rows is None else rows
+        return own if rows is None else max(rows // len(getattr(game, "draws", [0])), 2)
 
-    def class_names(self, count: int) -> list[str]:
-        return list(self.context.outputs or map(str, range(count)))
-
-    def context_for(self, labels: list[int], background: str, setup_rows: int) -> Context:
-        names = self.context.outputs
-        if not self.is_regression:
-            names = tuple(names[k] if names else str(k) for k in labels)
-        return replace(self.context, outputs=names, background=background, setup_rows=setup_rows)
-
-
-class RenderedInstance(Instance):
-    """A text or an image: each coalition is one input to the model."""
-
-    @abstractmethod
-    def render(self, coalitions: Masks) -> Any:
-        """The model's input for some coalitions."""
-
-    @abstractmethod
-    def describe(self, coalition: Masks) -> str:
-        """One coalition's input, for an error message."""
-
-    def outputs(self, coalitions: Masks) -> Floats:
-        return as_outputs(self.model(self.render(coalitions)), len(coalitions))
-
-    def predict(self) -> Floats:
-        return self.outputs(np.ones((1, len(self.ids)), bool))
+    def _name_classes(self, given: Sequence[Any] | None) -> None:
+        count = len(self.prediction)
+        names = self.model.known.outputs if given is None else tuple(map(str, given))
+        if names and (count, len(names)) == (1, 2):
+            self.model = replace(self.model, function=partial(_both_classes, self.model.function))
+            self.prediction, count = _both_classes(np.asarray, self.prediction)[0], 2
+        if names and len(names) != count:
+            raise ValueError(f"Got {len(names)} class names, but the model gives {count} outputs.")
+        known = replace(self.model.known, outputs=names or tuple(map(str, range(count))))
+        self.model = replace(self.model, known=known)
 
 
-class RenderedGame(OrderedGame):
-    def __init__(
-        self, instance: RenderedInstance, labels: list[int], background: str, **options: Any
-    ) -> None:
-        context = instance.context_for(labels, background, PROBE_ROWS)
-        super().__init__(len(instance.ids), context=context, **options)
-        self.instance, self.labels = instance, labels
-        if is_noisy(self._repeat):
-            self.noise = noise_level(self._repeat)
-
-    def evaluate(self, coalitions: Masks) -> Floats:
-        return self.instance.outputs(coalitions).reshape(len(coalitions), -1)[:, self.labels]
-
-    def describe(self, coalition: Masks) -> str:
-        return self.instance.describe(coalition)
-
-    def _repeat(self, count: int) -> Floats:
-        return self(np.ones((count, len(self.instance.ids)), bool))
+def _both_classes(function: Callable[[Any], Any], inputs: Any) -> Floats:
+    """One column for two classes is the probability of the second."""
+    count = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
+    second = as_outputs(function(inputs), count)
+    if second.min() < 0 or second.max() > 1:
+        raise ValueError(
+            "The model gives one output for two classes, and it is no probability. Return one "
+            "per class, or use one class name."
+        )
+    return np.c_[1 - second, second]

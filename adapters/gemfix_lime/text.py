@@ -8,14 +8,30 @@ import numpy as np
 from lime.lime_text import IndexedCharacters, IndexedString, LimeTextExplainer, TextDomainMapper
 
 from gemfix_lime.explanation import ShapleyExplanation
-from gemfix_lime.instance import RenderedGame, RenderedInstance
-from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import Game
+from gemfix_lime.instance import Instance
+from gemfix_plugins.arrays import Indices, Masks
+from gemfix_plugins.games import Game, Imputer, Model
 
 TEXTS_PER_CALL = 256
 
 
-class TextInstance(RenderedInstance):
+class WordRemoval(Imputer):
+    """Its examples are lime's indexed strings, which delete or mask their own words."""
+
+    pads = True
+
+    def impute(self, example: Any, coalitions: Masks, draws: Indices) -> list[str]:
+        absent = map(np.flatnonzero, ~coalitions)
+        return [example.inverse_removing(ids) if len(ids) else example.raw for ids in absent]
+
+    def rows_per_call(self, example: Any) -> int:
+        return TEXTS_PER_CALL
+
+    def describe(self, inputs: list[str]) -> str:
+        return f"the text {inputs[0][:1000]!r}"
+
+
+class TextInstance(Instance):
     lime_type = LimeTextExplainer
 
     def read(self, data: Any) -> None:
@@ -24,29 +40,21 @@ class TextInstance(RenderedInstance):
         lime = self.explainer
         removal = {"bow": lime.bow, "mask_string": lime.mask_string}
         if lime.char_level:
-            self.words = IndexedCharacters(data, **removal)
+            words = IndexedCharacters(data, **removal)
         else:
-            self.words = IndexedString(data, split_expression=lime.split_expression, **removal)
-        self.words.inverse_vocab = list(map(str, self.words.inverse_vocab))  # not NumPy strings
-        self.ids = list(range(self.words.num_words()))
+            words = IndexedString(data, split_expression=lime.split_expression, **removal)
+        self.names = words.inverse_vocab = list(map(str, words.inverse_vocab))  # not NumPy strings
+        self.example, self.untouched, self.ids = words, [data], list(range(words.num_words()))
 
-    def render(self, coalitions: Masks) -> list[str]:
-        absent = map(np.flatnonzero, ~coalitions)
-        return [self.words.inverse_removing(ids) if len(ids) else self.words.raw for ids in absent]
-
-    def describe(self, coalition: Masks) -> str:
-        return f"the text {self.render(coalition[None])[0][:1000]!r}"
-
-    def game(self, labels: list[int]) -> Game:
-        words = self.words
+    def own_game(self, model: Model) -> Game:
+        words = self.example
         background = "words deleted" if words.bow else f"words replaced by {words.mask_string!r}"
-        return RenderedGame(
-            self, labels, background, names=words.inverse_vocab, batch_size=TEXTS_PER_CALL
-        )
+        return self.game_with(model, WordRemoval(), background)
 
-    def explanation(self, prediction: Floats) -> ShapleyExplanation:
-        mapper = VerbatimTextMapper(self.words)
-        return ShapleyExplanation(mapper, prediction, self.class_names(len(prediction)))
+    def explanation(self) -> ShapleyExplanation:
+        return ShapleyExplanation(
+            VerbatimTextMapper(self.example), self.prediction, self.class_names
+        )
 
 
 class VerbatimTextMapper(TextDomainMapper):

@@ -12,17 +12,21 @@ from gemfix_plugins.games import Game
 from gemfix_plugins.results import Result, Results
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_shap.explanation import InteractionExplanation
-from gemfix_shap.layout import Layout, lay_out, pack
-from gemfix_shap.tables import MixedGames
+from gemfix_shap.layout import Layout, pack
 
 _STANDARD_ERRORS_IN_BOUND = NormalDist().inv_cdf(0.975)
 
 
 def assemble(
-    games: Sequence[Game], results: Results, inputs: Any, *, main_effects: bool, error_bounds: bool
+    games: Sequence[Game],
+    results: Results,
+    layouts: list[Layout],
+    *,
+    main_effects: bool,
+    error_bounds: bool,
 ) -> list[InteractionExplanation]:
     """One explanation per argument of the model. As in shap, a lone output has no axis."""
-    tabular = isinstance(games, TableGames | MixedGames)
+    tabular = layouts[0].is_table
 
     def read(field: str) -> Any:
         if tabular:
@@ -41,7 +45,7 @@ def assemble(
     # A table's rows all explain the same outputs.
     alike = [results[0]] if isinstance(games, TableGames) else results
 
-    explanations, layouts = [], lay_out(games, inputs)
+    explanations = []
     for layout in layouts:
         arrays = {
             name: layout.arrange(_without_last_axis(given) if lone else given)

@@ -1,10 +1,8 @@
 """The explainer that ``shap.Explainer(..., algorithm="gemfix")`` becomes."""
 
 import copy
-import copyreg
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, BinaryIO, Literal
 
@@ -16,22 +14,27 @@ from shap.utils._legacy import DenseData
 from gemfix_plugins import registry
 from gemfix_plugins.backend import Backend, solve_resumably
 from gemfix_plugins.files import Location
-from gemfix_plugins.games import Game
+from gemfix_plugins.games import Game, Imputer
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.pickling import Cloudpickled
-from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.rows import as_rows
-from gemfix_plugins.threads import lock_for
 from gemfix_shap.assembly import assemble
+from gemfix_shap.games import build_games
 from gemfix_shap.inputs import as_batch
-from gemfix_shap.options import Options, as_link
-from gemfix_shap.tables import MixedGames, is_table
+from gemfix_shap.options import Options, as_link, as_rule
+from gemfix_shap.tables import is_table
 
 _SAVED_BLOCK = "gemfix_shap.Explainer"
+_DEFINE_THE_GAME = ("model", "masker", "link", "feature_names", "output_names")
+_restore_rule = as_rule  # saved explainers name it
 
 
 class _Wrapping(shap.Explainer):
     """shap's own wrapping of tokenizers, pipelines and language models, with no algorithm."""
+
+
+class _Rule(dict[str, Any]):
+    """A rule for ``outputs=`` as its attributes, which pickle."""
 
 
 class Explainer(Cloudpickled, shap.Explainer):
@@ -54,6 +57,8 @@ class Explainer(Cloudpickled, shap.Explainer):
         Workers across rows, as joblib counts them.
     tolerance
         Stop evaluating once the error bars are this small relative to the values.
+    keep_index
+        Give the model the explained row's label as the index of every frame.
     max_evals, main_effects, error_bounds, batch_size, outputs, silent
         Defaults for each call.
 
@@ -87,6 +92,7 @@ class Explainer(Cloudpickled, shap.Explainer):
         batch_size: int | Literal["auto"] = "auto",
         outputs: Any = None,
         silent: bool = False,
+        keep_index: bool = False,
     ) -> None:
         if isinstance(masker, DenseData):
             raise TypeError(
@@ -99,9 +105,11 @@ class Explainer(Cloudpickled, shap.Explainer):
         if masker is None:
             raise TypeError("Pass background data or a masker, to stand in for absent features.")
         is_image, is_text = (getattr(masker, f"{kind}_data", False) for kind in ("image", "text"))
-        if (segments is not None and not is_image) or (groups and (is_image or is_text)):
+        takes_segments = is_image or isinstance(masker, Imputer)
+        if (segments is not None and not takes_segments) or (groups and (is_image or is_text)):
             raise TypeError("groups= is for the columns of a table, and segments= for an image.")
-        self.model, self._remover, self.link, self.linearize_link = model, masker, link, False
+        as_link(link)
+        self.model, self.masker, self.link, self.linearize_link = model, masker, link, False
         self.output_names, self.feature_names = output_names, feature_names
         self.backend = registry.get_backend(
             algorithm,
@@ -110,22 +118,33 @@ class Explainer(Cloudpickled, shap.Explainer):
             confirm=confirm,
             tolerance=tolerance,
         )
-        self.n_jobs = n_jobs
-        self._options = Options(link=as_link(link), groups=groups, segments=segments)
+        self.groups, self.segments, self.keep_index, self.n_jobs = (
+            groups,
+            segments,
+            keep_index,
+            n_jobs,
+        )
         self._defaults = {
             "main_effects": main_effects,
             "error_bounds": error_bounds,
             "batch_size": batch_size,
-            "outputs": outputs,
+            "outputs": _Rule(vars(outputs)) if isinstance(outputs, OpChain) else outputs,
             "silent": silent,
         }
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _DEFINE_THE_GAME:
+            self._shared: dict[Any, Any] = {}
+        if name == "masker":
+            self.__dict__.pop("masker", None)
+        super().__setattr__("_masker" if name == "masker" else name, value)
 
     @cached_property
     def masker(self) -> Any:
         """As in shap, a background reads as a masker. Games use the table as it was given."""
-        if callable(self._remover) or not is_table(self._remover):
-            return self._remover
-        rows = as_rows(self._remover)
+        if callable(self._masker) or not is_table(self._masker):
+            return self._masker
+        rows = as_rows(self._masker)
         return shap.maskers.Independent(rows.data, max_samples=len(rows))
 
     def __call__(
@@ -166,29 +185,35 @@ class Explainer(Cloudpickled, shap.Explainer):
         backend = self.backend.using(
             budget=_unless_auto(max_evals), confirm=confirm, tolerance=tolerance
         )
-        batch, single = as_batch(self._remover, inputs)
-        options = replace(
-            self._options,
-            outputs=self._setting("outputs", outputs),
+        batch, single = as_batch(self._masker, inputs)
+        outputs = self._setting("outputs", outputs)
+        options = Options(
+            link=as_link(self.link),
+            outputs=as_rule(outputs) if isinstance(outputs, _Rule) else outputs,
             output_names=self.output_names,
             feature_names=self.feature_names,
+            groups=self.groups,
+            segments=self.segments,
+            keep_index=self.keep_index,
             batch_size=_unless_auto(self._setting("batch_size", batch_size)),
             further_inputs=tuple([given] if single else given for given in further_inputs),
+            shared=self._shared,
         )
-        with lock_for(self):  # posing fills in what the calls share
-            games = registry.get_games("shap", self._remover, self.model, batch, **vars(options))
+        if self.keep_index and not hasattr(batch, "columns"):
+            raise TypeError("keep_index=True needs a DataFrame or a Series to explain.")
+        games, layouts = build_games(self._masker, self.model, batch, options)
         results = solve_resumably(
             backend,
             games,
             checkpoint,
-            _identity(games, self._remover, batch, options),
+            _identity(games, self._masker, batch, options),
             n_jobs=self.n_jobs if n_jobs is None else n_jobs,
             progress=not self._setting("silent", silent),
         )
         built = assemble(
             games,
             results,
-            batch,
+            layouts,
             main_effects=self._setting("main_effects", main_effects),
             error_bounds=self._setting("error_bounds", error_bounds),
         )
@@ -203,22 +228,23 @@ class Explainer(Cloudpickled, shap.Explainer):
         """The values alone, as shap's older explainers give them. Sets ``expected_value``."""
         options.setdefault("max_evals", nsamples)
         explanation = self(X, **options)
-        single = as_batch(self._remover, X)[1]
+        single = as_batch(self._masker, X)[1]
         self.expected_value = explanation.base_values if single else explanation.base_values[0]
         return explanation.values
 
     def save(self, out_file: BinaryIO, *savers: Any, **named_savers: Any) -> None:
         """Write the explainer with all its settings, in shap's pickle-based format."""
         as_given = copy.copy(self)
-        as_given.masker = self._remover
+        as_given.__dict__["masker"] = self._masker
         shap.Explainer.save(as_given, out_file, *savers, **named_savers)
         settings = {
-            "link": self._options.link,
+            "link": as_link(self.link),
             "algorithm": self.backend,
             "output_names": self.output_names,
             "feature_names": self.feature_names,
-            "groups": self._options.groups,
-            "segments": self._options.segments,
+            "groups": self.groups,
+            "segments": self.segments,
+            "keep_index": self.keep_index,
             "n_jobs": self.n_jobs,
             **self._defaults,
         }
@@ -246,11 +272,11 @@ class Explainer(Cloudpickled, shap.Explainer):
 
 def _identity(games: Sequence[Game], masker: Any, batch: Any, options: Options) -> dict[str, Any]:
     """What a checkpoint compares. A masker without a table shows in the model's answers."""
-    games = games.whole if isinstance(games, MixedGames) else games
-    if isinstance(games, TableGames):  # aligned, so the order of named columns is no difference
-        masker, batch = games.background.data, games.rows.data
+    if hasattr(games, "background"):  # aligned, so the order of named columns is no difference
+        masker, batch = games.background.data, games.rows.data  # type: ignore[attr-defined]
     ignored = {"batch_size": None, "shared": None}
-    described = {"outputs": repr(options.outputs), "link": options.link.scale}
+    described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.scale}
+    described["keep_index"] = options.keep_index and list(batch.index)
     return vars(options) | ignored | described | {"background": masker, "rows": batch}
 
 
@@ -262,13 +288,3 @@ def _of_pairs(e: Any) -> Any:
 
 def _unless_auto(setting: Any) -> Any:
     return None if setting == "auto" else setting
-
-
-def _restore_rule(state: dict[str, Any]) -> OpChain:
-    rule = OpChain()
-    vars(rule).update(state)
-    return rule
-
-
-# A rule for ``outputs=`` has None for ``__setstate__``, so pickle alone cannot read it back.
-copyreg.pickle(OpChain, lambda rule: (_restore_rule, (vars(rule),)))

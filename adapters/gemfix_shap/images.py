@@ -1,88 +1,82 @@
-"""shap's Image masker as a game whose players are regions."""
+"""shap's Image masker as an imputer, and the regions that are an image's players."""
 
 import copy
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from shap import maskers
 
 from gemfix_plugins.arrays import Indices, Masks
-from gemfix_plugins.tabular.table import CELLS_IN_CACHE
-from gemfix_shap.masking import MaskerGame
-from gemfix_shap.options import Options
+from gemfix_plugins.games.imputer import CELLS_IN_CACHE, Baseline
 
 DEFAULT_PATCHES = 64
 _MOST_CHANNELS = 4
 _SHAPS_BATCH = 10
 
 
-class ImageGame(MaskerGame):
-    shows_inputs = False
+class ImageImputer(Baseline):
+    """A hidden pixel takes a constant, its blurred value, or one inpainted from those in view."""
 
-    def __init__(self, masker: Any, model: Any, args: tuple[Any, ...], options: Options) -> None:
-        (image,) = args
-        self.image, self.shape = np.asarray(image), tuple(masker.input_shape)
-        if self.image.shape not in (self.shape, (np.prod(self.shape),), self.shape[:2]) or (
-            self.image.size != np.prod(self.shape)
-        ):
+    def __init__(self, masker: Any, image: np.ndarray) -> None:
+        shape = tuple(masker.input_shape)
+        if image.shape not in (shape, (np.prod(shape),), shape[:2]) or image.size != np.prod(shape):
+            raise ValueError(f"The masker is for images of shape {shape}, got {image.shape}.")
+        self.masker, fill = copy.copy(masker), masker.mask_value
+        self._inpaints = masker.blur_kernel is None and isinstance(fill, str)
+        if masker.blur_kernel is not None:
+            self.masker.last_xid = None  # its cache goes by id(), which a new image can inherit
+            fill = self.masker(np.zeros(image.size, bool), image)[0]
+        elif self._inpaints and fill not in ("inpaint_telea", "inpaint_ns"):
             raise ValueError(
-                f"The masker is for images of shape {self.shape}, got {self.image.shape}."
+                f"Unknown mask value {fill!r}. Pass a number, an image, "
+                "'blur(width, height)', 'inpaint_telea' or 'inpaint_ns'."
             )
-        self.masks_its_own_way = type(masker).__call__ is not maskers.Image.__call__
-        self.fill = None if self.masks_its_own_way else _fill(masker, self.image)
-        super().__init__(masker, model, (self.image,), options)
+        elif self._inpaints:
+            fill = np.full(image.shape, np.nan)  # differs from every pixel
+        elif image.dtype.kind == "f" or (fill.astype(image.dtype) == fill).all():
+            fill = fill.astype(image.dtype)
+        super().__init__(fill.reshape(image.shape))
 
-    def _mask(self, masks: Masks) -> tuple[Sequence[Any], Indices]:
-        if self.masks_its_own_way:
-            return super()._mask(masks)
-        fill = self._inpaint(masks) if self.fill is None else self.fill
-        images = np.where(masks, self.image.ravel(), fill).reshape(-1, *self.image.shape)
-        return [images], np.ones(len(masks), np.intp)
-
-    def _inpaint(self, masks: Masks) -> np.ndarray:
-        """OpenCV inpaints bytes, and shap's cast to them would turn an image in [0, 1] black."""
-        low, high = float(self.image.min()), float(self.image.max())
-        is_bytes = low >= 0 and high <= 255 and (high > 1 or self.image.dtype.kind in "iu")
-        low, step = (0, 1) if is_bytes else (low, (high - low) / 255 or 1)
-        scaled = self.image if is_bytes else np.rint((self.image - low) / step)
-        filled = np.array([self.masker(mask, scaled)[0].ravel() for mask in masks])
-        return (low + step * filled).astype(self.image.dtype)
-
-    def _mask_shapes(self) -> list[tuple[int, ...]]:
-        return [self.image.shape]
-
-    def _assign_players(self, options: Options) -> tuple[Indices, Sequence[Any]]:
-        channel_axis = 0 if self.shape[0] <= _MOST_CHANNELS < self.shape[2] else 2
-        plane = self.shape[:channel_axis] + self.shape[channel_axis + 1 :]
-        segments = DEFAULT_PATCHES if options.segments is None else options.segments
-        if isinstance(segments, Integral):
-            segments = patches(plane, int(segments))
-        labels = np.asarray(segments(self.image) if callable(segments) else segments)
-        if labels.shape not in (plane, self.shape) or labels.dtype.kind not in "biu":
-            raise ValueError(
-                f"segments must be a number of patches, whole-number labels of shape {plane}, or "
-                f"a function that returns them. Got {labels.dtype} of shape {labels.shape}."
-            )
-        names, players = np.unique(labels, return_inverse=True)
-        if labels.shape == plane:
-            players = np.broadcast_to(np.expand_dims(players, channel_axis), self.shape)
-        return players.ravel(), names.astype(int).tolist()
-
-    def _varying(self) -> Masks:
-        if self.fill is None:
-            return np.ones(self.image.size, bool)
-        return self.image.ravel() != self.fill
-
-    def _default_batch_size(self) -> int:
-        """Few enough for a processor's cache, but as many as shap sends if memory allows."""
-        fitting = max(CELLS_IN_CACHE // self.image.size, _SHAPS_BATCH)
-        return min(fitting, super()._default_batch_size())
-
-    def _background(self) -> str:
+    @property
+    def description(self) -> str:
         value = self.masker.input_mask_value
         return f"regions replaced by {value if np.ndim(value) == 0 else 'those of one image'}"
+
+    def impute(self, example: np.ndarray, coalitions: Masks, draws: Indices) -> np.ndarray:
+        if not self._inpaints:
+            return super().impute(example, coalitions, draws)
+        # OpenCV inpaints bytes, and shap's cast to them would turn an image in [0, 1] black.
+        low, high = float(example.min()), float(example.max())
+        is_bytes = low >= 0 and high <= 255 and (high > 1 or example.dtype.kind in "iu")
+        low, step = (0, 1) if is_bytes else (low, (high - low) / 255 or 1)
+        scaled = example if is_bytes else np.rint((example - low) / step)
+        filled = np.array([self.masker(mask.ravel(), scaled)[0] for mask in coalitions])
+        filled = (low + step * filled).astype(example.dtype).reshape(coalitions.shape)
+        return np.where(coalitions, example, filled)
+
+    def rows_per_call(self, example: np.ndarray) -> int:
+        """Few enough for a processor's cache, but as many as shap sends if memory allows."""
+        fitting = max(CELLS_IN_CACHE // example.size, _SHAPS_BATCH)
+        return min(fitting, super().rows_per_call(example))
+
+
+def regions(image: np.ndarray, shape: tuple[int, ...], segments: Any) -> tuple[Indices, list[int]]:
+    """Each cell's player, and the players' labels. `shape` is the image's, with three axes."""
+    channel_axis = 0 if shape[0] <= _MOST_CHANNELS < shape[2] else 2
+    plane = shape[:channel_axis] + shape[channel_axis + 1 :]
+    segments = DEFAULT_PATCHES if segments is None else segments
+    if isinstance(segments, Integral):
+        segments = patches(plane, int(segments))
+    labels = np.asarray(segments(image) if callable(segments) else segments)
+    if labels.shape not in (plane, shape) or labels.dtype.kind not in "biu":
+        raise ValueError(
+            f"segments must be a number of patches, whole-number labels of shape {plane}, or "
+            f"a function that returns them. Got {labels.dtype} of shape {labels.shape}."
+        )
+    names, players = np.unique(labels, return_inverse=True)
+    if labels.shape == plane:
+        players = np.broadcast_to(np.expand_dims(players, channel_axis), shape)
+    return players.reshape(image.shape), names.astype(int).tolist()
 
 
 def patches(plane: tuple[int, ...], count: int) -> Indices:
@@ -92,24 +86,5 @@ def patches(plane: tuple[int, ...], count: int) -> Indices:
     height, width = plane
     down = int(np.clip(round(np.sqrt(count * height / width)), 1, min(height, count)))
     across = int(np.clip(round(count / down), 1, width))
-    return (np.arange(height) * down // height * across)[:, None] + np.arange(
-        width
-    ) * across // width
-
-
-def _fill(masker: Any, image: np.ndarray) -> np.ndarray | None:
-    """What a hidden pixel becomes, or ``None`` where that depends on which others are hidden."""
-    if masker.blur_kernel is not None:
-        masker = copy.copy(masker)
-        masker.last_xid = None  # its cache goes by id(), which a new image can inherit
-        return masker(np.zeros(image.size, bool), image)[0].ravel()
-    if isinstance(masker.mask_value, str):
-        if masker.mask_value not in ("inpaint_telea", "inpaint_ns"):
-            raise ValueError(
-                f"Unknown mask value {masker.mask_value!r}. Pass a number, an image, "
-                "'blur(width, height)', 'inpaint_telea' or 'inpaint_ns'."
-            )
-        return None
-    fill = masker.mask_value.astype(image.dtype)
-    lossless = image.dtype.kind == "f" or (fill == masker.mask_value).all()
-    return fill if lossless else masker.mask_value
+    rows, columns = np.arange(height) * down // height, np.arange(width) * across // width
+    return rows[:, None] * across + columns

@@ -1,7 +1,7 @@
-"""What a shap call tells the ``gemfix_games`` hook, beyond the masker, model and inputs."""
+"""The settings of one shap call, beyond the masker, model and inputs."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -12,13 +12,13 @@ from scipy.special import logit
 from shap.utils import OpChain
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games import Link
+from gemfix_plugins.games import Link, Model
 from gemfix_plugins.games.groups import Groups
 
 
 @dataclass(frozen=True)
 class Options:
-    """The keys of the hook's `options`. Most are shap's arguments of the same name.
+    """Also the keys of the ``gemfix_games`` hook's `options`. Most are shap's own arguments.
 
     Attributes
     ----------
@@ -27,23 +27,41 @@ class Options:
     further_inputs
         The call's positional arguments after the first, for a model with several inputs.
     shared
-        Lasts as long as the explainer, and keeps one-off work.
+        Keeps one-off work for as long as the explainer's model and masker stay.
     """
 
-    link: Link = field(default_factory=Link)
-    outputs: Any = None
-    output_names: Sequence[Any] | None = None
-    feature_names: Sequence[Any] | None = None
-    groups: Groups | None = None
-    segments: Any = None
-    batch_size: int | None = None
-    further_inputs: tuple[Any, ...] = ()
-    shared: dict[Hashable, Any] = field(default_factory=dict)
+    link: Link
+    outputs: Any
+    output_names: Sequence[Any] | None
+    feature_names: Sequence[Any] | None
+    groups: Groups | None
+    segments: Any
+    keep_index: bool
+    batch_size: int | None
+    further_inputs: tuple[Any, ...]
+    shared: dict[Hashable, Any]
 
     def __post_init__(self) -> None:
         size = self.batch_size
         if size is not None and (not isinstance(size, Integral) or size < 1):
             raise ValueError(f"batch_size must be 'auto' or a whole number from 1, got {size!r}.")
+
+    def model(self, model: Any) -> Model:
+        names, outputs = self.output_names, self.outputs
+        names = getattr(model, "output_names", None) if names is None else names
+        rule = partial(_apply_rule, vars(outputs)) if isinstance(outputs, OpChain) else outputs
+        return Model.of(model, names, rule)
+
+
+def as_rule(state: dict[str, Any]) -> OpChain:
+    """shap's rules have ``None`` for ``__setstate__``, so they are kept as their attributes."""
+    rule = OpChain()
+    vars(rule).update(state)
+    return rule
+
+
+def _apply_rule(state: dict[str, Any], prediction: Floats) -> Any:
+    return as_rule(state).apply(shap.Explanation(prediction)).values
 
 
 def as_link(link: Any) -> Link:
@@ -61,25 +79,3 @@ def as_link(link: Any) -> Link:
 
 def _apply_to_each(link: Callable[[float], float], outputs: Floats) -> Floats:
     return np.vectorize(link, otypes=[float])(outputs)
-
-
-def choose_outputs(outputs: Any, prediction: Floats, names: Sequence[Any] | None) -> Any:
-    """shap's ``outputs=`` as a position or a list of positions, for a row with this prediction."""
-    count = prediction.size
-    if isinstance(outputs, OpChain):
-        outputs = outputs.apply(shap.Explanation(prediction.ravel())).values
-    known = [] if names is None else [str(name) for name in names]
-
-    def position(output: Any) -> int:
-        if isinstance(output, str) and output in known:
-            return known.index(output)
-        if isinstance(output, Integral) and -count <= int(output) < count:
-            return int(output) % count
-        by_name = f", or one of {known}" if known else ""
-        raise IndexError(f"No output {output!r}. Pass a position below {count}{by_name}.")
-
-    if np.ndim(outputs) == 0:
-        return position(outputs)
-    if not len(outputs):
-        raise ValueError("outputs= selects nothing. Leave it out to explain every output.")
-    return [position(output) for output in outputs]

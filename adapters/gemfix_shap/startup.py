@@ -24,7 +24,9 @@ def _wrap_constructor(shap: ModuleType) -> None:
             original = explainer.__init__
         try:
             original(*args, **kwargs)
-        except shap.utils._exceptions.InvalidAlgorithmError as error:
+        except ValueError as error:
+            if type(error).__name__ != "InvalidAlgorithmError":
+                raise
             from gemfix_plugins.registry import choices
 
             raise type(error)(f"{error} Besides shap's own names, there are {choices()}.") from None

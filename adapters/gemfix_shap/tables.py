@@ -1,20 +1,21 @@
 """Backgrounds, and the Independent and Partition maskers, as tabular games."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from shap.maskers import Independent
-from shap.utils import OpChain
 
 from gemfix_plugins.games import Game
-from gemfix_plugins.tabular.alignment import align, match_columns
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.alignment import align, match_columns, with_label
+from gemfix_plugins.tabular.games import MixedGames, TableGames
 from gemfix_plugins.tabular.rows import FrameRows, as_rows
 from gemfix_plugins.tabular.table import Table
-from gemfix_shap.options import Options, choose_outputs
+from gemfix_shap.layout import Layout, table_layout
+from gemfix_shap.options import Options
 
 
 def is_table(masker: Any) -> bool:
@@ -28,55 +29,41 @@ def is_table(masker: Any) -> bool:
     )
 
 
-def table_games(masker: Any, model: Any, rows: Any, options: Options) -> Sequence[Game]:
-    """The rows' games. Each choice of outputs has one `Table`, which the explainer keeps."""
+def table_games(
+    masker: Any, function: Any, inputs: Any, options: Options
+) -> tuple[Sequence[Game], list[Layout]]:
     if options.further_inputs:
         raise TypeError(
             "A background masks one table, but the explainer got several arguments. Pass options "
             "by keyword, or use a function as the masker."
         )
+    table = Table(
+        options.model(function),
+        _masker_data(masker, inputs) if callable(masker) else masker,
+        groups=options.groups,
+        column_names=options.feature_names,
+        link=options.link,
+        batch_size=options.batch_size,
+        sample=not callable(masker),
+        caches=options.shared,
+    )
+    games = TableGames(table, inputs)
+    layouts = [table_layout(games.rows, games.aligned.players, games.aligned.names)]
+    if not (options.keep_index or callable(table.model.outputs)):
+        return games, layouts
 
-    def games_for(outputs: Any, rows: Any) -> TableGames:
-        key = ("table", repr(outputs))
-        if key not in options.shared or options.shared[key].is_outdated():
-            options.shared[key] = Table(
-                model,
-                _masker_data(masker, rows) if callable(masker) else masker,
-                groups=options.groups,
-                column_names=options.feature_names,
-                output_names=options.output_names,
-                link=options.link,
-                outputs=outputs,
-                sample=not callable(masker),
-            )
-        options.shared[key].batch_size = options.batch_size
-        return TableGames(options.shared[key], rows)
+    def kind_of(row: int) -> tuple[Any, Table]:
+        """Rows share one-off work if they explain the same outputs under the same label."""
+        own, label, data = games.aligned, None, games.rows.take([row]).data
+        if options.keep_index:
+            label = data.index[0]
+            own = own.replace(model=own.model.after(partial(with_label, data.index)), caches={})
+        model = own.model
+        if callable(model.outputs):
+            model = model.choose(model.read(model.function(data.copy()), 1))
+        return (model.outputs, label), own.replace(model=model)
 
-    games = games_for(None, rows)
-    if options.outputs is None:
-        return games
-    ranked = isinstance(options.outputs, OpChain)
-    predictions = games.table.preview(games.rows if ranked else games.rows.take([0]))
-    names = games.table.context.outputs
-    choices = [choose_outputs(options.outputs, prediction, names) for prediction in predictions]
-    distinct = {repr(choice): choice for choice in choices}
-    by_choice = {key: games_for(choice, rows) for key, choice in distinct.items()}
-    if len(by_choice) == 1:
-        return by_choice[repr(choices[0])]
-    return MixedGames(games, [by_choice[repr(choice)] for choice in choices])
-
-
-class MixedGames(Sequence[Game]):
-    """Rows that explain different outputs: row i plays the i-th game of ``sources[i]``."""
-
-    def __init__(self, whole: TableGames, sources: Sequence[TableGames]) -> None:
-        self.whole, self.sources = whole, sources
-
-    def __len__(self) -> int:
-        return len(self.sources)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.sources[index][index]
+    return MixedGames(games, kind_of), layouts
 
 
 def _masker_data(masker: Independent, rows: Any) -> Any:

@@ -1,85 +1,121 @@
-"""shap's Text masker as a game whose players are tokens."""
+"""shap's Text masker as an imputer whose features are tokens."""
 
 import copy
 import unicodedata
-from collections.abc import Sequence
 from functools import partial
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
 import shap
-from shap.maskers._text import SimpleTokenizer
 from shap.utils import safe_isinstance
 
 from gemfix_plugins.arrays import Indices, Masks
-from gemfix_shap.masking import MaskerGame
-from gemfix_shap.options import Options
+from gemfix_plugins.games import Imputer
 
 TEXTS_PER_CALL = 32
 
 
-class TextGame(MaskerGame):
-    def __init__(self, masker: Any, model: Any, args: tuple[Any, ...], options: Options) -> None:
-        (text,) = args
+class TextImputer(Imputer):
+    """Masks tokens as shap does, but cuts them from the text itself, so the rest stays as it is.
+
+    Attributes
+    ----------
+    tokens
+        Pieces that join up to the text. A character split over tokens belongs to the first.
+    """
+
+    pads = True
+
+    def __init__(self, masker: Any, text: str, offsets: list[Any]) -> None:
+        self.mask_token, self.collapses = masker.mask_token, masker.collapse_mask_token
+        self.tokens = _cut(text, offsets)
+        separator = getattr(masker.tokenizer, "sep_token", None)
+        self._maskable = np.array([token not in ("", separator) for token in self.tokens], bool)
+
+    @classmethod
+    def of(cls, masker: Any, text: Any) -> "TextImputer | None":
+        """``None`` for a masker that gives ids, masks its own way, or cannot place its tokens."""
         if not isinstance(text, str):
             raise TypeError(f"The Text masker needs strings, got {text!r}. Fill or drop gaps.")
-        masker = copy.copy(masker)  # it caches the last text
-        if type(masker.tokenizer) is SimpleTokenizer:
-            masker.tokenizer, masker._s = _WholeTextTokenizer(masker.tokenizer.split_pattern), None
-        has_tokens = len(masker.tokenizer(text)["input_ids"]) > 0
-        self.tokens: list[str] = masker.token_segments(text)[0] if has_tokens else []
-        model = _with_every_label(model, options.batch_size or TEXTS_PER_CALL)
-        super().__init__(masker, model, args, options)
+        if (
+            masker.output_type != "string"
+            or type(masker).__call__ is not shap.maskers.Text.__call__
+        ):
+            return None
+        try:
+            offsets = masker.tokenizer(text, return_offsets_mapping=True).get("offset_mapping")
+        except (NotImplementedError, TypeError):
+            return None
+        return None if offsets is None else cls(masker, text, offsets)
 
-    def shown(self) -> list[np.ndarray]:
-        return [np.array(self.tokens, str)]
+    @property
+    def description(self) -> str:
+        return f"tokens replaced by {self.mask_token!r}"
 
-    def _mask(self, masks: Masks) -> tuple[Sequence[Any], Indices]:
-        if not self.tokens:
-            return [np.array(self.args * len(masks))], np.ones(len(masks), np.intp)
-        return super()._mask(masks)
+    def impute(self, example: str, coalitions: Masks, draws: Indices) -> np.ndarray:
+        return as_texts([self._render(example, ~mask & self._maskable) for mask in coalitions])
 
-    def _mask_shapes(self) -> list[tuple[int, ...]]:
-        return [(len(self.tokens),)]
+    def feature_names(self, example: str) -> list[str]:
+        return self.tokens
 
-    def _assign_players(self, options: Options) -> tuple[Indices, Sequence[Any]]:
-        return np.arange(len(self.tokens)), [_word_in(token) for token in self.tokens]
+    def differs(self, example: str, draws: Indices) -> Masks:
+        return self._maskable[None]
 
-    def _varying(self) -> Masks:
-        return super()._varying() if self.tokens else np.zeros(0, bool)
-
-    def _default_batch_size(self) -> int:
+    def rows_per_call(self, example: str) -> int:
         return TEXTS_PER_CALL
 
-    def _background(self) -> str:
-        return f"tokens replaced by {self.masker.mask_token!r}"
+    def describe(self, inputs: np.ndarray) -> str:
+        return f"the text {str(inputs[0])[:1000]!r}"
+
+    def _render(self, text: str, absent: Masks) -> str:
+        if not absent.any():
+            return text
+        rendered, pieces = (
+            "",
+            filter(lambda p: p[1], zip(absent.tolist(), self.tokens, strict=True)),
+        )
+        for is_absent, run in groupby(pieces, lambda piece: piece[0]):
+            tokens = [token for _, token in run]
+            if not is_absent:
+                rendered += "".join(tokens)
+                continue
+            count = 1 if self.collapses or not self.mask_token else len(tokens)
+            rendered += " " * bool(rendered[-1:].strip()) + " ".join([self.mask_token] * count)
+        return rendered
 
 
-class _WholeTextTokenizer(SimpleTokenizer):
-    """shap's tokenizer drops what follows the last word, so the model would never see a "!"."""
-
-    def __call__(self, text: str, return_offsets_mapping: bool = True) -> dict[str, Any]:
-        tokens = super().__call__(text)
-        if offsets := tokens["offset_mapping"]:
-            offsets[-1] = (offsets[-1][0], len(text))
-        return tokens
+def as_texts(texts: list[str]) -> np.ndarray:
+    """shap gives models an array of strings, which would drop a last null character."""
+    return np.array(texts, object if any(text.endswith("\0") for text in texts) else str)
 
 
-def _word_in(token: str) -> str:
+def _cut(text: str, offsets: list[Any]) -> list[str]:
+    """Each token with what follows it, up to the next. Special tokens have no span."""
+    starts: dict[int, int] = {}
+    covered = 0
+    for token, (start, end) in enumerate(span or (0, 0) for span in offsets):
+        if end > max(start, covered):
+            starts[token], covered = max(start, covered) if starts else 0, end
+    spans = dict(zip(starts, pairwise([*starts.values(), len(text)]), strict=True))
+    return [text[slice(*spans.get(token, (0, 0)))] for token in range(len(offsets))]
+
+
+def word_in(token: str) -> str:
     """A token without the space and punctuation around it, unless it is nothing else."""
     token = token.strip()
     around = "".join(char for char in token if unicodedata.category(char)[0] in "PZC")
     return token.strip(around) or token
 
 
-def _with_every_label(model: Any, batch_size: int) -> Any:
+def with_every_label(model: Any, batch_size: int | None) -> Any:
     """A pipeline scores only its top label, one text at a time, unless it is told otherwise."""
     if not isinstance(model, shap.models.TransformersPipeline):
         return model
     pipeline = model.inner_model
     if not safe_isinstance(pipeline, "transformers.pipelines.TextClassificationPipeline"):
         return model
-    model = copy.copy(model)
-    can_pad = pipeline.tokenizer.pad_token is not None
-    model.inner_model = partial(pipeline, top_k=None, batch_size=batch_size if can_pad else 1)
+    model, can_pad = copy.copy(model), pipeline.tokenizer.pad_token is not None
+    size = (batch_size or TEXTS_PER_CALL) if can_pad else 1
+    model.inner_model = partial(pipeline, top_k=None, batch_size=size)
     return model

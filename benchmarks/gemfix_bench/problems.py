@@ -1,7 +1,7 @@
 """What every method is given: one game, behind one counter of model rows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -11,9 +11,9 @@ import pandas as pd
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import FunctionGame, Game
+from gemfix_plugins.games import FunctionGame, Model, ModelGame
 from gemfix_plugins.tabular.cells import comparable
-from gemfix_plugins.tabular.games import TableGames, TabularGame
+from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.rows import Rows, as_rows
 from gemfix_plugins.tabular.table import Table
 
@@ -46,9 +46,12 @@ class Problem:
     """A game with one output. `labels` become columns of its runs, whose seeds start at `seed`."""
 
     labels: Mapping[str, Any]
-    game: Game
+    game: ModelGame
     counter: Counted
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        self.game.behaviour  # noqa: B018  (the model's checks are no method's cost)
 
     @classmethod
     def of_function(
@@ -70,8 +73,11 @@ class Problem:
         seed: int = 0,
     ) -> list[Self]:
         """A problem for each of `rows` that differs from the background, which is used whole."""
-        table = Table(model, background, column_names=names, outputs=output, sample=False)
-        table.model = counter = Counted(table.model)
+        whole = Model.of(model, outputs=output)
+        counter = Counted(whole.function)
+        table = Table(
+            replace(whole, function=counter), background, column_names=names, sample=False
+        )
         return [
             cls({**labels, "row": number}, game, counter, seed + 100 * number)
             for number, game in enumerate(TableGames(table, rows))
@@ -80,13 +86,17 @@ class Problem:
 
     def reset(self) -> None:
         """Start counting anew, and forget what an earlier run left with the table."""
+        if self.table is not None:
+            self.table.cache[0].work.clear()
         self.counter.rows = 0
-        if isinstance(self.game, TabularGame):
-            self.game.table.shared.clear()
+
+    @cached_property
+    def table(self) -> TableGames | None:
+        return self.game.tabulate()
 
     @property
     def rows_per_evaluation(self) -> int:
-        return len(self.game.partners) if isinstance(self.game, TabularGame) else 1
+        return len(self.game.draws)
 
     @cached_property
     def key(self) -> str:
@@ -96,20 +106,20 @@ class Problem:
         values = game(np.vstack([probes, ~probes]))
         span = np.ptp(values) or 1
         shape = np.rint((values - values.min()) / span * 1e7)  # the last digits vary with batching
-        rows = [game.row.data, game.partners.data] if isinstance(game, TabularGame) else []
+        rows = [self.table.rows.data, self.table.background.data] if self.table else []
         return joblib.hash((shape, np.array([values.min(), span], np.float32), game.active, rows))
 
     @cached_property
     def numeric(self) -> Numeric:
         """Categories and texts become codes. A game without a table is ones against zeros."""
-        game = self.game
-        if not isinstance(game, TabularGame):
+        game, games = self.game, self.table
+        if games is None:
             ones = np.ones(game.n_players)
             return Numeric(lambda cells: game(cells > 0.5)[:, 0], ones, 0 * ones[None])
         if game.n_players > _MOST_COLUMNS:
             raise ValueError(f"it needs dense rows, so it gets at most {_MOST_COLUMNS:,} columns")
-        cells, decode = _encode(game.row, game.partners)
-        return Numeric(lambda numbers: game.table.predict(decode(numbers)), cells[0], cells[1:])
+        cells, decode = _encode(games.rows, games.background.take(game.draws))
+        return Numeric(lambda numbers: games.table.predict(decode(numbers)), cells[0], cells[1:])
 
 
 def _encode(row: Rows, background: Rows) -> tuple[Floats, Callable[[Floats], Rows]]:

@@ -1,6 +1,18 @@
-"""Games: a model, an input and a way to remove features, as a function of coalitions."""
+"""Games: a model, an example and an imputer, as a function of coalitions."""
 
-from gemfix_plugins.games.base import FunctionGame, Game
-from gemfix_plugins.games.outputs import Link, as_outputs, as_predictor
+from gemfix_plugins.games.base import Game
+from gemfix_plugins.games.imputer import Imputer
+from gemfix_plugins.games.model import Model, as_predictor
+from gemfix_plugins.games.model_game import FunctionGame, ModelGame
+from gemfix_plugins.games.outputs import Link, as_outputs
 
-__all__ = ["FunctionGame", "Game", "Link", "as_outputs", "as_predictor"]
+__all__ = [
+    "FunctionGame",
+    "Game",
+    "Imputer",
+    "Link",
+    "Model",
+    "ModelGame",
+    "as_outputs",
+    "as_predictor",
+]

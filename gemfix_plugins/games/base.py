@@ -1,12 +1,10 @@
-"""The game that adapters pose and back ends solve."""
-
-from __future__ import annotations
+"""The game that back ends solve."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,9 +16,6 @@ from gemfix_plugins.results import Context, Name, Result
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.results.result import PER_OUTPUT_FIELDS
 
-if TYPE_CHECKING:
-    from gemfix_plugins.tabular.games import TableGames
-
 MAX_VALUES = 2**28
 _PER_PLAYER_FIELDS = ("values", "std", "node_values")
 
@@ -30,6 +25,16 @@ def require_room(n_values: int, n_outputs: int) -> None:
     require_at_most(n_outputs, MAX_OUTPUTS, "outputs", "Explain some of them.")
     fix = "Lower the budget, or explain fewer outputs."
     require_at_most(n_values * n_outputs, MAX_VALUES, "evaluations times outputs", fix)
+
+
+def checked_names(n_players: int, names: Iterable[object] | None) -> tuple[Name, ...]:
+    if not isinstance(n_players, Integral) or n_players < 0:
+        raise ValueError(f"n_players must be a whole number, 0 or more, got {n_players!r}.")
+    require_at_most(n_players, MAX_FEATURES, "features", "Group them.")
+    distinct = tuple(range(n_players)) if names is None else distinct_names(names)
+    if len(distinct) != n_players:
+        raise ValueError(f"Got {len(distinct)} names for {n_players} players.")
+    return distinct
 
 
 class Game(ABC):
@@ -64,22 +69,16 @@ class Game(ABC):
         link: Link | None = None,
         active: Masks | None = None,
     ) -> None:
-        if not isinstance(n_players, Integral) or n_players < 0:
-            raise ValueError(f"n_players must be a whole number, 0 or more, got {n_players!r}.")
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ValueError(f"batch_size must be a whole number, 1 or more, got {batch_size!r}.")
-        require_at_most(n_players, MAX_FEATURES, "features", "Group them.")
+        self.names: tuple[Name, ...] = checked_names(n_players, names)
         self.n_players: int = int(n_players)
-        self.names: tuple[Name, ...] = distinct_names(range(n_players) if names is None else names)
-        if len(self.names) != n_players:
-            raise ValueError(f"Got {len(self.names)} names for {n_players} players.")
         self.context: Context = context or Context()
         self.batch_size: int = int(batch_size)
         self.link: Link = link or Link()
         self.active: Masks = (
             np.ones(n_players, bool) if active is None else np.asarray(active, bool)
         )
-        self.has_output_axis: bool = False
 
     @abstractmethod
     def evaluate(self, coalitions: Masks) -> ArrayLike:
@@ -94,8 +93,10 @@ class Game(ABC):
             require_room(len(coalitions), batches[-1][0].size)
         outputs = np.concatenate(batches)
         require_finite(outputs, lambda row: self.describe(coalitions[row]))
-        self.has_output_axis = outputs.ndim == 2
         return self.link(outputs).reshape(len(coalitions), -1)
+
+    def has_output_axis(self, n_outputs: int) -> bool:
+        return n_outputs > 1
 
     def widen(self, coalitions: Masks) -> Masks:
         """Coalitions of the active players as coalitions of all, with the others present."""
@@ -112,14 +113,14 @@ class Game(ABC):
         """
         return self(coalitions), None
 
-    def split(self, count: int) -> Sequence[tuple[float, Game]]:
+    def split(self, count: int) -> Sequence[tuple[float, "Game"]]:
         """Up to `count` cheaper games, with the weights that average them to this one.
 
         Evaluating one coalition in each costs as much as one evaluation of the whole.
         """
         return [(1.0, self)]
 
-    def from_wider_sample(self) -> tuple[int, Game] | None:
+    def from_wider_sample(self) -> tuple[int, "Game"] | None:
         """For a game estimated from a sample: a closer estimate, after its cost in evaluations."""
         return None
 
@@ -127,19 +128,22 @@ class Game(ABC):
         """Up to `count` coalitions from the user's own sampler, to replace the back end's."""
         return None
 
-    def tabulate(self) -> TableGames | None:
-        """This game as one row against a table, for back ends that fit the whole model."""
+    def tabulate(self) -> Any:
+        """This game as `TableGames` of one row, if it has a table, for a back end to fit on."""
         return None
 
     def describe(self, coalition: Masks) -> str:
         """The input behind a coalition, for error messages."""
-        return f"the coalition {[self.names[player] for player in np.flatnonzero(coalition)]}"
+        kept = [self.names[player] for player in np.flatnonzero(coalition)]
+        return f"the coalition {kept}"
 
-    def result(self, *, route: str = "", **fields: Any) -> Result:
+    def result(self, *, route: str = "", evaluated: Floats | None = None, **fields: Any) -> Result:
         """A `Result` with this game's names and context, from numbers with a last output axis.
 
-        That axis is dropped if the model returns one number per input.
+        That axis is dropped if the model returns one number per input. `evaluated` are the
+        values that the back end saw, so that the result can say if the link clipped any.
         """
+        base = np.asarray(fields["base_value"])
         for name in PER_OUTPUT_FIELDS:
             if fields.get(name) is None:
                 continue
@@ -149,20 +153,10 @@ class Game(ABC):
                     f"{name} needs the shape ({', '.join(axes)}), got {np.shape(fields[name])}. "
                     "Keep the last axis of the game's values, even for one output."
                 )
-            if not self.has_output_axis:
+            if not self.has_output_axis(base.size):
                 fields[name] = np.asarray(fields[name])[..., 0]
-        fields.setdefault("context", replace(self.link.describe(self.context), route=route))
+        if evaluated is None:
+            evaluated = np.array([base, base + np.sum(fields["values"], 0)])
+        context = replace(self.link.describe(self.context, evaluated), route=route)
+        fields.setdefault("context", context)
         return Result(names=self.names, **fields)
-
-
-class FunctionGame(Game):
-    """A game given as a function of a boolean ``(n, n_players)`` matrix."""
-
-    def __init__(
-        self, function: Callable[[Masks], ArrayLike], n_players: int, **options: Any
-    ) -> None:
-        super().__init__(n_players, **options)
-        self.function = function
-
-    def evaluate(self, coalitions: Masks) -> ArrayLike:
-        return self.function(coalitions)

@@ -9,6 +9,7 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.results.closed_form import log_binomials
 
 _PLENTY = 1e9
+_LONE_PROBES = 4
 
 
 def all_coalitions(n_players: int) -> Masks:
@@ -60,6 +61,35 @@ def merge_repeats(coalitions: Masks, outputs: Floats) -> tuple[Masks, Floats, In
     shifts = np.zeros((len(first), outputs.shape[1]))
     np.add.at(shifts, places, outputs - outputs[first][places])
     return coalitions[first], outputs[first] + shifts / counts[:, None], places
+
+
+def probe_coalitions(n_players: int) -> Masks:
+    """The full and the empty coalition, two halves and a few lone players, each once."""
+    if not n_players:
+        return np.ones((1, 0), bool)
+    players = np.arange(n_players)
+    lone = np.linspace(0, n_players - 1, _LONE_PROBES).round()[:, None] == players
+    return drop_repeats(np.vstack([players >= 0, players < 0, players % 2 == [[0], [1]], lone]))
+
+
+def distinct_inputs(coalitions: Masks, differs: Masks) -> tuple[Indices, Indices]:
+    """Of every coalition with every draw: those that give distinct inputs, and each one's place.
+
+    `coalitions` is ``(n, strata, players)``, and `differs` says where each draw is not the example.
+    """
+    (count, n_strata, _), n_draws = coalitions.shape, len(differs)
+    differing = differs.sum(1)
+    if n_draws == 1 or differing.min() >= 2 * np.log2(count):  # few inputs would repeat
+        return np.arange(count * n_draws), np.arange(count * n_draws)
+    # Number each draw's inputs by the bits of the players that differ.
+    few = np.flatnonzero(differing < 32)
+    bits = 2.0 ** differs[few].cumsum(1) / 2 * differs[few]
+    numbers = np.tile(np.arange(count, dtype=float), (n_draws, 1))
+    for stratum in np.unique(few % n_strata):
+        own = few % n_strata == stratum
+        numbers[few[own]] = bits[own] @ coalitions[:, stratum].T
+    numbers += 2**32 * np.arange(n_draws)[:, None]
+    return np.unique(numbers.T.ravel(), True, True)[1:]
 
 
 def draw_pairs(n_players: int, count: int, rng: np.random.Generator, lean: float = 0) -> Masks:

@@ -20,7 +20,7 @@ def assign_players(columns: Sequence[Any], groups: Groups | None) -> tuple[Indic
         return np.arange(len(columns)), list(columns)
     positions = {name: position for position, name in enumerate(columns)}
     leaders, names = np.arange(len(columns)), list(columns)
-    owners: dict[int, Any] = {}
+    group_of: dict[int, Any] = {}
     for group, listed in groups.items():
         members: list[Any] = []
         for column in [listed] if isinstance(listed, str | int) else listed:
@@ -28,8 +28,8 @@ def assign_players(columns: Sequence[Any], groups: Groups | None) -> tuple[Indic
             if column not in positions and not in_range:
                 raise ValueError(f"The group {group!r} lists {column!r}, which is not a column.")
             members.append(positions.get(column, column))
-            if (owner := owners.setdefault(members[-1], group)) != group:
-                raise ValueError(f"The column {column!r} is in both {owner!r} and {group!r}.")
+            if (other := group_of.setdefault(members[-1], group)) != group:
+                raise ValueError(f"The column {column!r} is in both {other!r} and {group!r}.")
         if not members:
             raise ValueError(f"The group {group!r} lists no columns.")
         leaders[members], names[min(members)] = min(members), group

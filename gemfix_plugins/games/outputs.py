@@ -1,4 +1,4 @@
-"""Call a model as users hold it, and read what it returns."""
+"""Read what a model returns, and map it to the scale that is explained."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,71 +13,55 @@ from gemfix_plugins.results import Context
 LOGIT_CLIP = 1e-15
 
 
-def as_predictor(model: Any) -> tuple[Callable[..., Any], Context]:
-    """The function to call for a model or a fitted estimator, and what is known of its outputs."""
-    if not callable(model):
-        methods = [
-            m for m in ("predict_proba", "decision_function", "predict") if hasattr(model, m)
-        ]
-        if not methods:
-            raise TypeError(
-                f"Expected a function or a fitted estimator as the model, got {type(model)}."
-            )
-        model = getattr(model, methods[0])
-    scales = {"predict_proba": "probability", "predict_log_proba": "log-probability"}
-    if (scale := scales.get(getattr(model, "__name__", ""))) is None:
-        return model, Context()
-    classes = getattr(getattr(model, "__self__", None), "classes_", None)
-    names = tuple(map(str, classes)) if isinstance(classes, np.ndarray) else None
-    return model, Context(outputs=names, scale=scale)
+class OutputError(ValueError):
+    """The model returned something that cannot be explained."""
 
 
 def as_outputs(returned: Any, n_rows: int) -> Floats:
     """What a model returned for `n_rows` inputs, as float64 ``(n_rows,)`` or ``(n_rows, k)``."""
     if hasattr(returned, "detach"):
-        returned = returned.detach().cpu().double()
-        returned = returned.numpy()
+        returned = returned.detach().cpu()
+        returned = (returned.double() if returned.is_floating_point() else returned).numpy()
+    if np.ma.is_masked(returned):
+        raise OutputError("The model returned masked cells. It must give a number for each.")
     try:
-        outputs = np.array(returned, dtype=float, ndmin=1)
+        outputs = np.array(returned, ndmin=1)
+        outputs = outputs if outputs.dtype.kind == "c" else outputs.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"The model must return numbers ({error}). For a classifier, explain its "
             "probabilities or scores, not its labels."
         ) from error
+    if outputs.dtype.kind == "c":
+        raise OutputError("Complex data not supported: return its real part or its modulus.")
     if n_rows == 1 < len(outputs) and outputs.ndim == 1:
         outputs = outputs[None]  # the model squeezed its only row away
     if len(outputs) != n_rows or outputs.ndim > 2:
-        raise ValueError(
+        raise OutputError(
             f"The model got {n_rows} inputs and returned shape {outputs.shape}. It must return "
             f"({n_rows},) or ({n_rows}, outputs)."
         )
     return outputs
 
 
-def require_one_name_each(names: tuple[str, ...] | None, n_outputs: int) -> None:
-    if names is not None and len(names) != n_outputs:
-        raise ValueError(f"Got {len(names)} output names for {n_outputs} outputs.")
-
-
-def require_finite(outputs: Floats, describe: Callable[[int], str]) -> None:
-    """Refuse NaN and infinity, showing one input that caused them."""
+def require_finite(outputs: Floats, describe: Callable[[int], str], start: int = 0) -> None:
+    """Refuse NaN and infinity, showing one input. They are counted from `start`."""
     broken = ~np.isfinite(outputs)
     if broken.any():
         row = int(np.nonzero(broken)[0][0])
-        raise ValueError(
-            f"The model returned {outputs[row]} for {describe(row)}. It must return finite "
+        raise OutputError(
+            f"The model returned {outputs[row]} for {describe(start + row)}. It must return finite "
             "numbers for every mix of present and absent features."
         )
 
 
-@dataclass
+@dataclass(frozen=True)
 class Link:
-    """Maps a mean model output to the scale that is explained, and remembers any clip."""
+    """Maps a mean model output to the scale that is explained."""
 
     function: Callable[[Floats], Any] | None = None
     scale: str | None = None
     is_logit: bool = False
-    clipped: bool = False
 
     @classmethod
     def logit(cls) -> "Link":
@@ -92,9 +76,7 @@ class Link:
                     "The logit link needs probabilities, but the model returned values from "
                     f"{outputs.min():.4g} to {outputs.max():.4g}."
                 )
-            inside = np.clip(outputs, LOGIT_CLIP, 1 - LOGIT_CLIP)
-            self.clipped |= bool((inside != outputs).any())
-            outputs = inside
+            outputs = np.clip(outputs, LOGIT_CLIP, 1 - LOGIT_CLIP)
         with np.errstate(all="ignore"):
             linked = np.asarray(self.function(outputs), dtype=float)
         if (broken := ~np.isfinite(linked)).any():
@@ -113,7 +95,8 @@ class Link:
         step = 1e-6 * np.abs(outputs) + 1e-300
         return (self(outputs + step) - self(outputs - step)) / (2 * step)
 
-    def describe(self, context: Context) -> Context:
-        """`context` with this link's scale, and a note if it has clipped anything."""
-        clip = (f"Probabilities were clipped to within {LOGIT_CLIP:g} of 0 and 1.",) * self.clipped
+    def describe(self, context: Context, linked: Floats) -> Context:
+        """`context` with this link's scale, and a note if any `linked` value is at the clip."""
+        clipped = self.is_logit and bool(np.abs(linked).max() > -logit(2 * LOGIT_CLIP))
+        clip = (f"Probabilities were clipped to within {LOGIT_CLIP:g} of 0 and 1.",) * clipped
         return replace(context, scale=self.scale or context.scale, notes=context.notes + clip)

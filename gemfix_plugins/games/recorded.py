@@ -42,8 +42,10 @@ class RecordedGame(Game):
             )
         outputs = as_outputs(values, len(given))
         require_finite(outputs, lambda row: f"row {row}, {self.describe(self.coalitions[row])}")
-        self.has_output_axis = outputs.ndim == 2
-        self.outputs = outputs.reshape(len(given), -1)
+        self.outputs, self._n_axes = outputs.reshape(len(given), -1), outputs.ndim
+
+    def has_output_axis(self, n_outputs: int) -> bool:
+        return self._n_axes == 2
 
     def evaluate(self, coalitions: Masks) -> ArrayLike:
         raise NotImplementedError("Recorded evaluations cannot be extended.")

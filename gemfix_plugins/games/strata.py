@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games.base import Game
+from gemfix_plugins.games.base import Game, require_room
 
 
 class Strata(Sequence[tuple[float, Game]]):
@@ -15,11 +15,11 @@ class Strata(Sequence[tuple[float, Game]]):
     Attributes
     ----------
     weights
-        Each part's share of the whole.
+        Each stratum's share of the whole.
     unsampled
-        If the parts are a sample, the share of what each stands for that was left out of it.
+        If the strata are a sample, the share of what each stands for that was left out of it.
     offsets
-        ``(parts, players, outputs)``: what to add to the Shapley values of what `evaluate` gives,
+        ``(strata, players, outputs)``: what to add to the Shapley values of what `evaluate` gives,
         and to take off its base value, so that the sample stands for the whole.
     offset_std
         The standard error of the offsets' mean.
@@ -46,44 +46,40 @@ class Strata(Sequence[tuple[float, Game]]):
         return self.weights[index], self._games[index]
 
     def evaluate(self, coalitions: Masks) -> Floats:
-        """From ``(n, parts, players)`` to ``(n, parts, outputs)``."""
+        """From ``(n, strata, players)`` to ``(n, strata, outputs)``."""
         each = zip(self._games, coalitions.swapaxes(0, 1), strict=True)
-        values = np.stack([game(self.whole.widen(own)) for game, own in each], axis=1)
-        self.whole.has_output_axis = self._games[0].has_output_axis
-        return values
+        return np.stack([game(self.whole.widen(own)) for game, own in each], axis=1)
 
     def covariates(self) -> Floats:
-        """``(parts, players, traits)``: numbers that a player's effect in each part may follow.
+        """``(strata, players, covariates)``: what a player's effect in each stratum may follow.
 
-        The first is the share of the part in which the player can change anything.
+        The first is the share of the stratum in which the player can change anything.
         """
         return np.ones((*self.offsets.shape[:2], 1))
 
 
-class RowGroups(Strata):
-    """The rows of a game that is their weighted mean, dealt out in turn to `count` groups.
-
-    `whole` has ``among(rows)``, the same game on some of its rows.
-    """
+class DrawStrata(Strata):
+    """The draws of a `ModelGame`, assigned in turn to `count` strata, which share model calls."""
 
     whole: Any
 
-    def __init__(self, whole: Game, row_weights: Floats, count: int) -> None:
-        members = np.arange(len(row_weights)) % count == np.arange(count)[:, None]
-        totals = members @ row_weights
+    def __init__(self, whole: Any, count: int) -> None:
+        members = np.arange(len(whole.draws)) % count == np.arange(count)[:, None]
+        totals = members @ whole.weights
         super().__init__(whole, totals / totals.sum())
-        self.means: Floats = members * row_weights / totals[:, None]
+        self.means: Floats = members * whole.weights / totals[:, None]
+        if sample := whole.sample:
+            self.unsampled = self.means @ sample.unsampled
+            self.offsets = np.tensordot(self.means, sample.effects[:, whole.active], 1)
+            self.offset_std = np.abs(sample.effect_std[whole.active])
 
     def __getitem__(self, index: Any) -> Any:
         return self.weights[index], self.whole.among(np.flatnonzero(self.means[index]))
 
-    def traits_from(self, differs: Masks, gaps: Floats) -> Floats:
-        """From whether each row's players differ from the input's, and by how much."""
-        return np.stack([self.means @ differs, self.means @ gaps], axis=-1)
+    def evaluate(self, coalitions: Masks) -> Floats:
+        require_room(len(coalitions) * len(self), self.whole.behaviour.prediction.size)
+        by_draw = map(self.whole.by_draw, self.whole.batches(coalitions))
+        return np.concatenate([np.tensordot(v, self.means, (1, 1)).mT for v in by_draw])
 
-
-def unit_gaps(gaps: Floats) -> Floats:
-    """Each column with a mean square of one. Infinite, missing and equal cells have no gap."""
-    gaps = np.where(np.isfinite(gaps), gaps, 0)
-    lengths = np.hypot.reduce(gaps)
-    return gaps / np.where(lengths > 0, lengths, 1) * np.sqrt(len(gaps))
+    def covariates(self) -> Floats:
+        return np.stack([self.means @ self.whole.differs, self.means @ self.whole.gaps()], axis=-1)

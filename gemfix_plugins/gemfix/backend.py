@@ -65,8 +65,8 @@ class GemFix(Backend):
 
     def solve(self, game: Game) -> Result:
         n_players = int(game.active.sum())
-        budget = min(self.budget_or(self._default_budget(n_players)), 2**n_players)
-        self._check(n_players, budget)
+        self.admit(n_players)
+        budget = self._budget(n_players)
         rng = np.random.default_rng(self.seed)
         if self.kernel == "paper" and n_players > 0:
             return self._result(game, self._printed_method().answer(game, budget, rng))
@@ -75,6 +75,9 @@ class GemFix(Backend):
             if self._has_converged(answer):
                 break
         return self._result(game, answer, cost)
+
+    def admit(self, n_players: int) -> None:
+        self._check(n_players, self._budget(n_players))
 
     def explain_samples(
         self, coalitions: ArrayLike, values: ArrayLike, *, names: Sequence[Name] | None = None
@@ -96,6 +99,9 @@ class GemFix(Backend):
         given = Evaluations.from_design(game.coalitions, game.outputs, rng)
         answer = routes.solve("given samples", given)
         return self._result(game, answer._replace(evaluated=game.outputs))
+
+    def _budget(self, n_players: int) -> int:
+        return min(self.budget_or(self._default_budget(n_players)), 2**n_players)
 
     def _default_budget(self, n_players: int) -> int:
         usual = tuning.BASE_BUDGET + tuning.BUDGET_PER_PLAYER * n_players
@@ -163,6 +169,7 @@ class GemFix(Backend):
             converged=self._has_converged(answer),
             algorithm="gemfix (paper)" if is_paper else "gemfix",
             route=answer.route,
+            evaluated=answer.evaluated,
             fits=tuple(fits),
             active=tuple(np.flatnonzero(game.active).tolist()),
         )

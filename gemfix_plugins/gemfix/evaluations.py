@@ -106,10 +106,11 @@ class Evaluations:
         weights = np.asarray(weights)
         rows, total = slice(len(weights)), np.zeros(weights.shape[1])
         if self.noise is not None:
-            total += self.noise[rows, 0] ** 2 @ weights**2
+            total = np.hypot.reduce(np.abs(self.noise[rows] * weights))
         if self.errors is not None:
-            total += np.mean((self.errors[rows, :, 0].T @ weights) ** 2, axis=0)
-        return np.sqrt(total)
+            draws = self.errors[rows, :, 0].T @ weights
+            total = np.hypot(total, np.hypot.reduce(np.abs(draws)) / np.sqrt(len(draws)))
+        return total
 
     @property
     def _arrays(self) -> dict[str, Any]:

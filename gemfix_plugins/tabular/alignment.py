@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_float_dtype, is_integer_dtype
+from scipy import sparse
 
 from gemfix_plugins.tabular.rows import ArrayRows, FrameRows, Rows, SparseRows
 
@@ -22,10 +23,25 @@ def align(background: Rows, rows: Rows) -> tuple[Rows, Rows]:
         return _align_frames(*(t.to_frame().set_axis(names, axis=1) for t in (background, rows)))
     first, second = background.data, rows.data
     dtype = np.result_type(first.dtype, second.dtype)
+    for table in (first, second):
+        require_exact(table.data if sparse.issparse(table) else table, dtype)
     if isinstance(background, SparseRows) or isinstance(rows, SparseRows):
         container = type(second if isinstance(rows, SparseRows) else first)
         return SparseRows(container(first, dtype=dtype)), SparseRows(container(second, dtype=dtype))
     return ArrayRows(first.astype(dtype, copy=False)), ArrayRows(second.astype(dtype, copy=False))
+
+
+def require_exact(cells: np.ndarray, dtype: Any) -> None:
+    """Refuse whole numbers that a floating `dtype` would round."""
+    if cells.dtype.kind in "iuO" and dtype.kind == "f":
+        floats = np.dtype(getattr(dtype, "numpy_dtype", dtype))
+        numbers = cells[~pd.isna(cells)]
+        large = numbers[np.abs(numbers.astype(float)) >= 2 ** np.finfo(floats).nmant].tolist()
+        if rounded := [n for n in large if isinstance(n, int) and int(floats.type(n)) != n]:
+            raise ValueError(
+                f"The whole number {rounded[0]} would be rounded to share a column with {dtype}. "
+                "Give that column an integer dtype, in the background and the rows to explain."
+            )
 
 
 def match_columns(frame: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
@@ -42,6 +58,20 @@ def match_columns(frame: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:
             f"The rows to explain {' and '.join(found)}. They need the background's columns."
         )
     return frame[columns]
+
+
+def like_frame(example: pd.DataFrame, cells: Any) -> pd.DataFrame:
+    """`cells` with the columns of `example`, and its dtypes wherever they change no value."""
+    if isinstance(cells, pd.DataFrame):
+        return cells
+    return _align_frames(example, pd.DataFrame(cells, columns=example.columns).infer_objects())[
+        1
+    ].data
+
+
+def with_label(label: pd.Index, frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with one `label` for every row."""
+    return frame.set_axis(label.repeat(len(frame)))
 
 
 def _align_frames(background: pd.DataFrame, rows: pd.DataFrame) -> tuple[Rows, Rows]:
@@ -65,6 +95,7 @@ def _cast(column: pd.Series, dtype: Any) -> pd.Series:
     if isinstance(dtype, pd.CategoricalDtype):
         # Through objects, since astype keeps the old order of an equal set of categories.
         return column.astype(object).astype(dtype)
+    require_exact(column.dropna().to_numpy(), dtype)
     return column.where(column.notna()).astype(dtype)
 
 

@@ -1,17 +1,14 @@
 """How far each feature of some background rows moves the output, against the whole background."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.tabular.cells import comparable
-
-if TYPE_CHECKING:
-    from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.tabular.rows import Picks
+from gemfix_plugins.tabular.table import Table
 
 FINE_ROWS = 2**17
 COARSE_ROWS = 2**15
@@ -19,14 +16,14 @@ COARSE_KNOTS = 24
 MOST_REFERENCES = 64
 
 
-def main_effects(table: Table, rows: Indices, rng: np.random.Generator) -> Floats:
+def main_effects(table: Table, rows: Indices, n_outputs: int, rng: np.random.Generator) -> Floats:
     """``(rows, players, outputs)``: partial dependence at each row, less its mean over all rows.
 
     Coarse curves are averaged over many reference rows. One reference adds the fine detail,
     which makes the result exact for an additive model.
     """
     players = table.varying_players
-    effects = np.zeros((len(rows), len(table.names), table.n_outputs))
+    effects = np.zeros((len(rows), len(table.names), n_outputs))
     if not len(players):
         return effects
     levels = [_Levels(table, player, rows) for player in players]
@@ -40,19 +37,20 @@ def main_effects(table: Table, rows: Indices, rng: np.random.Generator) -> Float
         """``(references, knots, outputs)``: each reference with one player moved to each knot."""
         knots = np.concatenate([curve.knots for curve in curves])
         moved = np.repeat(np.arange(len(players)), [len(curve.knots) for curve in curves])
-        outputs = table.predict_mixed(
-            table.background,
-            table.background.take(references),
-            np.arange(len(table.names)) != players[:, None],
+        picks = Picks(
             np.tile(moved, len(references)),
             np.tile(knots, len(references)),
             np.repeat(np.arange(len(references)), len(knots)),
         )
+        others = np.arange(len(table.names)) != players[:, None]
+        outputs = table.predict_mixed(
+            table.background, table.background.take(references), others, picks
+        )
         return outputs.reshape(len(references), len(knots), -1)
 
-    rough = along(coarse, references)
+    averaged = along(coarse, references)
     effects[:, players] = _read(fine, along(fine, references[:1])[0])
-    effects[:, players] += _read(coarse, (rough - rough[0]).mean(0))
+    effects[:, players] += _read(coarse, (averaged - averaged[0]).mean(0))
     return effects
 
 

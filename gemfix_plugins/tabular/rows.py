@@ -1,7 +1,7 @@
 """Tables in the container that the model expects, and the mixing of their cells."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import prod
 from typing import Any, NamedTuple, Self
@@ -15,11 +15,18 @@ from gemfix_plugins.tabular.cells import as_frame, cells_of, comparable, joined,
 
 
 class Picks(NamedTuple):
-    """For each mixed row: its mask, and the rows that give its absent and its present cells."""
+    """For each mixed row: its mask, if not its own, and its absent and present cells' rows."""
 
-    masks: Indices
-    partners: Indices
-    owners: Indices
+    masks: Indices | None
+    background: Indices
+    explained: Indices
+
+    def take(self, rows: slice) -> "Picks":
+        masks = np.arange(rows.start, rows.stop) if self.masks is None else self.masks[rows]
+        return Picks(masks, self.background[rows], self.explained[rows])
+
+    def of(self, masks: Masks) -> Masks:
+        return masks if self.masks is None else masks.take(self.masks, 0)
 
 
 class Rows(ABC):
@@ -68,9 +75,9 @@ class Rows(ABC):
     def from_frame(self, frame: pd.DataFrame) -> Any:
         """The reverse of `to_frame`: model input in this table's container."""
 
-    def show(self, data: Any) -> str:
-        """The first row of some model input, for an error message."""
-        cells = type(self)(data).to_frame().astype(object).iloc[0].to_dict()
+    def show(self) -> str:
+        """The first row, for an error message."""
+        cells = self.to_frame().astype(object).iloc[0].to_dict()
         return f"the row {str(cells)[:1000]}"
 
 
@@ -80,8 +87,8 @@ class ArrayRows(Rows):
         return np.ascontiguousarray(self.data).reshape(len(self), self.n_columns)
 
     def mix(self, rows: Self, keep: Masks, picks: Picks) -> np.ndarray:
-        present = rows._flat if len(rows) == 1 else rows._flat.take(picks.owners, 0)
-        mixed = select(keep.take(picks.masks, 0), present, self._flat.take(picks.partners, 0))
+        present = rows._flat if len(rows) == 1 else rows._flat.take(picks.explained, 0)
+        mixed = select(picks.of(keep), present, self._flat.take(picks.background, 0))
         return mixed.reshape(len(mixed), *self.row_shape)
 
     def differs(self, row: Self) -> Masks:
@@ -129,10 +136,12 @@ class FrameRows(Rows):
         if self._matrix and rows._matrix:
             mixed = self._matrix.mix(rows._matrix, keep, picks)
             return pd.DataFrame(mixed, columns=self.data.columns, copy=False)
-        kept = np.ascontiguousarray(keep.take(picks.masks, 0).T)
-        steps = len(self) + picks.owners - picks.partners
-        both = zip(map(joined, self._columns, rows._columns), kept, strict=True)
-        columns = [cells.take(picks.partners + at * steps) for cells, at in both]
+        kept, own, absent = picks.of(keep).T.copy(), self._columns, picks.background
+        if len(self) > len(absent):
+            own, absent = [cells.take(absent) for cells in own], np.arange(len(absent))
+        steps = len(own[0]) + picks.explained - absent
+        both = zip(map(joined, own, rows._columns), kept, strict=True)
+        columns = [cells.take(absent + at * steps) for cells, at in both]
         return as_frame(columns, self.data.columns)
 
     def differs(self, row: Self) -> Masks:
@@ -173,11 +182,10 @@ class SparseRows(Rows):
         return 1 + 4 * self.data.nnz // len(self)
 
     def mix(self, rows: Self, keep: Masks, picks: Picks) -> Any:
-        present, absent = rows.data[picks.owners], self.data[picks.partners]
+        present, absent = rows.data[picks.explained], self.data[picks.background]
+        masks = np.arange(len(keep)) if picks.masks is None else picks.masks
         for part, wanted in ((present, True), (absent, False)):
-            part.data[
-                keep[np.repeat(picks.masks, np.diff(part.indptr)), part.indices] != wanted
-            ] = 0
+            part.data[keep[np.repeat(masks, np.diff(part.indptr)), part.indices] != wanted] = 0
         return present + absent
 
     def differs(self, row: Self) -> Masks:
@@ -198,6 +206,23 @@ class SparseRows(Rows):
 
     def from_frame(self, frame: pd.DataFrame) -> Any:
         return type(self.data)(frame.to_numpy(self.data.dtype))
+
+    @staticmethod
+    def spread(columns: Sequence[int] | Indices, width: int, narrow: Any) -> Any:
+        """A matrix of some `columns` as one of all."""
+        cells = (
+            narrow.data,
+            np.asarray(columns, narrow.indices.dtype)[narrow.indices],
+            narrow.indptr,
+        )
+        return type(narrow)(cells, shape=(narrow.shape[0], width))
+
+
+def stack(tables: Sequence[Any]) -> Any:
+    """Arrays, frames or sparse matrices, one below the other."""
+    if isinstance(tables[0], pd.DataFrame):
+        return pd.concat(tables, ignore_index=True)
+    return sparse.vstack(tables) if sparse.issparse(tables[0]) else np.concatenate(tables)
 
 
 def with_names(data: Any) -> Any:
@@ -225,6 +250,8 @@ def as_rows(data: Any) -> Rows:
         return FrameRows(data)
     if sparse.issparse(data):
         return SparseRows((data if data.ndim == 2 else data.reshape(1, -1)).tocsr())
+    if np.ma.is_masked(data):
+        raise ValueError("The table has masked cells. Say what they are, as in X.filled(np.nan).")
     array = np.asarray(data)
     if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
         array = np.array(data, dtype=object)  # a list of strings and numbers keeps its numbers

@@ -1,18 +1,15 @@
 """Choose a sample that stands for a large background."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.games.sample import Sample
 from gemfix_plugins.tabular.effects import main_effects
-
-if TYPE_CHECKING:
-    from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.tabular.rows import Picks
+from gemfix_plugins.tabular.table import SAMPLE_SIZE, WIDER_SAMPLE_SIZE, Table
 
 POOL = 2048
 PROBES, CHECKS = 48, 16
@@ -22,57 +19,31 @@ MOST_EXTREMES = 64
 MOST_OUTLIERS = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Background rows in use.
-
-    Attributes
-    ----------
-    weights
-        Each row's share of the background. A rare, far-out row stands for fewer than the others.
-    unsampled
-        Each row's sampling variance, as a share of what a row drawn at random from an endless
-        background would have. It is zero for one that stands for itself, and small where the
-        sample is well balanced.
-    effects
-        ``(rows, players, outputs)``, on the link's scale: how far each cell moves the output
-        from the whole background's mean. Taking these off leaves no sampling error in an additive
-        model, and makes the base value the whole background's.
-    shifts
-        ``(players, outputs)``: the part of `effects` that is shared out by size, and so in doubt.
-    wider
-        A sample of more rows, for budgets that can pay for them.
-    """
-
-    SIZE: ClassVar[int] = 100
-    WIDER_SIZE: ClassVar[int] = 400
-
-    rows: Indices
-    weights: Floats
-    unsampled: Floats
-    effects: Floats
-    shifts: Floats
-    wider: Sample | None = None
-
-
-def choose_sample(table: Table) -> Sample:
-    """Rows whose mean output matches the background's on trial mixes of other rows.
-
-    The choice belongs to the table and no seed changes it, so every back end can get the same game.
-    """
+def require_narrow(table: Table) -> None:
     if (varying := len(table.varying_players)) > MOST_PLAYERS:
         raise ValueError(
             f"A large background may vary in at most {MOST_PLAYERS:,} features, got "
             f"{varying:,}. Group the features, or use a few background rows, such as one row "
             "of zeros for sparse data."
         )
+
+
+def choose_sample(table: Table, predictions: Floats) -> Sample:
+    """Rows whose mean output matches the background's on trial mixes of other rows.
+
+    The choice belongs to the table and no seed changes it, so every back end can get the same game.
+    """
+    predictions = predictions.reshape(len(predictions), -1)
     rng, count = np.random.default_rng(0), len(table.background)
-    size = min(count, POOL, max(2**23 // (len(table.names) * table.n_outputs), 2 * Sample.SIZE))
-    drawn, extreme = rng.choice(count, size, replace=False), _extreme_rows(table)
+    size = min(
+        count, POOL, max(2**23 // (len(table.names) * predictions.shape[1]), 2 * SAMPLE_SIZE)
+    )
+    drawn, extreme = rng.choice(count, size, replace=False), _extreme_rows(table, predictions)
     pool = np.r_[drawn, np.setdiff1d(extreme, drawn)]
-    effects = main_effects(table, pool, rng)
+    effects = main_effects(table, pool, predictions.shape[1], rng)
     probes, checks = (_probe(table, pool, effects, some, rng) for some in (PROBES, CHECKS))
-    blocks = [block.reshape(len(pool), -1) for block in (probes, effects)]
+    unit = 2.0 ** np.frexp(np.abs(probes).max())[1]  # keeps squares in range, and rounds nothing
+    blocks = [block.reshape(len(pool), -1) / unit for block in (probes, effects)]
 
     # Rows that act far from the others are kept, each at the weight of the rows it stands for.
     far = _beyond(np.linalg.norm(_features(blocks, np.arange(size)), axis=1), MOST_OUTLIERS)
@@ -85,10 +56,10 @@ def choose_sample(table: Table) -> Sample:
         chosen = np.r_[far, usual[thinned]]
         weights = np.r_[own_weights, np.full(len(thinned), (1 - own_weights.sum()) / len(thinned))]
         unsampled = _unsampled(checks[chosen], weights, checks[:size], count)
-        gap = _closing_gap(table, pool[chosen], weights, effects[chosen])
+        gap = _closing_gap(table, predictions, pool[chosen], weights, effects[chosen])
         return Sample(pool[chosen], weights, unsampled, *gap)
 
-    return replace(sample_of(Sample.SIZE), wider=sample_of(Sample.WIDER_SIZE))
+    return replace(sample_of(SAMPLE_SIZE), wider=sample_of(WIDER_SAMPLE_SIZE))
 
 
 def _unsampled(sample: Floats, weights: Floats, pool: Floats, count: int) -> Floats:
@@ -106,13 +77,12 @@ def _unsampled(sample: Floats, weights: Floats, pool: Floats, count: int) -> Flo
     return left_out * min(share, 1)
 
 
-def _extreme_rows(table: Table) -> Indices:
+def _extreme_rows(table: Table, predictions: Floats) -> Indices:
     """Rows with a far-out prediction or number, which a draw would probably miss."""
     columns = (table.background.column(at) for at in np.flatnonzero(~table.constant_columns))
     numbers = (c.to_numpy(float, na_value=np.nan) for c in columns if c.dtype.kind in "iuf")
-    outputs = table.predictions.reshape(len(table.background), -1).T
     found = []
-    for series in (outputs, numbers):
+    for series in (predictions.T, numbers):
         scores = reduce(np.fmax, map(_standard_scores, series), np.zeros(len(table.background)))
         found.append(_beyond(scores, MOST_EXTREMES))
     return np.union1d(*found)
@@ -124,7 +94,7 @@ def _standard_scores(values: Floats) -> Floats:
     count = np.count_nonzero(~np.isnan(values))
     with np.errstate(all="ignore"):
         distances = np.abs(values - np.nansum(values) / count)
-        return distances / np.sqrt(np.nansum(distances**2) / count)
+        return distances / (np.hypot.reduce(np.nan_to_num(distances)) / np.sqrt(count))
 
 
 def _beyond(scores: Floats, most: int) -> Indices:
@@ -146,10 +116,9 @@ def _probe(
     """``(pool, count, outputs)``: outputs on random mixes, less the main effects."""
     coalitions = rng.random((count, len(table.names))) < rng.uniform(0, 0.8, (count, 1))
     rows = table.background.take(rng.integers(len(table.background), size=count))
-    partners, probes = np.divmod(np.arange(len(pool) * count), count)
-    outputs = table.predict_mixed(
-        table.background.take(pool), rows, coalitions, probes, partners, probes
-    )
+    pooled, probes = np.divmod(np.arange(len(pool) * count), count)
+    picks = Picks(probes, pooled, probes)
+    outputs = table.predict_mixed(table.background.take(pool), rows, coalitions, picks)
     return outputs.reshape(len(pool), count, -1) - np.tensordot(
         ~coalitions, effects, (1, 1)
     ).swapaxes(0, 1)
@@ -175,14 +144,16 @@ def _thin(features: Floats, count: int, rng: np.random.Generator) -> Indices:
 
 
 def _closing_gap(
-    table: Table, rows: Indices, weights: Floats, effects: Floats
+    table: Table, predictions: Floats, rows: Indices, weights: Floats, effects: Floats
 ) -> tuple[Floats, Floats]:
     """`effects` on the link's scale, shifted to account for the whole offset, and the shifts."""
-    predictions = table.predictions.reshape(len(table.background), -1)
     base, own = predictions.mean(0), np.average(predictions[rows], 0, weights)
     effects = effects * table.link.slope(base)
     gap = table.link(own) - table.link(base) - np.average(effects, 0, weights).sum(0)
     varying = np.isin(np.arange(len(table.names)), table.varying_players)
-    shares = np.average(effects**2, 0, weights) + 1e-300 * varying[:, None]
+    shares = (
+        np.average((effects / (np.abs(effects).max((0, 1)) + 1e-300)) ** 2, 0, weights)
+        + 1e-300 * varying[:, None]
+    )
     shifts = gap * shares / np.maximum(shares.sum(0), 1e-300)
     return effects + shifts, shifts

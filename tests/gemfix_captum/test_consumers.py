@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from gemfix_plugins.games.noise import NoisyModelWarning
+from gemfix_plugins.games.checks import NoisyModelWarning
 
 torch = pytest.importorskip("torch")
 attr = pytest.importorskip("captum.attr")

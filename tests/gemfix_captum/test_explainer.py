@@ -6,7 +6,7 @@ import pytest
 
 import gemfix_plugins as gf
 import truth
-from gemfix_plugins.games.noise import NoisyModelWarning
+from gemfix_plugins.games.checks import NoisyModelWarning
 
 torch = pytest.importorskip("torch")
 captum = pytest.importorskip("captum.attr")
@@ -119,8 +119,11 @@ def test_one_output_per_batch(examples, finish):
 
     wanted = np.full((1, 3), float((x.prod(1) * weights).sum() / 3))
     assert_close(GemFix(loss).attribute(x), wanted)
+
+
+def test_one_output_per_batch_takes_one_copy_per_call():
     with pytest.raises(ValueError, match="perturbations_per_eval"):
-        GemFix(lambda z: z.sum()).attribute(x, perturbations_per_eval=2)
+        GemFix(lambda z: z.sum()).attribute(normal(3, 3), perturbations_per_eval=2)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +171,7 @@ def test_the_model_gets_the_inputs_dtype_and_no_gradients(dtype):
         return x.sum(1)
 
     x = torch.ones(1, 3, dtype=dtype, requires_grad=dtype.is_floating_point)
-    assert_close(GemFix(model).attribute(x, baselines=torch.zeros(2, 3)), [[1, 1, 1]])
+    assert_close(GemFix(model).attribute(x, background=torch.zeros(2, 3)), [[1, 1, 1]])
 
 
 @pytest.mark.parametrize(
@@ -189,7 +192,6 @@ def test_the_model_gets_the_inputs_dtype_and_no_gradients(dtype):
         (lambda x: x[:, 0] ** 2, [3], 1, [8]),
         (lambda x: torch.ones(len(x)), [1, 2], None, [0, 0]),
         (total, [0, 0], None, [0, 0]),
-        (total, [1, 2], torch.arange(10.0).reshape(5, 2), [-3, -3]),
     ],
 )
 def test_known_answers(model, row, baselines, wanted):
@@ -213,10 +215,21 @@ def test_one_pair_among_thirty_features():
     assert dict(result.interactions) == {(4, 17): pytest.approx(2, abs=1e-3)}
 
 
+@pytest.mark.parametrize("count", [1, 3, 5])
+def test_a_set_of_baselines_means_the_same_for_any_batch(count):
+    x, rows = torch.tensor([[1.0, 2]] * count), torch.arange(10.0).reshape(5, 2)
+    assert_close(GemFix(total).attribute(x, background=rows), [[-3, -3]] * count)
+    if count == len(rows):
+        assert_close(GemFix(total).attribute(x, rows), x - rows)
+    else:
+        with pytest.raises(ValueError, match=r"5 rows.*background="):
+            GemFix(total).attribute(x, rows)
+
+
 def test_a_large_set_counts_whole_at_a_bounded_cost():
     rows = torch.zeros(1000, 3)
     rows[:5, 0] = 200
-    (result,) = GemFix(total).explain(torch.zeros(1, 3), rows)
+    (result,) = GemFix(total).explain(torch.zeros(1, 3), background=rows)
     assert result.base_value == pytest.approx(1)
     assert_close(result.values, [-1, 0, 0])
     assert not result.exact
@@ -227,7 +240,7 @@ def test_a_large_set_keeps_the_order_of_groups_across_inputs():
     rows = normal(300, 2).float(), torch.zeros(1, 2, dtype=torch.long)
     masks = torch.tensor([2, 0]), torch.tensor([1, 2])
     model = GemFix(lambda a, b: a[:, 0] + 3 * a[:, 1] + torch.arange(9.0)[b].sum(1))
-    (result,) = model.explain(inputs, rows, feature_mask=masks)
+    (result,) = model.explain(inputs, background=rows, feature_mask=masks)
     first, second = 1 - rows[0].mean(0)
     assert_close(result.values, [3 * second, 5, first + 7], atol=1e-4)
 
@@ -239,7 +252,9 @@ def test_a_one_hot_group_gives_only_valid_rows():
 
     rows = torch.cat([torch.eye(3), torch.zeros(3, 1)], dim=1)
     mask = torch.tensor([0, 0, 0, 1])
-    (result,) = GemFix(model).explain(torch.tensor([[0.0, 0, 1, 4]]), rows, feature_mask=mask)
+    (result,) = GemFix(model).explain(
+        torch.tensor([[0.0, 0, 1, 4]]), background=rows, feature_mask=mask
+    )
     assert_close(result.values, [3, 4])
 
 
@@ -254,14 +269,16 @@ def test_the_same_row_gives_the_same_values_and_global_state_is_untouched():
 
 def test_the_budget_is_a_ceiling_and_calls_are_large_but_bounded():
     model = Counted(lambda x: x.tanh().prod(1))
-    (result,) = GemFix(model).explain(normal(1, 50), normal(100, 50, seed=1), n_samples=120)
+    (result,) = GemFix(model).explain(
+        normal(1, 50), background=normal(100, 50, seed=1), n_samples=120
+    )
     assert sum(model.calls) - result.context.setup_rows <= 120 * 100
     assert len(model.calls) < 30 and max(model.calls) <= 1024
 
 
 def test_perturbations_per_eval_bounds_every_call():
     model = Counted(total)
-    GemFix(model).attribute(normal(1, 6), normal(4, 6, seed=1), perturbations_per_eval=3)
+    GemFix(model).attribute(normal(1, 6), background=normal(4, 6, seed=1), perturbations_per_eval=3)
     assert max(model.calls) == 3
 
 
@@ -285,7 +302,7 @@ def test_dropout_warns_and_widens_the_error_bars():
 def test_gbex_recovers_a_linear_model(baselines):
     weights, x = torch.arange(1.0, 6).double(), normal(2, 5).clamp(-1, 1)
     wanted = weights * (x - (0 if baselines is None else baselines.mean(0)))
-    assert_close(GBEx(lambda z: z @ weights).attribute(x, baselines), wanted, atol=0.1)
+    assert_close(GBEx(lambda z: z @ weights).attribute(x, background=baselines), wanted, atol=0.1)
 
 
 def test_an_explainer_pickles():
@@ -310,7 +327,7 @@ def test_progress_shows_only_when_asked(capsys):
         ({"baselines": torch.zeros(1, 4)}, ValueError, "does not broadcast"),
         ({"baselines": (0, 0)}, ValueError, "a tuple of 1"),
         ({"baselines": 0.5}, ValueError, "0.5 does not fit"),
-        ({"baselines": "zero"}, TypeError, "captum's str"),
+        ({"baselines": "zero"}, TypeError, "not a str"),
         ({"baselines": 0, "background": 0}, ValueError, "not both"),
         ({"target": [0, 1, 0]}, ValueError, "3 targets for 2 examples"),
         ({"target": 0.5}, TypeError, "target must be"),
@@ -325,9 +342,7 @@ def test_bad_arguments_are_named(options, error, message):
 
 
 def test_nan_from_the_model_shows_the_coalition():
-    with pytest.raises(
-        ValueError, match=r"returned nan for the input that keeps the features \[1\]"
-    ):
+    with pytest.raises(ValueError, match=r"returned nan for the coalition \[1\]"):
         GemFix(lambda x: (x[:, 0] - x[:, 1]).sqrt()).attribute(torch.ones(1, 2))
 
 

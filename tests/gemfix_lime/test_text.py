@@ -8,7 +8,7 @@ import pytest
 
 import gemfix_plugins as gf
 import truth
-from gemfix_plugins.games.noise import NoisyModelWarning
+from gemfix_plugins.games.checks import NoisyModelWarning
 
 pytest.importorskip("lime")
 

@@ -13,7 +13,6 @@ from gemfix_bench.baselines import shap, shapiq
 from gemfix_bench.methods import Estimate, Estimator, Method, hookimpl
 from gemfix_bench.problems import Problem
 from gemfix_bench.session import Refused
-from gemfix_plugins.tabular.games import TabularGame
 
 
 @hookimpl
@@ -31,11 +30,11 @@ def gemfix_baselines() -> dict[str, Method]:
 
 def _averaged(peer: Estimator, problem: Problem, budget: int, seed: int) -> Estimate:
     whole, count = problem.game, problem.rows_per_evaluation
-    if count == 1 or not isinstance(whole, TabularGame):
+    if count == 1:
         raise Refused("needs several background rows")
     values = []
     for number, own_seed in enumerate(np.random.default_rng(seed).integers(2**31, size=count)):
-        game = TabularGame(whole.table, whole.partners.take([number]), whole.row)
+        game = whole.among(np.array([number]))
         if 2 ** int(game.active.sum()) <= budget:
             values.append(truth.of_game(game))
         else:

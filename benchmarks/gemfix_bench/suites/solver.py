@@ -22,6 +22,7 @@ from gemfix_bench.timing.clock import Timed
 from gemfix_bench.timing.tables import HELD_OUT, TABLES, fitted
 from gemfix_bench.units import Record, Unit, missing
 from gemfix_plugins import GemFix
+from gemfix_plugins.games import Model
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import Table
 
@@ -52,13 +53,13 @@ def run(session: Session) -> Report:
     beside = measure(
         "Peers",
         partial(_beside_peers, methods, folder, rows),
-        ["budget", "partners", "kind", "table"],
+        ["budget", "n_background", "kind", "table"],
         [(n, size, kind, table) for n, (kind, size), table in product(budgets, settings, tables)],
     )
     outputs = measure(
         "Outputs",
         partial(_ten_outputs, rows),
-        ["budget", "partners"],
+        ["budget", "n_background"],
         list(product(budgets, [1] if quick else [1, 100])),
     )
     large = measure(
@@ -68,9 +69,11 @@ def run(session: Session) -> Report:
         list(product(tables[-2:], [256, 512] if quick else [8192, 32_768, 100_000])),
     )
     verdict = [
-        f"At {budget:,} evaluations against {partners} background row(s), GEM-FIX takes "
+        f"At {budget:,} evaluations against {n_background} background row(s), GEM-FIX takes "
         f"{geometric_mean(ratios):.2g} times the solver time of {ratios.name.split(' / ')[1]}."
-        for (budget, partners), part in beside.filter(like=" / ").groupby(["budget", "partners"])
+        for (budget, n_background), part in beside.filter(like=" / ").groupby(
+            ["budget", "n_background"]
+        )
         for _, ratios in part.items()
     ]
     sections = {"Beside the peers": beside, "Ten outputs": outputs, "Large budgets": large}
@@ -83,12 +86,12 @@ def _beside_peers(
     rows: int,
     *,
     budget: int,
-    partners: int,
+    n_background: int,
     kind: str,
     table: str,
 ) -> Record:
     _, model, features, _ = fitted(table, kind, folder)
-    timed, background = Timed(model.predict), features[HELD_OUT:][:partners]
+    timed, background = Timed(model.predict), features[HELD_OUT:][:n_background]
     posed = Problem.of_rows({}, timed, features[:rows], background)
     problems = [problem for problem in posed if 2 ** int(problem.game.active.sum()) > budget]
     if not problems:
@@ -107,14 +110,14 @@ def _beside_peers(
     return {"players": features.shape[1], f"{OURS}, ms": spent[OURS], **ratios}
 
 
-def _ten_outputs(rows: int, *, budget: int, partners: int) -> Record:
+def _ten_outputs(rows: int, *, budget: int, n_background: int) -> Record:
     """A network's ten class probabilities for a digit, against the likeliest class alone."""
     pixels, labels = load_digits(return_X_y=True)
     model = MLPClassifier(early_stopping=True, random_state=0).fit(pixels, labels)
     timed, backend = Timed(model.predict_proba), GemFix(budget=budget)
 
     def seconds(at: int, outputs: int | None) -> float:
-        table = Table(timed, pixels[-partners:], outputs=outputs)
+        table = Table(Model.of(timed, outputs=outputs), pixels[-n_background:])
         return timed.outside(partial(backend.solve, TableGames(table, pixels[at])[0]))
 
     seconds(0, 0)  # imports

@@ -152,5 +152,5 @@ def _is_plain(tokenizer: Any, text: str, tokens: int) -> bool:
 
 
 def _stacked(found: list[Reference]) -> tuple[Floats, float]:
-    values, errors = zip(*found, strict=True)
+    values, _, errors = zip(*found, strict=True)
     return np.array(values), geometric_mean(errors) if all(errors) else 0.0

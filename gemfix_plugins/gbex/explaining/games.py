@@ -48,6 +48,7 @@ def solve_game(game: Game, budget: int, seed: int, fit: Fitter) -> Result:
     return game.result(
         values=values,
         base_value=outputs[0],
+        evaluated=outputs,
         node_values=nodes,
         residual=residual,
         fidelity=fidelity,

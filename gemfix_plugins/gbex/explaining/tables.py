@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.imputer import MAX_ROWS_PER_CALL
 from gemfix_plugins.gbex.explaining.rows import explain_rows
 from gemfix_plugins.gbex.holdout import warn_if_low
 from gemfix_plugins.gbex.model.fitted import Fitted
@@ -17,8 +18,7 @@ from gemfix_plugins.results import Results
 from gemfix_plugins.runs import Run
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.rows import Rows
-from gemfix_plugins.tabular.table import MAX_ROWS_PER_CALL
-from gemfix_plugins.threads import lock_for
+from gemfix_plugins.tabular.table import Table
 
 MIN_BACKGROUND = 50
 _FEWEST_ROWS_PER_CHUNK = 32
@@ -29,22 +29,20 @@ _PROBED_ROWS, _PROBED_PER_CHUNK = 8, 2
 def can_fit_on(games: TableGames) -> bool:
     background = games.background
     suits = len(background) >= MIN_BACKGROUND and 0 < background.n_columns <= MAX_COLUMNS
-    return suits and not games.table.constant_columns.all()
+    return suits and not games.aligned.constant_columns.all()
 
 
 def fit_once(games: TableGames, settings: Settings, run: Run) -> tuple[Fitted, Floats]:
     """The table's surrogate and the model's mean output, for all calls, threads and workers."""
-    table, key = games.table, ("gbex", settings)
 
-    def fit() -> tuple[Fitted, Floats]:
-        return _fit(games, settings, run.progress), table.predictions.mean(0, keepdims=True)
+    def fit(table: Table) -> tuple[Fitted, Floats]:
+        probe = partial(games.table.predict, games.background.take(slice(_PROBED_ROWS)))
+        fitted, mean = run.once("fit", partial(_fit, table, settings, run.progress), probe)
+        warn_if_low(fitted.fidelity)
+        return fitted, mean
 
-    with lock_for(table):
-        if key not in table.shared:
-            probe = partial(table.predict, games.background.take(slice(_PROBED_ROWS)))
-            table.shared[key] = run.once("fit", fit, probe)
-            warn_if_low(table.shared[key][0].fidelity)
-    return table.shared[key]
+    (fitted, mean), spent = games.once(("gbex", settings), fit)
+    return replace(fitted, context=replace(fitted.context, setup_rows=spent)), mean
 
 
 def predict_in_chunks(predict: Callable[[Rows], Floats], rows: Rows, run: Run) -> Floats:
@@ -65,7 +63,7 @@ def predict_in_chunks(predict: Callable[[Rows], Floats], rows: Rows, run: Run) -
 
 
 def solve_table(games: TableGames, settings: Settings, run: Run) -> Results:
-    table, link = games.table, replace(games.table.link)
+    table, link = games.table, games.table.link
     fitted, mean = fit_once(games, settings, run)
     actual = link(predict_in_chunks(table.predict, games.rows, run)).reshape(len(games), -1)
     return explain_rows(
@@ -75,30 +73,27 @@ def solve_table(games: TableGames, settings: Settings, run: Run) -> Results:
         players=table.players,
         names=table.names,
         base=link(mean).ravel(),
-        context=link.describe(fitted.context),
+        context=link.describe(fitted.context, np.vstack([actual, link(mean).reshape(1, -1)])),
     )
 
 
-def _fit(games: TableGames, settings: Settings, progress: bool) -> Fitted:
-    table, spent = games.table, games.table.rows_spent
+def _fit(table: Table, settings: Settings, progress: bool) -> tuple[Fitted, Floats]:
+    predictions = table.predict(table.background)
 
     def linked(outputs: Floats) -> Floats:
         return outputs if table.link.is_logit else table.link(outputs)
 
     task = Task(
-        games.background,
+        table.background,
         tuple(table.names[player] for player in table.players),
-        linked(table.predictions),
+        linked(predictions),
         table.context,
         lambda rows: linked(table.predict(rows)),
         log_odds=table.link.is_logit,
         players=table.players,
     )
     fitted = train(task, settings, progress=progress)
-    context = replace(
-        fitted.context,
-        background=f"the mean over {len(games.background):,} rows",
-        setup_rows=table.rows_spent - spent,
-    )
+    context = replace(fitted.context, background=f"the mean over {len(table.background):,} rows")
     # The host has matched the columns already, and may have renamed or grouped them.
-    return replace(fitted, schema=replace(fitted.schema, by_name=False), context=context)
+    fitted = replace(fitted, schema=replace(fitted.schema, by_name=False), context=context)
+    return fitted, predictions.mean(0, keepdims=True)

@@ -10,6 +10,7 @@ from pandas.api.types import infer_dtype
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import as_outputs
+from gemfix_plugins.games.imputer import MAX_ROWS_PER_CALL
 from gemfix_plugins.gbex.features.cells import as_categories
 from gemfix_plugins.gbex.model.link import are_class_probabilities
 from gemfix_plugins.gbex.settings import MIN_ROWS, require_choice
@@ -20,7 +21,7 @@ from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.tabular.alignment import align, match_columns
 from gemfix_plugins.tabular.rows import Rows, as_rows
-from gemfix_plugins.tabular.table import MAX_ROWS_PER_CALL, Table
+from gemfix_plugins.tabular.table import Table
 
 MAX_COLUMNS = 1000
 MAX_CLASSES = 100

@@ -40,7 +40,9 @@ def test_awkward_games_give_finite_values_within_any_budget(name, d):
         seen = []
         result = gf.GemFix(budget=budget).explain_game(recorded(AWKWARD[name], seen), d)
         assert np.isfinite([result.values, result.std]).all()
-        assert len({z.tobytes() for z in seen}) == len(seen) == result.evaluations <= budget
+        assert len({z.tobytes() for z in seen}) == result.evaluations <= budget
+        assert name == "noisy" or len(seen) == result.evaluations + result.context.setup_rows
+        assert result.evaluations == 2**d or not result.context.setup_rows
         if name != "noisy":
             full = float(AWKWARD[name](np.ones((1, d), bool))[0])
             assert result.prediction == pytest.approx(full, rel=1e-9, abs=1e-12 * (name != "tiny"))
@@ -187,7 +189,7 @@ def test_the_printed_method_is_one_setting_away():
         ({"ridge": -1, "threshold": 100}, None, 3, 'ridge and threshold. Pass kernel="paper"'),
         ({"kernel": "paper", "ridge": -1}, None, 3, "ridge must be"),
         ({}, None, 5000, "at most 4,096"),
-        ({}, lambda z: np.where(z[:, 1], np.nan, 0), 3, r"nan for the coalition \[1\]"),
+        ({}, lambda z: np.where(z[:, 1] > z[:, 0], np.nan, 0), 3, r"nan for the coalition \[1\]"),
         ({}, lambda z: z.sum(), 3, "must return"),
     ],
 )

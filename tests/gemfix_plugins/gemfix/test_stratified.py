@@ -8,7 +8,7 @@ import pytest
 import gemfix_plugins as gf
 import truth
 from gemfix_plugins.games import FunctionGame
-from gemfix_plugins.games.noise import NoisyModelWarning
+from gemfix_plugins.games.checks import NoisyModelWarning
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import Table
 
@@ -115,7 +115,7 @@ def test_a_game_may_split_into_any_games():
             games = (FunctionGame(truth.tabular_game(network, ROW, rows), D) for rows in groups)
             return [(len(rows) / 60, game) for rows, game in zip(groups, games, strict=True)]
 
-    result = gf.GemFix(budget=128).solve(Mean(None, D))
+    result = gf.GemFix(budget=128).solve(Mean(truth.tabular_game(network, ROW, BACKGROUND), D))
     assert result.values.shape == (D,)
     assert (np.abs(result.values - EXACT) < 4 * result.std).all()
 

@@ -50,7 +50,7 @@ def solved(monkeypatch):
     cells, solve = [], gf.GemFix.solve
 
     def noting(backend, game):
-        cells.append(game.row.data[0, 0])
+        cells.append(game.example.data[0, 0])
         return solve(backend, game)
 
     monkeypatch.setattr(gf.GemFix, "solve", noting)

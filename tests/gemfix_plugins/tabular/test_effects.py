@@ -15,6 +15,5 @@ def test_few_knots_give_the_exact_effects_of_straight_lines_with_gaps(seed, monk
     def terms(x):
         return np.nan_to_num(x, nan=7, posinf=-5, neginf=9) * [2, -1, 3]
 
-    posed = Table(lambda x: terms(x).sum(1), table)
-    found = effects.main_effects(posed, np.arange(900), rng)
+    found = effects.main_effects(Table(lambda x: terms(x).sum(1), table), np.arange(900), 1, rng)
     np.testing.assert_allclose(found[..., 0], terms(table) - terms(table).mean(0), atol=1e-10)

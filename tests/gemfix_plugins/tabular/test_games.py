@@ -6,7 +6,7 @@ from scipy import sparse
 import gemfix_plugins as gf
 import truth
 from gemfix_plugins.games import Link
-from gemfix_plugins.games.noise import NoisyModelWarning
+from gemfix_plugins.games.checks import NoisyModelWarning
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import Table
 
@@ -166,10 +166,9 @@ def test_large_integers_and_dates_stay_exact_in_a_large_background(start, step, 
 
 
 def test_a_large_background_that_is_too_wide_is_refused_before_the_work():
-    table = Table(lambda x: x.sum(1), sparse.eye_array(5000, format="csr"))
+    table = Table(lambda x: pytest.fail("called"), sparse.eye_array(5000, format="csr"))
     with pytest.raises(ValueError, match="at most 4,096 features, got 5,000"):
         TableGames(table, table.background.take([0]))[0]
-    assert table.rows_spent < 100
 
 
 @pytest.mark.parametrize(("background", "row"), [(0.0, 1.0), (1.0, 0.0)])
@@ -192,11 +191,11 @@ def test_a_link_that_is_not_finite_is_refused():
         gf.GemFix().solve(game)
 
 
-@pytest.mark.parametrize("partner", [1.0, 0.0])  # at 0 their own predictions are ordinary
+@pytest.mark.parametrize("other", [1.0, 0.0])  # at 0 their own predictions are ordinary
 @pytest.mark.parametrize("count", [500, 20_000])
-def test_rare_rows_that_act_through_an_interaction_count_at_their_weight(count, partner):
+def test_rare_rows_that_act_through_an_interaction_count_at_their_weight(count, other):
     background, row = np.random.default_rng(0).normal(size=(count, 4)), np.arange(1.0, 5)
-    background[:3, :2] = 1e5, partner
+    background[:3, :2] = 1e5, other
 
     def product(x):
         return x[:, 0] * x[:, 1] + x[:, 2] + x[:, 3]

@@ -47,7 +47,7 @@ def test_each_mixed_cell_comes_from_the_row_that_was_picked(table, sources):
     keep = rng.random((7, rows.n_columns)) < 0.5
     picks = Picks(*(rng.integers(count, size=30) for count in (7, len(rows), len(sources))))
     mixed = rows.mix(rows.take(sources), keep, picks)
-    origins = np.where(keep[picks.masks].T, np.take(sources, picks.owners), picks.partners)
+    origins = np.where(keep[picks.masks].T, np.take(sources, picks.explained), picks.background)
     columns = zip(rows.to_frame().items(), origins, strict=True)
     expected = {name: column.iloc[at].reset_index(drop=True) for (name, column), at in columns}
     assert type(mixed) is type(table)

@@ -1,0 +1,139 @@
+"""Check, for every host, that a game is about the user's model and the user's example."""
+
+import copy
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.games.agreement import agree
+from gemfix_plugins.games.imputer import Imputer
+from gemfix_plugins.games.model import Model
+from gemfix_plugins.games.outputs import OutputError, require_finite
+
+DEPENDS_ON_BATCH = "answers differently in a batch"
+REPEATS_FOR_NOISE = 32
+_IDENTICAL = 1e-6  # as a share of the range: sums in another order differ by less
+_EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
+
+Ask = Callable[[Model, Indices], Floats]
+"""A model's ``(n, outputs)`` for some of a game's probes: 0 is the full coalition, 1 the empty."""
+
+
+class NoisyModelWarning(UserWarning):
+    """The model gives different outputs for the same input."""
+
+
+class BatchDependenceError(ValueError):
+    """An answer changed with the rest of its batch, although no probe had shown that."""
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """What the checks found out about a model on one example.
+
+    Attributes
+    ----------
+    model
+        With its outputs chosen, and one input per call if batches are not safe.
+    prediction
+        Its answer for the untouched example alone, as ``(1,)`` or ``(1, outputs)``.
+    repeats
+        For a random model, ``(probes, repeats, outputs)``.
+    rounding
+        For a model of half precision, the standard deviation of its rounding errors.
+    n_inputs
+        What the checks cost, beyond the prediction.
+    """
+
+    model: Model
+    prediction: Floats
+    repeats: Floats | None = None
+    rounding: Floats | None = None
+    n_inputs: int = 0
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_regular(self) -> bool:
+        return self.repeats is None and self.rounding is None and not self.notes
+
+    @property
+    def noise(self) -> Floats | None:
+        """The standard deviation of each output for one input, before any link."""
+        return self.rounding if self.repeats is None else self.repeats.std(1, ddof=1).max(0)
+
+
+def epsilon_of(numbers: Any) -> float:
+    """The machine epsilon of an array or tensor in half precision, and zero for any other."""
+    return _EPSILONS.get(str(getattr(numbers, "dtype", "")).removeprefix("torch."), 0.0)
+
+
+def predict_alone(model: Model, untouched: Any) -> Behaviour:
+    returned = model.function(copy.deepcopy(untouched))  # some models edit their input
+    everything = model.read(returned, 1)
+    model = replace(model.choose(everything), precision=max(model.precision, epsilon_of(returned)))
+    prediction = model.keep(everything)
+    require_finite(prediction, lambda _: "the example itself")
+    return Behaviour(model, prediction)
+
+
+def probe(found: Behaviour, ask: Ask, n_probes: int, copies: int, imputer: Imputer) -> Behaviour:
+    """Compare some imputed inputs alone and in one batch, which holds `copies` of each."""
+    counts: list[int] = []
+    batched = replace(found.model, on_call=counts.append)
+    single, probes = replace(batched, rows_per_call=1), np.arange(n_probes)
+    try:
+        full = ask(single, probes[:1])
+    except Exception as error:
+        error.add_note(f"The model takes the example, but not its imputed copy. {imputer.advice}")
+        raise
+    alone = np.vstack([full, ask(single, probes[1:])]) if n_probes > 1 else full
+    rounding = batched.precision / 2 * np.abs(alone).max(0) if batched.precision else None
+
+    tiled, reason = np.tile(probes, copies), None
+    try:
+        together = ask(batched, tiled)
+    except OutputError:
+        raise
+    except Exception as error:
+        # A function for Captum's KernelShap, or a language model without a pad token, may fail.
+        batched, tiled, reason = single, probes, f"fails on a batch ({type(error).__name__})"
+        together = ask(single, probes)
+
+    repeats = None
+    if not agree(alone[tiled], together, noise=rounding, share=_IDENTICAL):
+        if not agree(together, ask(batched, tiled), noise=rounding, share=_IDENTICAL):
+            ends = probes[:2].repeat(REPEATS_FOR_NOISE)
+            repeats = ask(batched, ends).reshape(-1, REPEATS_FOR_NOISE, alone.shape[1])
+            warnings.warn(
+                "The model gives different outputs for the same input. If it is a network with "
+                "dropout, call model.eval() first. The error bars include this noise.",
+                NoisyModelWarning,
+                stacklevel=2,
+            )
+        elif not agree(alone[tiled], together, noise=rounding):
+            reason = DEPENDS_ON_BATCH
+    found = replace(found, repeats=repeats, rounding=rounding, n_inputs=sum(counts))
+
+    prediction = found.prediction.reshape(1, -1)
+    if not agree(full, prediction, among=alone, noise=found.noise):
+        raise ValueError(
+            f"The model gives {prediction[0]} for the example itself, but {full[0]} for its "
+            f"imputed copy with every feature present. {imputer.advice}"
+        )
+    return one_at_a_time(found, reason, imputer) if reason else found
+
+
+def one_at_a_time(found: Behaviour, reason: str, imputer: Imputer) -> Behaviour:
+    if imputer.rows_per_input > 1:
+        raise ValueError(
+            f"The model {reason}, and the masker gives it batches. Make each output depend on its "
+            "own row alone, or pass the background itself in place of the masker."
+        )
+    note = f"The model {reason}, so it got one input per call."
+    if imputer.n_draws > 1:
+        warnings.warn(f"{note} That is slow: make each row's output its own.", stacklevel=2)
+    return replace(found, model=replace(found.model, rows_per_call=1), notes=(note,))

@@ -1,0 +1,293 @@
+"""The one game of a model and an imputer, which every host plays."""
+
+import copy
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.caching import unlocked_cached_property
+from gemfix_plugins.games import checks
+from gemfix_plugins.games.agreement import agree
+from gemfix_plugins.games.base import Game, checked_names, require_room
+from gemfix_plugins.games.coalitions import distinct_inputs, probe_coalitions
+from gemfix_plugins.games.imputer import Imputer
+from gemfix_plugins.games.model import Model
+from gemfix_plugins.games.outputs import Link
+from gemfix_plugins.games.sample import Sample
+from gemfix_plugins.games.strata import DrawStrata
+from gemfix_plugins.results import Context
+
+_CELLS_AT_ONCE = 2**23
+_ROWS_PER_PROBE_COPY = 4096  # light dropout may spare a narrow row, which is also cheap to repeat
+
+
+class ModelGame(Game):
+    """The link of the model's mean output over an imputer's draws.
+
+    The model is first called, and checked, when anything needs its `behaviour`.
+
+    Parameters
+    ----------
+    example, untouched
+        What the imputer gets, and the same as the model takes it, in a batch of one.
+    names, players
+        The players, and the one that each of the imputer's features belongs to, if they differ.
+    draws, sample
+        The draws to use, if not all; or a sample of them, with its corrections.
+    context
+        Any of the background's description, notes and one-off rows that the adapter knows.
+    like
+        A game of the same model and draws. If its probes find nothing, this one needs none.
+    sampler, table
+        What `propose` and `tabulate` return.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        imputer: Imputer,
+        example: Any,
+        untouched: Any,
+        names: Sequence[object],
+        *,
+        players: Indices | None = None,
+        link: Link | None = None,
+        draws: Indices | None = None,
+        sample: Sample | None = None,
+        context: Context | None = None,
+        like: "ModelGame | None" = None,
+        sampler: Callable[[int, int], Masks] | None = None,
+        table: Callable[[], Any] | None = None,
+    ) -> None:
+        context = context or Context(background=imputer.description)
+        super().__init__(len(names), names=names, context=context, link=link)
+        self.model, self.imputer, self.example, self.untouched = model, imputer, example, untouched
+        self.players, self._like, self._sampler, self._table = players, like, sampler, table
+        # A user's own sampler may know that only the ends are sure to be valid inputs.
+        self._most_probes = 2 if sampler else None
+        self._use(np.arange(imputer.n_draws) if draws is None else draws, sample)
+
+    def _use(self, draws: Indices, sample: Sample | None) -> None:
+        """Set the draws, and with them which players can change anything."""
+        self.draws, self.sample = sample.draws if sample else draws, sample
+        self.weights = sample.weights if sample else np.ones(len(self.draws))
+        players = np.arange(self.n_players) if self.players is None else self.players
+        differs = self.imputer.differs(self.example, self.draws)
+        differs = np.ones((len(self.draws), players.size), bool) if differs is None else differs
+        rows, features = np.nonzero(differs.reshape(len(self.draws), -1))
+        differing = players.ravel()[features]
+        self.active = np.bincount(differing, minlength=self.n_players) > 0
+        if sample:
+            self.active |= sample.effects.any((0, 2))
+        # Each feature's place among the active players. The others point just past them.
+        places = np.where(self.active, self.active.cumsum() - 1, self.active.sum())
+        self._places = places[players]
+        self.differs = np.zeros((len(self.draws), int(self.active.sum())), bool)
+        self.differs[rows, places[differing]] = True
+
+    @unlocked_cached_property
+    def behaviour(self) -> checks.Behaviour:
+        found = checks.predict_alone(self.model, self.untouched)
+        # One draw shows too little of the model to vouch for other examples.
+        if self._like and len(self.draws) > 1 and self._like.behaviour.is_regular:
+            return found
+        return self._probe(found)
+
+    @property
+    def context(self) -> Context:
+        found, own = self.behaviour, self._context
+        spent = (found.n_inputs + (len(self.draws) > 1)) * self.imputer.rows_per_input
+        return replace(
+            found.model.context,
+            background=own.background,
+            notes=own.notes + found.notes,
+            setup_rows=own.setup_rows + spent,
+        )
+
+    @context.setter
+    def context(self, context: Context) -> None:
+        self._context = context
+
+    @property
+    def noise(self) -> Floats | None:  # type: ignore[override]
+        found = self.behaviour
+        if found.repeats is not None:
+            noise = self.link(found.repeats).std(1, ddof=1).max(0)
+        elif found.rounding is not None:
+            noise = found.rounding * self.link.slope(found.prediction.ravel())
+        else:
+            return None
+        return noise / np.sqrt(len(self.draws))
+
+    def has_output_axis(self, n_outputs: int) -> bool:
+        return self.behaviour.prediction.ndim == 2
+
+    def evaluate(self, coalitions: Masks) -> Floats:
+        return self.with_errors(coalitions)[0]
+
+    __call__ = evaluate
+
+    def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
+        require_room(len(coalitions), self.behaviour.prediction.size)
+        found = []
+        for batch in self.batches(np.asarray(coalitions, bool)):
+            outputs = self.by_draw(batch.compress(self.active, 1)[:, None])
+            if self.sample:
+                found.append(self.sample.mean(outputs, ~batch, self.link))
+            else:
+                found.append((self.link(outputs.mean(1)), None))
+        values, errors = zip(*found, strict=True)
+        return np.concatenate(values), None if errors[0] is None else np.concatenate(errors)
+
+    def batches(self, coalitions: Masks) -> list[Masks]:
+        """As many at a time as leave room for each draw's outputs."""
+        cells = max(coalitions[0].size // 4, 8 * len(self.draws) * self.behaviour.prediction.size)
+        size = max(_CELLS_AT_ONCE // cells, 1)
+        return np.split(coalitions, range(size, len(coalitions), size))
+
+    def by_draw(self, coalitions: Masks) -> Floats:
+        """From ``(n, strata, active players)`` to ``(n, draws, outputs)``, before the link.
+
+        The draws take the strata in turn. An input that repeats reaches the model once.
+        """
+        found, (count, n_strata, width) = self.behaviour, coalitions.shape
+        flat, n_draws = coalitions.reshape(count * n_strata, width), len(self.draws)
+        is_random = found.repeats is not None
+        needed = places = np.arange(count * n_draws)
+        if not is_random:
+            needed, places = distinct_inputs(coalitions, self.differs)
+        rows, draws = np.divmod(needed, n_draws)
+        masks = rows * n_strata + draws % n_strata
+
+        # The full coalition is the example itself. With several draws one copy goes along anyway,
+        # which shows at no cost whether a real batch changes the answer.
+        is_full = np.all(flat, axis=1)[masks] & (not is_random)
+        witness = np.flatnonzero(is_full)[: int(n_draws > 1 and found.model.rows_per_call != 1)]
+        is_asked = ~is_full
+        is_asked[witness] = True
+        asked = np.flatnonzero(is_asked)
+        if self.imputer.pads:
+            asked = asked[np.argsort(-flat.sum(1)[masks[asked]], kind="stable")]
+        prediction = found.prediction.reshape(1, -1)
+        outputs = np.repeat(prediction, len(masks), axis=0)
+        if len(asked):
+            outputs[asked] = self._predict(found.model, flat, masks[asked], draws[asked])
+        if len(witness) and not agree(
+            outputs[witness], prediction, among=outputs[:: 1 + len(masks) // 256], noise=found.noise
+        ):
+            raise checks.BatchDependenceError(f"The model {checks.DEPENDS_ON_BATCH}.")
+        outputs[witness] = prediction
+        return outputs[places].reshape(count, n_draws, -1)
+
+    def unbatched(self) -> Self:
+        """After a `BatchDependenceError`: the same game, probed, with one input per call."""
+        game, found = copy.copy(self), self._probe(self.behaviour)
+        if found.is_regular or found.rounding is not None:
+            found = checks.one_at_a_time(found, checks.DEPENDS_ON_BATCH, self.imputer)
+        game.behaviour = found
+        return game
+
+    def split(self, count: int) -> Sequence[tuple[float, Game]]:
+        if self.link.function is not None or len(self.draws) == 1:  # a link of a mean is no mean
+            return [(1.0, self)]
+        return DrawStrata(self, min(count, len(self.draws)))
+
+    def using(self, draws: Indices, sample: Sample | None) -> Self:
+        """The same game on other draws, without checking the model again."""
+        game = copy.copy(self)
+        game.behaviour = self.behaviour
+        game._use(draws, sample)
+        return game
+
+    def among(self, rows: Indices) -> Self:
+        """The same game on some of its draws."""
+        return self.using(self.draws[rows], self.sample and self.sample.take(rows))
+
+    def from_wider_sample(self) -> tuple[int, Game] | None:
+        if not (self.sample and (wider := self.sample.wider)):
+            return None
+        return -(-len(wider.draws) // len(self.draws)), self.using(wider.draws, wider)
+
+    def gaps(self) -> Floats:
+        """``(draws, active players)``: how far each draw is from the example, in standard units."""
+        places, by_player = self._places.ravel(), np.zeros(self.differs.shape[::-1])
+        features = np.flatnonzero(places < len(by_player))
+        if (gaps := self.imputer.gaps(self.example, self.draws, features)) is not None:
+            np.add.at(by_player, places[features], _standardised(gaps).T)
+        return by_player.T
+
+    def propose(self, count: int, rng: np.random.Generator) -> Masks | None:
+        return self._sampler(count, int(rng.integers(2**31))) if self._sampler else None
+
+    def tabulate(self) -> Any:
+        return self._table() if self._table else None
+
+    def _impute(self, coalitions: Masks, draws: Indices) -> Any:
+        if self.players is not None or not self.active.all():
+            coalitions = np.c_[coalitions, np.ones(len(coalitions), bool)].take(self._places, 1)
+        return self.imputer.impute(self.example, coalitions, self.draws[draws])
+
+    def _predict(self, model: Model, coalitions: Masks, masks: Indices, draws: Indices) -> Floats:
+        def inputs(rows: slice) -> Any:
+            return self._impute(coalitions.take(masks[rows], 0), draws[rows])
+
+        def describe(row: int) -> str:
+            in_words = self.imputer.describe(inputs(slice(row, row + 1)))
+            return in_words or self.describe(self.widen(coalitions[masks[row]]))
+
+        size = self.imputer.rows_per_call(self.example)
+        return model.predict(inputs, len(masks), size, describe).reshape(len(masks), -1)
+
+    def _probe(self, found: checks.Behaviour) -> checks.Behaviour:
+        coalitions = probe_coalitions(self.differs.shape[1])[: self._most_probes]
+        if not len(coalitions):
+            return found
+        draws = np.linspace(0, len(self.draws) - 1, len(coalitions)).astype(np.intp)
+
+        def ask(model: Model, probes: Indices) -> Floats:
+            return self._predict(model, coalitions, probes, draws[probes])
+
+        copies = max(self.imputer.rows_per_call(self.example) // _ROWS_PER_PROBE_COPY, 1)
+        return checks.probe(found, ask, len(coalitions), copies, self.imputer)
+
+
+class _Coalitions(Imputer):
+    description = Context.background
+
+    def impute(self, example: Any, coalitions: Masks, draws: Indices) -> Masks:
+        return coalitions
+
+    def rows_per_call(self, example: Any) -> int:
+        return 4096
+
+
+class FunctionGame(ModelGame):
+    """A game given as a function of a boolean ``(n, n_players)`` matrix.
+
+    Its evaluations may be dear, so it repeats the two ends, and only if it is to be `probed`.
+    """
+
+    def __init__(
+        self,
+        function: Callable[[Masks], ArrayLike],
+        n_players: int,
+        *,
+        names: Iterable[object] | None = None,
+        link: Link | None = None,
+        probed: bool = False,
+    ) -> None:
+        names = checked_names(n_players, names)
+        full = np.ones((1, n_players), bool)
+        super().__init__(Model(function), _Coalitions(), None, full, names, link=link)
+        self._most_probes = 2 * probed
+
+
+def _standardised(gaps: Floats) -> Floats:
+    """Each column with a mean square of one. Infinite, missing and equal cells have no gap."""
+    gaps = np.where(np.isfinite(gaps), gaps, 0)
+    lengths = np.hypot.reduce(gaps)
+    return gaps / np.where(lengths > 0, lengths, 1) * np.sqrt(len(gaps))
