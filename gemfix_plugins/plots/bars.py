@@ -11,15 +11,14 @@ from matplotlib.transforms import ScaledTranslation
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.summary import (
-    Item,
     Kind,
     Summary,
     display_limit,
-    ranked,
     summarise,
     summarise_row,
     tally,
 )
+from gemfix_plugins.results.interactions import Term, ranked
 
 _ROW_INCHES = 0.29
 _BAR_HEIGHT = 0.66
@@ -103,26 +102,26 @@ def waterfall(
     return ax
 
 
-def _main_effects(summary: Summary) -> Sequence[Item]:
+def _main_effects(summary: Summary) -> Sequence[Term]:
     """Möbius singletons. A bare graph has only Shapley values less their shares of its terms."""
     if summary.is_surrogate:
         return summary.features
     values = np.array([feature.value for feature in summary.features])
     for term in summary.terms:
-        values[list(term.members)] -= term.value / len(term.members)
-    effects = ranked(Item((member,), value) for member, value in enumerate(values))
+        values[list(term.players)] -= term.value / len(term.players)
+    effects = ranked(Term((member,), value) for member, value in enumerate(values))
     if not summary.results or not summary.results[0].fits:
         return effects
     result = summary.results[0].single()
     noise = 1e-12 * max((item.strength for item in summary.items("all")), default=0)
     # Each singleton costs a pass over the fit, so very wide results get the likeliest only.
     for rank, effect in enumerate(effects[:_MOST_SINGLETONS]):
-        alone = result.mobius([result.names[effect.members[0]]])
+        alone = result.mobius([result.names[effect.players[0]]])
         effects[rank] = effect._replace(value=alone if abs(alone) > noise else 0.0)
     return effects
 
 
-def _row(summary: Summary, item: Item) -> _Row:
+def _row(summary: Summary, item: Term) -> _Row:
     colour = style.colour(item.value, summary.signed)
     fill = style.tint(item.value, 0.3, summary.signed) if item.is_term else colour
     return _Row(summary.label(item), item.value, fill, colour)
@@ -192,23 +191,14 @@ def _mark_ends(ax: Axes, base: float, prediction: float, span: float) -> None:
         )
 
 
-def _legend(ax: Axes, shown: Sequence[Item], feature_name: str, summary: Summary) -> None:
-    """Tell solid from pale bars, below the axes so that it covers none."""
+def _legend(ax: Axes, shown: Sequence[Term], feature_name: str, summary: Summary) -> None:
+    """Tell solid from pale bars."""
     term_name = summary.term_measure
     keys = {
         term_name if item.is_term else feature_name: style.FAINT if item.is_term else style.MUTED
         for item in sorted(shown, key=lambda item: item.is_term)
     }
     if keys:
-        ax.legend(
-            [Patch(fc=fill, ec=style.MUTED) for fill in keys.values()],
-            list(keys),
-            loc="upper left",
-            bbox_to_anchor=(0, 0),
-            bbox_transform=ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans),
-            ncols=2,
-            frameon=False,
-            fontsize=style.SMALL_FONT,
-            labelcolor=style.MUTED,
-            borderpad=0,
-        )
+        below = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+        patches = {name: Patch(fc=fill, ec=style.MUTED) for name, fill in keys.items()}
+        style.legend(ax, patches, bbox_transform=below)

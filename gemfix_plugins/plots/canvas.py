@@ -16,7 +16,8 @@ from matplotlib.text import Text
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
-from gemfix_plugins.plots.summary import Item, Summary, largest
+from gemfix_plugins.plots.summary import Summary, largest
+from gemfix_plugins.results.interactions import Term
 
 _MARGIN, _BELOW = 14, 30
 LEAST_WIDTH = 440.0
@@ -29,14 +30,14 @@ _SHORT_LINK = 70
 class Connector:
     """A term as cubic Bézier curves, ``(curves, 4, 2)``, that pass through or meet at `middle`."""
 
-    term: Item
+    term: Term
     curves: Floats
     middle: Floats
     width: float
 
     @property
     def has_hub(self) -> bool:
-        return len(self.term.members) > 2
+        return len(self.term.players) > 2
 
     @property
     def hub_radius(self) -> float:
@@ -53,7 +54,7 @@ def link_widths(summary: Summary, widest: float) -> list[float]:
     """A line width for each term. Terms that are small beside the features stay thin."""
     full = max(largest(summary.terms), 0.3 * max((f.strength for f in summary.features), default=0))
     return [
-        (0.7 + (widest - 0.7) * term.strength / full) * (0.7 if len(term.members) > 2 else 1)
+        (0.7 + (widest - 0.7) * term.strength / full) * (0.7 if len(term.players) > 2 else 1)
         for term in summary.terms
     ]
 
@@ -124,29 +125,17 @@ class Canvas:
             self.text(x, y, text, 8, ha="center", bbox=style.BACKING)
             taken += [np.array([x + unit * dx, y]) for dx in (4 - half, 0, half - 4)]
 
-    def legend(self, signed: bool, terms: Sequence[Item] = ()) -> None:
+    def legend(self, signed: bool, terms: Sequence[Term] = ()) -> None:
         if signed:
-            keys = {"raises": ("o", style.POSITIVE), "lowers": ("o", style.NEGATIVE)}
+            keys = {"raises": ("o", style.POSITIVE, 7), "lowers": ("o", style.NEGATIVE, 7)}
         else:
-            keys = {"size is strength": ("o", style.UNSIGNED)}
-        if any(len(term.members) == 2 for term in terms):
-            keys["pair"] = ("_", style.MUTED)
-        if any(len(term.members) > 2 for term in terms):
-            keys["three or more"] = ("D", style.MUTED)
-        self.ax.legend(
-            [_marker(np.zeros(2), *key, 10 if key[0] == "_" else 7) for key in keys.values()],
-            list(keys),
-            loc="upper left",
-            bbox_to_anchor=(0, 0),
-            ncols=len(keys),
-            frameon=False,
-            fontsize=style.SMALL_FONT,
-            labelcolor=style.MUTED,
-            handlelength=1.2,
-            handletextpad=0.4,
-            columnspacing=1.2,
-            borderpad=0,
-        )
+            keys = {"size is strength": ("o", style.UNSIGNED, 7)}
+        if any(len(term.players) == 2 for term in terms):
+            keys["pair"] = ("_", style.MUTED, 10)
+        if any(len(term.players) > 2 for term in terms):
+            keys["three or more"] = ("D", style.MUTED, 7)
+        marks = {name: _marker(np.zeros(2), *key) for name, key in keys.items()}
+        style.legend(self.ax, marks, handlelength=1.2, handletextpad=0.4, columnspacing=1.2)
 
 
 def _places_for_number(link: Connector, half_width: float, unit: float) -> Floats:

@@ -76,7 +76,7 @@ def _fitted_pairs(summary: Summary) -> Floats:
 def _listed_pairs(summary: Summary) -> Floats:
     table = np.zeros((len(summary.names),) * 2)
     for term in summary.terms:
-        table[np.ix_(term.members, term.members)] += term.value / (len(term.members) - 1)
+        table[np.ix_(term.players, term.players)] += term.value / (len(term.players) - 1)
     return table
 
 

@@ -1,7 +1,6 @@
 """The interactive view: the graph and its ranked list as self-contained HTML."""
 
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,16 +11,13 @@ from gemfix_plugins.plots.network import graph_note, graph_title
 from gemfix_plugins.plots.ring import lay_out
 from gemfix_plugins.plots.summary import largest, summarise
 
-
-@cache
-def _templates() -> Environment:
-    return Environment(
-        loader=PackageLoader(__package__ or ""),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__ or ""),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +33,7 @@ class View:
     @property
     def html(self) -> str:
         """A whole page."""
-        return _templates().get_template("page.html").render(view=self)
+        return _TEMPLATES.get_template("page.html").render(view=self)
 
     def save(self, path: Location) -> None:
         with replacing(path) as file:
@@ -51,18 +47,14 @@ def interactive(source: Any, *, threshold: float = 0.0, max_display: int | None 
     """
     summary = summarise(source).pruned(threshold, max_display)
     items, title = summary.items("all"), graph_title(summary)
-    fragment = (
-        _templates()
-        .get_template("view.html")
-        .render(
-            title=title,
-            note=graph_note(summary),
-            summary=summary,
-            ring=lay_out(summary),
-            items=items,
-            rank={item.members: rank for rank, item in enumerate(items)},
-            full=largest(items),
-            style=style,
-        )
+    fragment = _TEMPLATES.get_template("view.html").render(
+        title=title,
+        note=graph_note(summary),
+        summary=summary,
+        ring=lay_out(summary),
+        items=items,
+        rank={item.players: rank for rank, item in enumerate(items)},
+        full=largest(items),
+        style=style,
     )
     return View(title, fragment)

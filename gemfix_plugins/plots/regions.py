@@ -12,7 +12,8 @@ from scipy import ndimage
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.canvas import Canvas, Connector, along, link_widths
-from gemfix_plugins.plots.summary import Item, Summary, largest, summarise_row
+from gemfix_plugins.plots.summary import Summary, largest, summarise_row
+from gemfix_plugins.results.interactions import Term
 
 _LONGER_SIDE_INCHES = 5.2
 _CHANNELS = (1, 3, 4)
@@ -53,13 +54,13 @@ def image(
     ax.imshow(picture, origin="upper")
     ax.plot(*_borders(regions), color="white", lw=0.5, alpha=0.6, scalex=False, scaley=False)
     ax.set_axis_off()
-    linked = {member for term in summary.terms for member in term.members}
+    linked = {member for term in summary.terms for member in term.players}
     anchors = {member: _deepest_point(regions == member) for member in sorted(linked)}
     unit = max(np.array(grey.shape[::-1]) / style.size_in_points(ax))
     canvas = Canvas(ax, unit=unit)
     links: list[Connector] = []
     for term, thickness in zip(summary.terms, link_widths(summary, 5.5), strict=True):
-        ends = np.array([anchors[member] for member in term.members])
+        ends = np.array([anchors[member] for member in term.players])
         taken = [*anchors.values(), *(link.middle for link in links)]
         links.append(_link(term, ends, thickness, np.array(taken), unit, grey.shape))
     canvas.links(links, signed=True, halo=True)
@@ -123,7 +124,7 @@ def _deepest_point(inside: Any) -> Floats:
 
 
 def _link(
-    term: Item, ends: Floats, width: float, taken: Floats, unit: float, shape: tuple[int, ...]
+    term: Term, ends: Floats, width: float, taken: Floats, unit: float, shape: tuple[int, ...]
 ) -> Connector:
     """A link whose middle lies beside the members' centre, as clear of `taken` as it can."""
     angles = np.linspace(0, 2 * np.pi, 12, endpoint=False)

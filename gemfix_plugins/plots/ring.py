@@ -13,7 +13,8 @@ import numpy as np
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.canvas import Connector, along, link_widths
-from gemfix_plugins.plots.summary import Item, Summary, largest, ranked
+from gemfix_plugins.plots.summary import Summary, largest
+from gemfix_plugins.results.interactions import Term, ranked
 
 _LABEL_GAP = 5.0
 _RADIUS = 150.0
@@ -27,7 +28,7 @@ _MOST_SWAPS = 100
 class Node:
     """A feature's disc, and the two texts beside it: its number, then its name."""
 
-    feature: Item
+    feature: Term
     centre: Floats
     radius: float
     name: str
@@ -81,7 +82,7 @@ def lay_out(summary: Summary, room: tuple[float, float] = (inf, inf)) -> Ring:
         )
         for feature, centre, name in zip(features, centres, names, strict=True)
     ]
-    places = {node.feature.members[0]: node.centre for node in nodes}
+    places = {node.feature.players[0]: node.centre for node in nodes}
     reach = max(abs(node.name_x) + style.text_width(node.name) for node in nodes)
     links = _links(summary, places, radius, widest=min(8.0, 0.7 * biggest))
     return Ring(nodes, links, radius, 2 * reach + 8, 2 * (radius + biggest))
@@ -101,13 +102,13 @@ def _ring_points(count: int) -> Floats:
     return np.vstack(sides)
 
 
-def _ring_order(summary: Summary) -> list[Item]:
+def _ring_order(summary: Summary) -> list[Term]:
     """Features in ring order: those that interact sit together, and the rest fill the gaps."""
-    features = {feature.members[0]: feature for feature in ranked(summary.features)}
+    features = {feature.players[0]: feature for feature in ranked(summary.features)}
     ties = nx.Graph()
     for term in summary.terms:
-        pull = np.sqrt(term.strength / largest(summary.terms[:1])) / (len(term.members) - 1)
-        for pair in combinations(term.members, 2):
+        pull = np.sqrt(term.strength / largest(summary.terms[:1])) / (len(term.players) - 1)
+        for pair in combinations(term.players, 2):
             ties.add_edge(*pair, weight=pull + ties.get_edge_data(*pair, {}).get("weight", 0))
     linked = list(nx.dfs_preorder_nodes(ties))
     linked = [linked[seat] for seat in _untangle(nx.to_numpy_array(ties, linked))]
@@ -149,8 +150,8 @@ def _links(
 
     widths = dict(zip(summary.terms, link_widths(summary, widest), strict=True))
     links = {}
-    for term in sorted(summary.terms, key=lambda term: len(term.members) > 2):
-        ends = np.array([places[member] for member in term.members])
+    for term in sorted(summary.terms, key=lambda term: len(term.players) > 2):
+        ends = np.array([places[member] for member in term.players])
         if len(ends) == 2:
             inward = min(0.62, (45 + 0.35 * np.hypot(*(ends[0] - ends[1]))) / radius)
             curves = np.array([[ends[0], *ends * (1 - inward), ends[1]]])

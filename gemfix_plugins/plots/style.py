@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib import pyplot
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, to_hex
@@ -165,6 +166,12 @@ def caption(ax: Axes, title: str, facts: Mapping[str, Any], note: str = "") -> f
     above = 13 + 1.3 * SMALL_FONT * len(lines)
     ax.set_title(title, x=0, y=1, ha="left", pad=above, size=12, weight="bold", color=INK, **PLAIN)
     return above + 12
+
+
+def legend(ax: Axes, keys: Mapping[str, Artist], **options: Any) -> None:
+    """One line of keys below the axes, so that it covers nothing."""
+    options |= {"loc": "upper left", "bbox_to_anchor": (0, 0), "ncols": len(keys), "borderpad": 0}
+    ax.legend(keys.values(), keys, frameon=False, fontsize=SMALL_FONT, labelcolor=MUTED, **options)
 
 
 def colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> None:

@@ -7,39 +7,20 @@ from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from math import inf, nan
 from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, get_args
 
 import networkx as nx
 
 from gemfix_plugins.plots.style import counted, product
-from gemfix_plugins.results import Name, Result, Results
+from gemfix_plugins.results import Name, Result, Results, Term
+from gemfix_plugins.results.interactions import ranked
 
 Kind = Literal["all", "features", "terms"]
 
 _ROUNDING = 1e-12
 
 
-class Item(NamedTuple):
-    """A feature or a term. `members` are positions among the summary's features."""
-
-    members: tuple[int, ...]
-    value: float
-    std: float = nan
-
-    @property
-    def strength(self) -> float:
-        return abs(self.value)
-
-    @property
-    def is_term(self) -> bool:
-        return len(self.members) > 1
-
-
-def ranked(items: Iterable[Item]) -> list[Item]:
-    return sorted(items, key=lambda item: -item.strength)
-
-
-def largest(items: Iterable[Item]) -> float:
+def largest(items: Iterable[Term]) -> float:
     """The greatest strength, or 1 where all are zero, so that it can divide."""
     return max((item.strength for item in items), default=0) or 1.0
 
@@ -50,7 +31,7 @@ def display_limit(max_display: int | None) -> int | None:
     return max_display
 
 
-def tally(items: Sequence[Item], adjective: str) -> str:
+def tally(items: Sequence[Term], adjective: str) -> str:
     """Such as ``3 weaker features and 1 weaker term``."""
     terms = sum(item.is_term for item in items)
     counts = {"feature": len(items) - terms, "term": terms}
@@ -66,11 +47,11 @@ class Summary:
 
     names: Sequence[Name]
     labels: Sequence[str]
-    features: Sequence[Item]
-    terms: Sequence[Item]
+    features: Sequence[Term]
+    terms: Sequence[Term]
     facts: Mapping[str, Any]
     results: Sequence[Result]
-    cut: Sequence[Item] = ()
+    cut: Sequence[Term] = ()
 
     @property
     def signed(self) -> bool:
@@ -94,16 +75,14 @@ class Summary:
     def note(self) -> str:
         return f"Not shown: {tally(self.cut, 'weaker')}." if self.cut else ""
 
-    def label(self, item: Item) -> str:
-        return product([self.labels[member] for member in item.members])
+    def label(self, item: Term) -> str:
+        return product([self.labels[member] for member in item.players])
 
-    def items(self, kind: Kind) -> list[Item]:
+    def items(self, kind: Kind) -> list[Term]:
         """The features, the terms or all, strongest first."""
-        kinds = {"all": [*self.features, *self.terms], "features": self.features}
-        kinds["terms"] = self.terms
-        if kind not in kinds:
-            raise ValueError(f"items must be one of {list(kinds)}, got {kind!r}.")
-        return ranked(kinds[kind])
+        if kind not in get_args(Kind):
+            raise ValueError(f"items must be one of {list(get_args(Kind))}, got {kind!r}.")
+        return ranked([*self.features, *self.terms] if kind == "all" else getattr(self, kind))
 
     def pruned(self, threshold: float, max_display: int | None) -> Summary:
         """At most `max_display` features, and as many terms, each with all of its members.
@@ -112,12 +91,12 @@ class Summary:
         """
         floor, room = self._floor(threshold), display_limit(max_display) or inf
         members: set[int] = set()
-        terms: list[Item] = []
+        terms: list[Term] = []
         for item in chain.from_iterable(zip_longest(ranked(self.features), self.terms)):
             if item is None or item.strength < floor or (item.is_term and len(terms) >= room):
                 continue
-            if len(members) + len(set(item.members) - members) <= room:
-                members.update(item.members)
+            if len(members) + len(set(item.players) - members) <= room:
+                members.update(item.players)
                 if item.is_term:
                     terms.append(item)
         return self._keeping([self.features[member] for member in sorted(members)], terms)
@@ -135,9 +114,9 @@ class Summary:
             )
         return threshold * max((item.strength for item in self.items("all")), default=0)
 
-    def _keeping(self, features: Sequence[Item], terms: Sequence[Item]) -> Summary:
-        kept = {item.members for item in (*features, *terms)}
-        cut = [item for item in self.items("all") if item.members not in kept]
+    def _keeping(self, features: Sequence[Term], terms: Sequence[Term]) -> Summary:
+        kept = {item.players for item in (*features, *terms)}
+        cut = [item for item in self.items("all") if item.players not in kept]
         return replace(self, features=features, terms=terms, cut=cut)
 
 
@@ -195,7 +174,7 @@ def _read(graph: nx.Graph, results: Sequence[Result]) -> Summary:
     ]
     noise = _ROUNDING * max((abs(value) for _, value, _ in found), default=0)
     items = [
-        Item(
+        Term(
             tuple(sorted(position[member] for member in members)),
             value if abs(value) > noise else 0.0,
             attributes.get("std", nan),
@@ -206,5 +185,5 @@ def _read(graph: nx.Graph, results: Sequence[Result]) -> Summary:
     # A term of bare positions would read as arithmetic.
     if labels == [str(place) for place in range(len(names))]:
         labels = [f"feature {label}" for label in labels]
-    features, terms = items[: len(names)], ranked(sorted(items[len(names) :]))
+    features, terms = items[: len(names)], ranked(items[len(names) :])
     return Summary(names, labels, features, terms, graph.graph, results)

@@ -19,7 +19,8 @@ from gemfix_plugins.plots.canvas import (
     link_widths,
     new_canvas,
 )
-from gemfix_plugins.plots.summary import Item, Summary, summarise_row
+from gemfix_plugins.plots.summary import Summary, summarise_row
+from gemfix_plugins.results.interactions import Term
 
 _FONT = 12.0
 _WIDTH = 620.0
@@ -60,7 +61,7 @@ def text(
     room = _WIDTH if ax is None else max(style.size_in_points(ax)[0], _WIDTH / 2)
     x, lines = _wrap(widths, room - _NUMBER_WIDTH)
     first_use = {word.player: place for place, word in reversed(list(enumerate(shown)))}
-    spans = [sorted(first_use[member] for member in term.members) for term in summary.terms]
+    spans = [sorted(first_use[member] for member in term.players) for term in summary.terms]
     offsets = _offsets(spans, x, lines)
     above, below = np.full((2, lines.max(initial=0) + 1), _LINE_GAP / 2)
     for span, offset in zip(spans, offsets, strict=True):
@@ -107,7 +108,7 @@ def _words(summary: Summary, words: str | Sequence[str] | None) -> list[_Word]:
     given = plain if words is None else [str(word) for word in words]
     if len(given) != len(plain):
         raise ValueError(f"Got {len(given)} words for {len(plain)} players. Pass one for each.")
-    linked = {member for term in summary.terms for member in term.members}
+    linked = {member for term in summary.terms for member in term.players}
     return [
         _Word(style.short(word.strip()), player)
         for player, word in enumerate(given)
@@ -144,7 +145,7 @@ def _offsets(spans: list[list[int]], x: Floats, lines: Indices) -> list[float]:
     return offsets
 
 
-def _arc(term: Item, centres: Floats, rise: float, thickness: float) -> Connector:
+def _arc(term: Term, centres: Floats, rise: float, thickness: float) -> Connector:
     """From top to top on one line, and from the upper word's foot across lines."""
     up = np.array([[0, 1 if centres[0, 1] == centres[1, 1] else -1], [0, 1]])
     ends = centres + up * _BOX_HEIGHT / 2
@@ -160,14 +161,14 @@ def _draw_word(canvas: Canvas, word: str, centre: Floats, width: float, share: f
     canvas.text(x, y - 4, word, _FONT, ha="center", va="baseline", color=ink)
 
 
-def _draw_dots(canvas: Canvas, ends: Floats, term: Item) -> None:
+def _draw_dots(canvas: Canvas, ends: Floats, term: Term) -> None:
     """Tell the words that a term joins from those that it passes behind."""
     size = (4.5 * canvas.scale) ** 2
     canvas.ax.scatter(ends[:, 0], ends[:, 1], size, style.colour(term.value), lw=0, zorder=6)
 
 
 def _draw_rail(
-    canvas: Canvas, term: Item, centres: Floats, drop: float, thickness: float
+    canvas: Canvas, term: Term, centres: Floats, drop: float, thickness: float
 ) -> Floats:
     """Draw a term of three or more, and return points that its number covers."""
     feet, colour = centres - [0, _BOX_HEIGHT / 2], style.colour(term.value)

@@ -13,7 +13,7 @@ import pandas as pd
 from gemfix_plugins.limits import require_room_for_graph
 from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.graph import build_graph, count_items
-from gemfix_plugins.results.interactions import Term
+from gemfix_plugins.results.interactions import Term, ranked
 from gemfix_plugins.results.result import Result
 
 
@@ -37,9 +37,7 @@ class _Totals:
             self.terms[members].append(term.value)
 
     def mean_strengths(self, rows: int) -> list[Term]:
-        """Each term's mean absolute value, the largest first."""
-        terms = (Term(key, sum(map(abs, values)) / rows) for key, values in self.terms.items())
-        return sorted(terms, key=lambda term: (-term.value, term.players))
+        return ranked(Term(key, sum(map(abs, each)) / rows) for key, each in self.terms.items())
 
 
 def general_graph(results: Sequence[Result]) -> nx.Graph:

@@ -1,4 +1,4 @@
-"""Results as networkx graphs. `build_graph` gives the schema."""
+"""Results as networkx graphs."""
 
 import math
 import re
@@ -41,30 +41,18 @@ def build_graph(
 ) -> nx.Graph:
     """One output's features and terms as a graph that ``networkx.write_graphml`` takes.
 
-    - A **feature** is a node keyed by its name, with ``kind="feature"``, ``label`` and ``value``.
-    - A **pair** is an edge with ``kind="pair"`` and its coefficient as ``weight``.
-    - A **larger term** is a node keyed by the tuple of its names, with ``kind="hub"``, ``label``,
-      ``order`` and its coefficient as ``value``. An edge with ``kind="spoke"`` and the same number
-      as ``weight`` joins it to each member.
-    - Each of these has ``std`` where a standard error is known.
-    - The **graph** has ``signed`` (false where the numbers are mean absolute strengths),
-      ``output``, ``scale``, ``background``, any ``notes``, and the `facts` that are not ``None``:
-      ``algorithm``, ``evaluations``, ``exact``, ``base_value``, ``prediction`` for one row,
-      ``rows`` for many, and a surrogate's ``fidelity`` and ``residual``.
+    ``docs/files.md`` gives the schema. The `facts` that are not ``None`` become its attributes.
     """
     terms = list(terms)
     require_room_for_graph(len(names) + sum(count_items(term.players) for term in terms))
-    graph = nx.Graph()
-    graph.graph.update(
-        _attributes(
-            signed=signed,
-            output=context.outputs[0] if context.outputs else "output",
-            scale=context.scale,
-            background=context.background,
-            notes="; ".join(context.notes) or None,
-            **facts,
-        )
-    )
+    facts |= {
+        "signed": signed,
+        "output": context.outputs[0] if context.outputs else "output",
+        "scale": context.scale,
+        "background": context.background,
+        "notes": "; ".join(context.notes) or None,
+    }
+    graph = nx.Graph(**{name: _plain(fact) for name, fact in facts.items() if fact is not None})
     keys = [name if printable(name) == str(name) else _UnprintableName(name) for name in names]
     shown = [printable(label) for label in (names if labels is None else labels)]
     errors = np.full(len(keys), np.nan) if std is None else std
@@ -91,10 +79,6 @@ def _error(std: float) -> dict[str, float]:
     return {} if math.isnan(std) else {"std": float(std)}
 
 
-def _attributes(**facts: Any) -> dict[str, Any]:
+def _plain(fact: Any) -> Any:
     """GraphML takes plain Python scalars only."""
-    return {
-        name: printable(fact) if isinstance(fact, str) else np.asarray(fact).item()
-        for name, fact in facts.items()
-        if fact is not None
-    }
+    return printable(fact) if isinstance(fact, str) else np.asarray(fact).item()

@@ -20,6 +20,19 @@ class Term(NamedTuple):
     value: float
     std: float = float("nan")
 
+    @property
+    def strength(self) -> float:
+        return abs(self.value)
+
+    @property
+    def is_term(self) -> bool:
+        """False for one player alone, which is how plots hold a feature."""
+        return len(self.players) > 1
+
+
+def ranked(terms: Iterable[Term]) -> list[Term]:
+    return sorted(terms, key=lambda term: (-term.strength, term.players))
+
 
 class Fit(Protocol):
     """One output's fitted game. It pickles, holds no model, and may compute on first use."""
@@ -47,7 +60,7 @@ class Interactions(Mapping[tuple[Name, ...], float]):
     """
 
     def __init__(self, terms: Iterable[Term], names: Sequence[Name]) -> None:
-        self.terms = tuple(sorted(terms, key=lambda term: (-abs(term.value), term.players)))
+        self.terms = tuple(ranked(terms))
         self._keys = [tuple(names[player] for player in term.players) for term in self.terms]
         self._by_members = dict(zip(map(frozenset, self._keys), self.terms, strict=True))
 

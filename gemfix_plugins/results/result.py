@@ -24,15 +24,6 @@ if TYPE_CHECKING:
     import networkx as nx
 
 PER_OUTPUT_FIELDS = ("values", "base_value", "std", "fidelity", "residual", "node_values")
-_GRAPH_FACTS = (
-    "algorithm",
-    "evaluations",
-    "exact",
-    "base_value",
-    "prediction",
-    "fidelity",
-    "residual",
-)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -170,7 +161,13 @@ class Result:
             signed=True,
             labels=one.labels,
             std=one.std,
-            **{fact: getattr(one, fact) for fact in _GRAPH_FACTS},
+            algorithm=one.algorithm,
+            evaluations=one.evaluations,
+            exact=one.exact,
+            base_value=one.base_value,
+            prediction=one.prediction,
+            fidelity=one.fidelity,
+            residual=one.residual,
         )
 
     @property

@@ -4,7 +4,6 @@ The keys belong to the format, and so do the names of the fields of `Context`.
 """
 
 import math
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,7 @@ _PARTS: dict[str, tuple[type[Part], dict[str, str]]] = {
     "size": (SizeSum, {"levels": "s", "curves": "sr", "loadings": "rd"}),
     "point": (PointSum, {"coalitions": "nd", "values": "n"}),
 }
+_KINDS = {part_type: kind for kind, (part_type, _) in _PARTS.items()}
 _PER_PLAYER = ("values", "std", "node_values")
 _PER_OUTPUT = ("base_value", "fidelity", "residual")
 _FACTS = ("evaluations", "confirmations", "exact", "algorithm")
@@ -82,7 +82,7 @@ def _fit_state(fit: Fit) -> State:
     return {
         "n_players": fit.game.n_players,
         "parts": [_part_state(part) for part in fit.game.parts],
-        "terms": [[players, value, std] for players, value, std in fit.terms],
+        "terms": list(map(list, fit.terms)),
     }
 
 
@@ -98,11 +98,9 @@ def _restore_fit(state: State) -> KnownFit:
 
 
 def _part_state(part: Part) -> State:
-    for kind, (part_type, arrays) in _PARTS.items():
-        if isinstance(part, part_type):
-            numbers = (getattr(part, field.name) for field in fields(part))
-            return {"kind": kind} | dict(zip(arrays, numbers, strict=True))
-    raise TypeError(f"Cannot save a {type(part).__name__}. Use the parts of results.closed_form.")
+    if type(part) not in _KINDS:
+        raise TypeError(f"Cannot save a {type(part).__name__}. Use results.closed_form's parts.")
+    return {"kind": _KINDS[type(part)], **vars(part)}
 
 
 def _restore_part(state: State, n_players: int) -> Part:
