@@ -53,8 +53,8 @@ def build_games(
             built.append(_with_imputer(model, stranger, example, names, context=context, **shared))
             continue
         if (table := tables.get(at)) and own.n_draws > MAX_WHOLE_BACKGROUND and not perturb:
-            shared["sample"], spent = table().sample
-            context = replace(table().table.context, setup_rows=context.setup_rows + spent)
+            shared["sample"], sampled = table().sample_for(0)
+            context = replace(sampled, setup_rows=context.setup_rows + sampled.setup_rows)
         built.append(
             ModelGame(
                 model,

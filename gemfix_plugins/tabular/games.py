@@ -8,15 +8,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.arrays import Indices
 from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import ModelGame
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.sample import Sample
+from gemfix_plugins.results import Context
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.cache import Cache, counting_rows, current_cache
 from gemfix_plugins.tabular.rows import Rows, SparseRows
-from gemfix_plugins.tabular.sampling import choose_sample, require_narrow
+from gemfix_plugins.tabular.sampling import choose_sample, random_sample, require_narrow
+from gemfix_plugins.tabular.screening import rows_needed
 from gemfix_plugins.tabular.table import Table
 
 _PROBED_DRAWS = 8
@@ -40,15 +42,9 @@ class TableGames(Sequence[ModelGame]):
 
     def __getitem__(self, index: Any) -> Any:
         position = range(len(self))[index]
-        probed = self._probed.context.setup_rows
-        sample, spent = self.sample if self.aligned.sampled else (None, probed)
-        return self._game(
-            position,
-            sample=sample,
-            context=replace(self.table.context, setup_rows=spent),
-            like=self._probed,
-            table=partial(self.take, [position]),
-        )
+        sample, context = self.sample_for(position)
+        table = partial(self.take, [position])
+        return self._game(position, sample=sample, context=context, like=self._probed, table=table)
 
     def take(self, rows: Sequence[int]) -> Self:
         """Some of the games, without checking the model again."""
@@ -67,17 +63,20 @@ class TableGames(Sequence[ModelGame]):
         outcome, spent = cache.once(key, self.table, work)
         return outcome, spent + checked
 
-    @property
-    def predictions(self) -> Floats:
-        """The model's outputs on the whole background."""
-        return self.once("predictions", lambda table: table.predict(table.background))[0]
-
-    @unlocked_cached_property
-    def sample(self) -> tuple[Sample, int]:
-        """The rows that stand for a large background, and the model rows spent on them."""
+    def sample_for(self, position: int) -> tuple[Sample | None, Context]:
+        """The background rows of one game, if not all, and the context that says so."""
+        if not self.aligned.sampled:
+            return None, replace(self.table.context, setup_rows=self._probed.context.setup_rows)
         require_narrow(self.aligned)
-        sample, spent = self.once("sample", partial(choose_sample, predictions=self.predictions))
-        return sample, spent + len(self.background)
+        predictions, _ = self.once("predictions", lambda table: table.predict(table.background))
+        (sample, pool), spent = self.once("sample", partial(choose_sample, predictions=predictions))
+        size = rows_needed(self.table, pool, self.rows.take([position]))
+        if size == len(self.background):
+            sample = None
+        elif size:
+            sample, _ = self.once(size, partial(random_sample, predictions=predictions, size=size))
+        context = self.table.replace(sampled=sample is not None).context
+        return sample, replace(context, setup_rows=spent + len(predictions) + len(pool.draws))
 
     @unlocked_cached_property
     def cache(self) -> tuple[Cache, int]:

@@ -9,6 +9,7 @@ from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games.sample import Sample
 from gemfix_plugins.tabular.effects import main_effects
 from gemfix_plugins.tabular.rows import Picks
+from gemfix_plugins.tabular.screening import SCREENED_ROWS, Pool
 from gemfix_plugins.tabular.table import SAMPLE_SIZE, WIDER_SAMPLE_SIZE, Table
 
 POOL = 2048
@@ -28,8 +29,8 @@ def require_narrow(table: Table) -> None:
         )
 
 
-def choose_sample(table: Table, predictions: Floats) -> Sample:
-    """Rows whose mean output matches the background's on trial mixes of other rows.
+def choose_sample(table: Table, predictions: Floats) -> tuple[Sample, Pool]:
+    """Rows whose mean output matches the background's on trial mixes, and the pool they are from.
 
     The choice belongs to the table and no seed changes it, so every back end can get the same game.
     """
@@ -56,10 +57,28 @@ def choose_sample(table: Table, predictions: Floats) -> Sample:
         chosen = np.r_[far, usual[thinned]]
         weights = np.r_[own_weights, np.full(len(thinned), (1 - own_weights.sum()) / len(thinned))]
         unsampled = _unsampled(checks[chosen], weights, checks[:size], count)
-        gap = _closing_gap(table, predictions, pool[chosen], weights, effects[chosen])
-        return Sample(pool[chosen], weights, unsampled, *gap)
+        linked = effects[chosen] * table.link.slope(predictions.mean(0))
+        scaled = linked / (np.abs(linked).max((0, 1)) + 1e-300)
+        moments = np.average(linked, 0, weights), np.average(scaled**2, 0, weights)
+        shifts = _closing_gap(table, predictions, pool[chosen], weights, *moments)
+        return Sample(pool[chosen], weights, unsampled, linked + shifts, shifts)
 
-    return replace(sample_of(SAMPLE_SIZE), wider=sample_of(WIDER_SAMPLE_SIZE))
+    sample = replace(sample_of(SAMPLE_SIZE), wider=sample_of(WIDER_SAMPLE_SIZE))
+    screened = usual[:SCREENED_ROWS]
+    return sample, Pool(pool[screened], effects[screened])
+
+
+def random_sample(table: Table, predictions: Floats, size: int) -> Sample:
+    """So many rows at random, and the far-out ones, each of which stands for itself."""
+    count, predictions = len(predictions), predictions.reshape(len(predictions), -1)
+    extreme = _extreme_rows(table, predictions)
+    others = np.setdiff1d(np.arange(count), extreme)
+    drawn = np.random.default_rng(0).permutation(others)[:size]
+    weights = np.r_[np.ones(len(extreme)), np.full(len(drawn), len(others) / len(drawn))]
+    rows, none = np.r_[extreme, drawn], np.zeros((1, len(table.names), predictions.shape[1]))
+    shifts = _closing_gap(table, predictions, rows, weights, none[0], none[0] + 1)
+    effects = np.broadcast_to(shifts, (len(rows), *shifts.shape))
+    return Sample(rows, weights / count, 1 - 1 / weights, effects, shifts)
 
 
 def _unsampled(sample: Floats, weights: Floats, pool: Floats, count: int) -> Floats:
@@ -144,16 +163,16 @@ def _thin(features: Floats, count: int, rng: np.random.Generator) -> Indices:
 
 
 def _closing_gap(
-    table: Table, predictions: Floats, rows: Indices, weights: Floats, effects: Floats
-) -> tuple[Floats, Floats]:
-    """`effects` on the link's scale, shifted to account for the whole offset, and the shifts."""
-    base, own = predictions.mean(0), np.average(predictions[rows], 0, weights)
-    effects = effects * table.link.slope(base)
-    gap = table.link(own) - table.link(base) - np.average(effects, 0, weights).sum(0)
-    varying = np.isin(np.arange(len(table.names)), table.varying_players)
-    shares = (
-        np.average((effects / (np.abs(effects).max((0, 1)) + 1e-300)) ** 2, 0, weights)
-        + 1e-300 * varying[:, None]
-    )
-    shifts = gap * shares / np.maximum(shares.sum(0), 1e-300)
-    return effects + shifts, shifts
+    table: Table,
+    predictions: Floats,
+    rows: Indices,
+    weights: Floats,
+    effects: Floats,
+    sizes: Floats,
+) -> Floats:
+    """What the mean `effects` leave of the sample's offset, shared out among players by `sizes`."""
+    own = np.average(predictions[rows], 0, weights)
+    gap = table.link(own) - table.link(predictions.mean(0)) - effects.sum(0)
+    varying = np.isin(np.arange(len(table.names)), table.varying_players)[:, None]
+    shares = (sizes + 1e-300) * varying
+    return gap * shares / np.maximum(shares.sum(0), 1e-300)
