@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from gemfix_captum.arguments import Players, Tensors, as_tuple, read_players, read_targets, select
+from gemfix_captum.device import Device
 from gemfix_captum.forward import Forward
 from gemfix_plugins.games import as_outputs
 from gemfix_plugins.games.agreement import agree
@@ -23,16 +24,16 @@ class Example(NamedTuple):
     position: int | None
 
 
-def split(model: Any, inputs: Tensors, options: Mapping[str, Any]) -> list[Example]:
+def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[Example]:
     """One per row, or one in all if the model returns one output per batch."""
-    count, is_training = len(inputs[0]), _warn_if_normalising_in_training(model)
+    count, is_training = len(inputs[0]), _warn_if_normalising_in_training(device.function)
     players = read_players(options["feature_mask"], inputs)
     targets = read_targets(options["target"], count)
     given = options["additional_forward_args"]
     extras = () if given is None else as_tuple(given)
     apart = [
         Example(
-            Forward(model, targets[at], tuple(_own_part(extra, at, count) for extra in extras)),
+            Forward(device, targets[at], tuple(_own_part(extra, at, count) for extra in extras)),
             select(inputs, at),
             players.of(at),
             at,
@@ -41,7 +42,7 @@ def split(model: Any, inputs: Tensors, options: Mapping[str, Any]) -> list[Examp
     ]
     if count == 1:
         return apart
-    whole = Example(Forward(model, targets[0], extras, count), inputs, players, None)
+    whole = Example(Forward(device, targets[0], extras, count), inputs, players, None)
     together = _output(whole)
     if together.shape[:1] in ((), (1,)):
         return [whole]
@@ -58,7 +59,7 @@ def split(model: Any, inputs: Tensors, options: Mapping[str, Any]) -> list[Examp
 
 
 def _output(example: Example) -> Any:
-    return example.forward.raw(tuple(x.clone() for x in example.inputs), example.forward.extras)
+    return example.forward.raw(tuple(x.clone() for x in example.inputs))
 
 
 def _are_coupled(whole: Example, apart: list[Example], together: Any) -> bool:

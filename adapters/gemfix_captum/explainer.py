@@ -11,10 +11,12 @@ from captum.log import log_usage
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from gemfix_captum import device
 from gemfix_captum.arguments import Players, Tensors, read_inputs, read_players
 from gemfix_captum.games import build_games
 from gemfix_plugins.backend import Backend, solve_resumably
 from gemfix_plugins.files import Location
+from gemfix_plugins.games import ModelGame
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.registry import get_backend
 from gemfix_plugins.results import Results
@@ -168,16 +170,23 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
             # A bar cannot go to a worker. The one for examples still moves.
             on_batch = (lambda count: None) if Run(n_jobs).is_parallel else bar.update
             batching = {"perturbations_per_eval": perturbations_per_eval, "on_batch": on_batch}
-            games = build_games(remover, self.forward_func, inputs, options | batching)
+            calls = device.Device(self.forward_func)
+            games = build_games(remover, calls, inputs, options | batching)
             bar.total = backend.budget and backend.budget * len(games)
-            results = solve_resumably(
-                backend,
-                games,
-                checkpoint,
-                options | {"inputs": inputs, "baselines": remover},
-                n_jobs=n_jobs,
-                progress=show_progress and len(games) > 1,
-            )
+            identity = options | {"inputs": inputs, "baselines": remover}
+
+            def solve(n_jobs: int | None) -> Results:
+                progress = show_progress and len(games) > 1
+                return solve_resumably(
+                    backend, games, checkpoint, identity, n_jobs=n_jobs, progress=progress
+                )
+
+            first, is_alone = games[0], len(games) == 1 or n_jobs is not None
+            on_accelerator = device.is_accelerated(read_inputs(inputs)[0])
+            if on_accelerator and isinstance(first, ModelGame) and not is_alone:
+                results = calls.serving(solve, first.model.rows_per_call or 1)
+            else:
+                results = solve(n_jobs)
             bar.total = bar.n = sum(result.evaluations for result in results)
         return results
 

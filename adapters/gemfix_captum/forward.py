@@ -1,17 +1,18 @@
 """Call a Captum forward function on copies of one example."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from gemfix_captum import device
 from gemfix_captum.arguments import Target, Tensors
-from gemfix_plugins.games.imputer import CELLS_IN_CACHE, MAX_CELLS_PER_CALL
+from gemfix_captum.device import Batch, Device
+from gemfix_plugins.games.imputer import CELLS_IN_CACHE
 
-MAX_COPIES_PER_CALL = 1024
+# The most cells, and copies, in one call. An accelerator's are about 100 images or 32,000 tokens.
+ON_CPU, ON_ACCELERATOR = (CELLS_IN_CACHE, 1024), (2**24, 2**16)
 CELLS_PER_TOKEN = 512  # an integer input is usually embedded, and costs what its vector does
 
 
@@ -25,7 +26,7 @@ class Forward:
         For examples that only work together, how many they are, and whose output is wanted.
     """
 
-    function: Callable[..., Any]
+    device: Device
     target: Target
     extras: tuple[Any, ...]
     rows: int = 1
@@ -34,7 +35,7 @@ class Forward:
     def __call__(self, inputs: Tensors) -> Tensor | np.ndarray:
         """``(copies,)`` or ``(copies, outputs)``, from inputs that stack copies of the example."""
         copies = len(inputs[0]) // self.rows
-        output = self.raw(inputs, tuple(_tile(extra, copies) for extra in self.extras))
+        output = self.raw(inputs, copies)
         if self.row is not None:
             output = output[self.row, None]
         if copies > 1 and output.shape[:1] != (copies,):
@@ -53,17 +54,21 @@ class Forward:
         """A name for the output that the target picks."""
         return f"output {', '.join(map(str, self.target))}" if self.target else None
 
-    def raw(self, inputs: Tensors, extras: tuple[Any, ...]) -> Tensor | np.ndarray:
-        with torch.no_grad():
-            output = self.function(*inputs, *extras)
+    def raw(self, inputs: Tensors, copies: int = 1) -> Tensor | np.ndarray:
+        tiled = [copies > 1 and _has_one_row(extra) for extra in self.extras]
+        pairs = zip(self.extras, tiled, strict=True)
+        extras = [
+            extra.repeat_interleave(copies, dim=0) if tile else extra for extra, tile in pairs
+        ]
+        output = self.device(Batch((*inputs, *extras), (*[True] * len(inputs), *tiled), copies))
         return output if isinstance(output, Tensor) else _as_array(output)
 
     def most_copies(self, example: Tensors) -> int:
         """How many copies of the example make a batch of moderate size."""
         cells = sum(x.numel() * (1 if x.is_floating_point() else CELLS_PER_TOKEN) for x in example)
         cells += sum(extra.numel() for extra in self.extras if _has_one_row(extra))
-        most = CELLS_IN_CACHE if example[0].is_cpu else MAX_CELLS_PER_CALL
-        return int(np.clip(most // max(cells, 1), 1, MAX_COPIES_PER_CALL))
+        most_cells, most = ON_ACCELERATOR if device.is_accelerated(example[0]) else ON_CPU
+        return int(np.clip(most_cells // max(cells, 1), 1, most))
 
 
 def _as_array(output: Any) -> np.ndarray:
@@ -77,7 +82,3 @@ def _as_array(output: Any) -> np.ndarray:
 
 def _has_one_row(extra: Any) -> bool:
     return isinstance(extra, Tensor) and extra.shape[:1] == (1,)
-
-
-def _tile(extra: Any, copies: int) -> Any:
-    return extra.repeat_interleave(copies, dim=0) if copies > 1 and _has_one_row(extra) else extra

@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from gemfix_captum.arguments import Tensors, as_tuple, read_baselines, read_inputs, select
+from gemfix_captum.device import Device
 from gemfix_captum.examples import Example, split
 from gemfix_captum.masking import Baselines
 from gemfix_captum.perturbation import draw_coalitions
@@ -24,14 +25,14 @@ from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND
 
 
 def build_games(
-    baselines: Any, function: Any, inputs: Any, options: Mapping[str, Any]
+    baselines: Any, device: Device, inputs: Any, options: Mapping[str, Any]
 ) -> Sequence[Game]:
     """One game per example, or one in all if the model returns one output per batch."""
-    if (games := plugin_games("captum", baselines, function, inputs, options)) is not None:
+    if (games := plugin_games("captum", baselines, device.function, inputs, options)) is not None:
         return games
     tensors, stranger = read_inputs(inputs), plugin_imputer("captum", baselines)
     rows = _read_rows(None if stranger else baselines, tensors, is_set=options["is_set"])
-    examples = split(function, tensors, options)
+    examples = split(device, tensors, options)
     given = options["feature_names"]
     names = distinct_names(examples[0].players.ids.tolist() if given is None else given)
     if len(names) != len(examples[0].players.ids):

@@ -132,3 +132,19 @@ def test_redrawn_baselines_count_as_noise():
     method = attr.LLMAttribution(GemFix(seeded(LanguageModel)), Letters())
     with pytest.warns(NoisyModelWarning):
         method.attribute(prompt, target="yes", use_cached_outputs=False)
+
+
+def test_each_trial_of_llm_attribution_has_a_seed_of_its_own():
+    language_model, prompt = (
+        seeded(LanguageModel),
+        attr.TextTemplateInput("{}" * 8, list("abcdefgh")),
+    )
+
+    def scores(seed, trials):
+        method = attr.LLMAttribution(GemFix(language_model, seed=seed), Letters())
+        options = {"use_cached_outputs": False, "n_samples": 12, "num_trials": trials}
+        return method.attribute(prompt, target="yes", **options).seq_attr
+
+    first, second = scores(0, 1), scores(1, 1)
+    assert not torch.allclose(first, second)
+    np.testing.assert_allclose(scores(0, 2), (first + second) / 2, atol=1e-6)

@@ -5,6 +5,7 @@ import truth
 
 torch = pytest.importorskip("torch")
 
+from gemfix_captum.device import Device  # noqa: E402
 from gemfix_captum.games import build_games  # noqa: E402
 
 OPTIONS = dict.fromkeys(
@@ -17,7 +18,7 @@ def test_parts_and_table_are_the_same_game(count):
     rng = np.random.default_rng(count)
     row, baselines = rng.normal(size=4), rng.normal(size=(5, 4))
     (game,) = build_games(
-        torch.tensor(baselines), lambda x: x.prod(1), torch.tensor(row[None]), OPTIONS
+        torch.tensor(baselines), Device(lambda x: x.prod(1)), torch.tensor(row[None]), OPTIONS
     )
     masks = truth.coalitions(4)
     wanted = truth.tabular_game(lambda x: x.prod(1), row, baselines)(masks)[:, None]
@@ -33,7 +34,7 @@ def test_groups_of_baselines_are_evaluated_together_as_they_are_apart(count):
     row, baselines = rng.normal(size=(1, 4)), rng.normal(size=(5, 4))
     baselines[:, 1] = row[0, 1]
     (game,) = build_games(
-        torch.tensor(baselines), lambda x: x.cumprod(1), torch.tensor(row), OPTIONS
+        torch.tensor(baselines), Device(lambda x: x.cumprod(1)), torch.tensor(row), OPTIONS
     )
     parts, masks = game.split(count), rng.random((6, count, 3)) < 0.5
     apart = [part(game.widen(masks[:, at])) for at, (_, part) in enumerate(parts)]
