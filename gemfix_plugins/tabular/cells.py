@@ -22,7 +22,7 @@ def unequal(cells: Any, cell: Any) -> Masks:
     if isinstance(cells, pd.Categorical):
         return cells.codes != cell.codes
     if not isinstance(cells, np.ndarray):
-        cells, cell = np.asarray(cells, object), np.asarray(cell, object)
+        return ~np.asarray(cells.isin(cell), bool)
     missing, absent = pd.isna(cells), pd.isna(cell)
     if cells.dtype == object:  # pandas' NA refuses to be compared
         cells, cell = (

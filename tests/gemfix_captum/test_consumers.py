@@ -137,7 +137,7 @@ def test_redrawn_baselines_count_as_noise():
 def test_each_trial_of_llm_attribution_has_a_seed_of_its_own():
     language_model, prompt = (
         seeded(LanguageModel),
-        attr.TextTemplateInput("{}" * 8, list("abcdefgh")),
+        attr.TextTemplateInput("a" + "{}" * 8, list("abcdefgh")),
     )
 
     def scores(seed, trials):
