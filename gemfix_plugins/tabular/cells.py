@@ -21,8 +21,10 @@ def unequal(cells: Any, cell: Any) -> Masks:
     """Where `cells` are not exactly `cell`, of the same dtype. Missing values equal each other."""
     if isinstance(cells, pd.Categorical):
         return cells.codes != cell.codes
+    if isinstance(cells.dtype, pd.StringDtype):  # several times quicker than through objects
+        return ~np.asarray(cells.isna() if cell.isna()[0] else cells.isin(cell), bool)
     if not isinstance(cells, np.ndarray):
-        return ~np.asarray(cells.isin(cell), bool)
+        cells, cell = np.asarray(cells, object), np.asarray(cell, object)
     missing, absent = pd.isna(cells), pd.isna(cell)
     if cells.dtype == object:  # pandas' NA refuses to be compared
         cells, cell = (
