@@ -12,13 +12,14 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Masks
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import FunctionGame, Game, ModelGame
 from gemfix_plugins.games.base import checked_names
 from gemfix_plugins.games.checks import BatchDependenceError
 from gemfix_plugins.results import Name, Result, Results
 from gemfix_plugins.runs import Checkpoint, Run
+from gemfix_plugins.runs.questions import questions_about, remember_backgrounds
 from gemfix_plugins.tabular.games import TableGames
 
 _MOST_ROWS_PER_CHUNK = 32
@@ -63,13 +64,15 @@ class Backend(ABC):
                 self.prepare(game)
             if isinstance(games, list) and games:
                 games[0].noise  # noqa: B018  (checks the model here, where a warning is seen)
+        if checkpoint:
+            remember_backgrounds(checkpoint, games)
         chunks = run.in_chunks(
             type(self).__name__,
             partial(_solve_rows, self, games),
             count=len(games),
             size=run.chunk_size(len(games), 1, _MOST_ROWS_PER_CHUNK),
             take=lambda rows: rows,
-            probe=lambda rows: _some_values(games[rows[0]]),
+            probe=partial(questions_about, games),
         )
         return Results([result for chunk in chunks for result in chunk])
 
@@ -142,11 +145,3 @@ def _solve(backend: Backend, game: Game) -> Result:
 
 def _solve_rows(backend: Backend, games: Sequence[Game], rows: range) -> list[Result]:
     return [_solve(backend, games[row]) for row in rows]
-
-
-def _some_values(game: Game) -> Floats:
-    """The values at both ends, two fixed pairs, and a few draws of the user's own sampler."""
-    rng = np.random.default_rng(0)
-    halves = rng.random((3, game.n_players)) < [[0], [0.5], [0.5]]
-    proposed = game.propose(4, rng)
-    return game(np.vstack([halves, ~halves, halves[:0] if proposed is None else proposed]))

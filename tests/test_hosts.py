@@ -63,3 +63,20 @@ def test_a_strangers_back_end_works_in_every_host_and_the_benchmark(stranger):
     paths = os.pathsep.join([str(stranger), os.path.dirname(__file__), *sys.path])
     command = [sys.executable, "-c", textwrap.dedent(script)]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": paths}, check=True)
+
+
+def test_gbex_finds_a_step_beyond_its_table_in_every_host():
+    def model(x):
+        return 10.0 * (x[:, 0] > 4) + x[:, 1]
+
+    table, row = np.random.default_rng(0).normal(size=(1000, 3)), np.array([5.0, 1, 0])
+    lime = LimeTabularExplainer(table, mode="regression", discretize_continuous=False)
+    limed = gemfix_lime.Explainer(lime, algorithm="gbex").explain_instance(row, model)
+    found = [
+        shap.Explainer(model, table, algorithm="gbex")(row).values,
+        [weight for _, weight in sorted(limed.as_map()[1])],
+        gemfix_captum.GBEx(model).attribute(
+            torch.tensor(row[None]), background=torch.tensor(table)
+        )[0],
+    ]
+    np.testing.assert_allclose(found, [[10, 0.97, 0]] * 3, atol=0.1)

@@ -18,13 +18,18 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
-from gemfix_plugins.gbex.explaining.games import solve_game
+from gemfix_plugins.gbex.explaining.games import (
+    BUDGET_PER_PLAYER,
+    MIN_BUDGET,
+    require_room_for_game,
+    solve_game,
+)
 from gemfix_plugins.gbex.explaining.quadratic import Quadratic, fit_sparse
-from gemfix_plugins.gbex.explaining.rows import explain_rows
+from gemfix_plugins.gbex.explaining.rows import Observed, explain_rows
 from gemfix_plugins.gbex.explaining.tables import (
     can_fit_on,
     fit_once,
-    predict_in_chunks,
+    observe,
     solve_table,
 )
 from gemfix_plugins.gbex.holdout import r_squared, warn_if_low
@@ -33,7 +38,8 @@ from gemfix_plugins.gbex.model.fitted import Fitted
 from gemfix_plugins.gbex.model.link import on_scale
 from gemfix_plugins.gbex.model.storage import restore_fitted, state_of
 from gemfix_plugins.gbex.settings import Settings
-from gemfix_plugins.gbex.training.tasks import Oracle, is_model, logged_outputs, make_task
+from gemfix_plugins.gbex.training.oracle import Oracle, asked_alone
+from gemfix_plugins.gbex.training.tasks import is_model, logged_outputs, make_task
 from gemfix_plugins.gbex.training.train import train
 from gemfix_plugins.results import Name, Result, Results, Term, archive
 from gemfix_plugins.runs import Checkpoint, Run
@@ -121,7 +127,9 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
     def score(self, X: Any, y: Any) -> float:
         """R² against a model or its predictions, averaged over the outputs."""
         rows, predicted = as_rows(X), self._fitted.predict(self._positions(X))
-        actual = self._outputs(Oracle(y, rows)(rows) if is_model(y) else y, len(rows))
+        actual = self._outputs(
+            Oracle.of(y, rows, Run(n_jobs=1))[1] if is_model(y) else y, len(rows)
+        )
         return float(r_squared(actual, predicted).mean())
 
     @property
@@ -181,23 +189,34 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
     ) -> Results:
         """Values that add up to the model's `predictions`, with the gap reported as `residual`.
 
-        A surrogate that was fitted to a model asks it, on `n_jobs` workers, and keeps the answers
-        in a `checkpoint` folder. With neither, the values add up to the surrogate's own output.
+        A surrogate that was fitted to a model asks it, on `n_jobs` workers, also whose a large
+        residual is. A `checkpoint` folder keeps that work. With neither predictions nor a model,
+        the values add up to the surrogate's own output.
         """
-        fitted, rows = self._fitted, as_rows(X)
-        codes = fitted.schema.read(rows)
-        if predictions is None and self._oracle is not None and len(rows):
-            kept = Checkpoint(checkpoint, self, {"rows": rows.data}) if checkpoint else None
-            predictions = predict_in_chunks(self._oracle, rows, Run(n_jobs, self.progress, kept))
-        actual = None if predictions is None else self._outputs(predictions, len(rows))
+        fitted, rows, observed = self._fitted, as_rows(X), None
+        fitted.schema.frame(rows)  # other columns are refused before the model sees them
+        context = fitted.context
+        if predictions is not None:
+            scores = on_scale(self._outputs(predictions, len(rows)), fitted.margin)
+            observed = Observed(scores, scores)
+        elif self._oracle is not None and len(rows):
+            self._oracle.require_unchanged()
+            context = replace(
+                context, setup_rows=len(self._oracle.answers) + len(asked_alone(len(rows)))
+            )
+            identity = {"rows": rows.data, "surrogate": [o.node_strengths for o in fitted.outputs]}
+            kept = Checkpoint(checkpoint, self, identity) if checkpoint else None
+            table, rows = self._oracle.align(rows)
+            seed = None if self.extra_rows == 0 else self.seed
+            observed = observe(fitted, table, rows, Run(n_jobs, self.progress, kept), seed)
         return explain_rows(
             fitted,
-            codes,
-            None if actual is None else on_scale(actual, fitted.margin),
-            players=np.arange(len(codes)),
+            rows,
+            observed,
+            players=np.arange(len(fitted.schema.names)),
             names=fitted.schema.names,
             base=np.array([output.surrogate.base for output in fitted.outputs]),
-            context=fitted.context,
+            context=context,
         )
 
     def save(self, path: Location) -> None:
@@ -208,8 +227,8 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         settings, games = self._settings(), game.tabulate()
         if games is not None and can_fit_on(games):
             return solve_table(games, settings, Run())[0]
-        paper = partial(Quadratic.from_paper, solution=self.solution)
-        budget = self.budget_or(max(512, 4 * int(game.active.sum())))
+        self.admit(count := int(game.active.sum()))
+        paper, budget = partial(Quadratic.from_paper, solution=self.solution), self._budget(count)
         result = solve_game(game, budget, self.seed, paper if settings.is_paper else fit_sparse)
         warn_if_low(np.asarray(result.fidelity))
         return result
@@ -225,6 +244,9 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         if isinstance(games, TableGames) and len(games) and can_fit_on(games):
             return solve_table(games, self._settings(), Run(n_jobs, progress, checkpoint))
         return super().solve_all(games, n_jobs=n_jobs, progress=progress, checkpoint=checkpoint)
+
+    def admit(self, n_players: int) -> None:
+        require_room_for_game(n_players, self._budget(n_players), self._settings().is_paper)
 
     def prepare(self, game: Game) -> None:
         if (games := game.tabulate()) is not None and can_fit_on(games):
@@ -242,6 +264,9 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         return Settings(
             self.method, self.solution, self.n_clusters, self.max_rows, self.extra_rows, self.seed
         )
+
+    def _budget(self, n_players: int) -> int:
+        return self.budget_or(max(MIN_BUDGET, BUDGET_PER_PLAYER * n_players))
 
     def _adopt(self, fitted: Fitted, oracle: Oracle | None) -> Self:
         self.fitted_, self._oracle = fitted, oracle

@@ -39,7 +39,8 @@ class Result:
     std
         The standard error of each value, if the back end gives one.
     evaluations, confirmations
-        Coalitions evaluated within the budget, and beyond it to measure listed terms.
+        Coalitions evaluated within the budget, and beyond it to measure listed terms. On a table,
+        GBEx counts model rows, and confirmations are those spent on a large residual.
     exact
         Whether the values are the game's own, up to rounding.
     converged

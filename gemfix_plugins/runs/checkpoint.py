@@ -1,6 +1,6 @@
 """A folder with a file for each finished piece of one run."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -9,15 +9,18 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location, delete_drafts
+from gemfix_plugins.games.agreement import agree
 from gemfix_plugins.results import archive
 from gemfix_plugins.runs.fingerprints import fingerprint
 
-Answers = Callable[[], Floats]
-"""Asks the model the same few questions every time."""
+Question = Callable[[], Floats]
+"""Asks the model about the same inputs every time, and gives a row of outputs for each."""
+Probe = Callable[[], Sequence[Question]]
+"""The questions whose answers one piece of work rests on."""
 
 _KIND = "checkpoint"
 _REPEATS = 8
-_STANDARD_DEVIATIONS = 8
+_UNCHANGED = 1e-5  # as a share of an output's range
 
 
 class CheckpointError(ValueError):
@@ -28,7 +31,7 @@ class Checkpoint:
     """Opens or creates `folder` for a run of `backend` on the data and options in `identity`.
 
     A model is known by its answers, since its pickle changes from one process to the next and a
-    mended model is still the same one. Every file keeps some answers.
+    mended model is still the same one. The files keep the answers that their work rests on.
     """
 
     def __init__(self, folder: Location, backend: Any, identity: Mapping[str, Any]) -> None:
@@ -40,18 +43,35 @@ class Checkpoint:
         self._found = dict(map(self._load, sorted(self.folder.glob(f"[!.]*.{_KIND}"))))
         delete_drafts(self.folder)
 
-    def read(self, name: str, probe: Answers) -> Any:
+    def read(self, name: str, probe: Probe | None = None) -> Any:
         """The piece that an earlier run finished, or ``None``."""
-        answers, piece = self._found.get(name, (None, None))
-        if answers is not None and not _agree(answers, probe):
-            raise self._refusal("the model's answers")
+        answers, piece = self._found.get(name, ([], None))
+        if piece is not None and probe:
+            questions = probe()
+            if len(questions) != len(answers):
+                raise self._refusal("the model's answers")
+            for saved, ask in zip(answers, questions, strict=True):
+                self._require_same(saved, ask(), ask)
         return piece
 
-    def write(self, name: str, piece: Any, probe: Answers) -> None:
-        state = {"name": name, "identity": self._identity, "answers": probe(), "piece": piece}
+    def write(self, name: str, piece: Any, probe: Probe | None = None) -> None:
+        answers = [ask() for ask in probe()] if probe else []
+        state = {"name": name, "identity": self._identity, "answers": answers, "piece": piece}
         archive.write(self.folder / f"{name}.{_KIND}", _KIND, state, typed=True)
 
-    def _load(self, path: Path) -> tuple[str, tuple[Floats, Any]]:
+    def remember(self, name: str, ask: Question, fresh: Floats | None = None) -> Floats:
+        """The first run's answers, which the model must still give. `fresh` saves asking."""
+        fresh = ask() if fresh is None else fresh
+        if (saved := self.read(name)) is None:
+            self.write(name, saved := fresh)
+        self._require_same(saved, fresh, ask)
+        return saved
+
+    def _require_same(self, saved: Floats, fresh: Floats, ask: Question) -> None:
+        if not answers_as_before(saved, fresh, ask):
+            raise self._refusal("the model's answers")
+
+    def _load(self, path: Path) -> tuple[str, tuple[list[Floats], Any]]:
         try:
             _, state = archive.read(path, typed=True)
             with archive.reporting_damage(path):
@@ -78,13 +98,9 @@ def _settings(backend: Any) -> dict[str, Any]:
     return public | {"algorithm": type(backend).__name__, "progress": None}
 
 
-def _agree(saved: Floats, probe: Answers) -> bool:
+def answers_as_before(saved: Floats, fresh: Floats, ask: Question) -> bool:
     """Whether the model answers as it did, up to another machine's rounding and its own noise."""
-    fresh = probe()
-    if fresh.shape != saved.shape:
-        return False
-    size, gap = np.abs(saved).max(), np.abs(fresh - saved).max()
-    if gap <= min(1e-6 * size, 1e-3 * np.ptp(saved)) + 1e-12 * size:
+    if agree(saved, fresh, share=_UNCHANGED):
         return True
-    noise = np.std([probe() for _ in range(_REPEATS)], axis=0).max()
-    return bool(gap <= _STANDARD_DEVIATIONS * noise)
+    noise = np.std([ask() for _ in range(_REPEATS)], axis=0).max(0)
+    return agree(saved, fresh, noise=noise, share=_UNCHANGED)

@@ -1,6 +1,6 @@
 """One call's way of getting through its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +9,8 @@ from typing import Any
 
 from joblib import effective_n_jobs
 
-from gemfix_plugins.arrays import Floats
 from gemfix_plugins.progress import progress_bar
-from gemfix_plugins.runs.checkpoint import Answers, Checkpoint
+from gemfix_plugins.runs.checkpoint import Checkpoint, Question
 from gemfix_plugins.runs.workers import in_workers
 
 _CHUNKS = 256  # little is lost when a run is cut short
@@ -49,12 +48,12 @@ class Run:
             chunks = _CHUNKS_PER_WORKER * effective_n_jobs(self.n_jobs)
         return max(min(max(count // chunks, least), most), 1)
 
-    def once(self, name: str, work: Callable[[], Any], probe: Answers) -> Any:
+    def once(self, name: str, work: Callable[[], Any]) -> Any:
         """What `work` returns, or what it returned in an earlier run."""
         if self.checkpoint is None:
             return work()
-        if (done := self.checkpoint.read(name, probe)) is None:
-            self.checkpoint.write(name, done := work(), probe)
+        if (done := self.checkpoint.read(name)) is None:
+            self.checkpoint.write(name, done := work())
         return done
 
     def in_chunks(
@@ -65,12 +64,12 @@ class Run:
         count: int,
         size: int,
         take: Callable[[range], Any],
-        probe: Callable[[range], Floats],
+        probe: Callable[[range], Sequence[Question]] = lambda rows: (),
     ) -> list[Any]:
         """``work(take(rows))`` for `count` rows, `size` at a time, in order.
 
         `work` goes to each worker once, and what `take` gives goes with its own chunk. `probe`
-        asks the model a little about a chunk, so that a checkpoint can recognise it.
+        gives the questions by which a checkpoint knows that a chunk still holds.
         """
         spans = (range(start, min(start + size, count)) for start in range(0, count, size))
         chunks = {f"rows-{rows[0]}-{rows[-1]}": rows for rows in spans}

@@ -1,6 +1,7 @@
 """GBEx on a plain game: a present and an absent node per player, fitted on sampled coalitions."""
 
 from collections.abc import Callable
+from math import comb
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from gemfix_plugins.games.coalitions import (
     drop_repeats,
     pair_keys,
 )
-from gemfix_plugins.gbex.explaining.quadratic import Quadratic
+from gemfix_plugins.gbex.explaining.quadratic import MAX_CANDIDATES, Quadratic, fit_sparse
+from gemfix_plugins.gbex.explaining.residual import NEGLIGIBLE_SHARE
 from gemfix_plugins.gbex.explaining.rows import known_fit, share_residual
 from gemfix_plugins.gbex.holdout import hold_out, r_squared
+from gemfix_plugins.gbex.training.paper import require_room_for_paper
 from gemfix_plugins.limits import require_at_most
 from gemfix_plugins.results import Result
 from gemfix_plugins.threads import one_blas_thread
@@ -22,8 +25,21 @@ from gemfix_plugins.threads import one_blas_thread
 MIN_HELD_OUT = 8
 MAX_PLAYERS = 4096
 MAX_DESIGN_CELLS = 2**26
+MIN_BUDGET, BUDGET_PER_PLAYER = 512, 4
 
 Fitter = Callable[[Masks, Floats], Quadratic]
+
+
+def require_room_for_game(n_players: int, budget: int, is_paper: bool) -> None:
+    require_at_most(n_players, MAX_PLAYERS, "features in a game for GBEx", "Group the features.")
+    evaluations = min(budget, 2**n_players)
+    # The design has a column for each player, and then one for each candidate pair.
+    most = MAX_DESIGN_CELLS // max(n_players, min(comb(n_players, 2), MAX_CANDIDATES), 1)
+    require_at_most(
+        evaluations, most, f"evaluations of {n_players:,} features", "Lower the budget."
+    )
+    if is_paper:
+        require_room_for_paper(evaluations, [3] * n_players)
 
 
 def solve_game(game: Game, budget: int, seed: int, fit: Fitter) -> Result:
@@ -41,7 +57,12 @@ def solve_game(game: Game, budget: int, seed: int, fit: Fitter) -> Result:
             fidelity[at] = _fidelity(surrogate, fit, coalitions, output, seed)
         shapley = surrogate.shapley()
         residual[at] = output[1] - output[0] - shapley.sum()
-        share_residual(shapley[:, None], residual[[at]], np.ones(len(active)))
+        if abs(residual[at]) > NEGLIGIBLE_SHARE * np.abs(shapley).sum():
+            # Only the paper's fit leaves a residual. The same evaluations show whose it is.
+            with one_blas_thread():
+                shapley += fit_sparse(coalitions, output - surrogate(coalitions)).shapley()
+        else:
+            share_residual(shapley[:, None], residual[[at]], np.ones(len(active)))
         values[active, at], nodes[active, at] = shapley, surrogate.nodes
         edges = zip(map(tuple, surrogate.pairs.tolist()), surrogate.edges.tolist(), strict=True)
         fits.append(known_fit(surrogate.nodes, edges))
@@ -54,6 +75,7 @@ def solve_game(game: Game, budget: int, seed: int, fit: Fitter) -> Result:
         fidelity=fidelity,
         evaluations=len(coalitions),
         algorithm="gbex",
+        route="surrogate of the coalitions",
         fits=tuple(fits),
         active=tuple(active.tolist()),
     )
@@ -64,9 +86,6 @@ def _design(game: Game, budget: int, rng: np.random.Generator) -> Masks:
     count = int(game.active.sum())
     if not count:
         return np.zeros((1, 0), bool)
-    require_at_most(count, MAX_PLAYERS, "features in a game for GBEx", "Group the features.")
-    most, what = MAX_DESIGN_CELLS // count, f"evaluations of {count:,} features"
-    require_at_most(min(budget, 2**count), most, what, "Lower the budget.")
     if 2**count <= budget:
         inner = all_coalitions(count)
     elif (proposed := game.propose(budget - 2, rng)) is not None:

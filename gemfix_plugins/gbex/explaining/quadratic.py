@@ -14,7 +14,7 @@ from gemfix_plugins.games.coalitions import pair_keys
 from gemfix_plugins.gbex.training.paper import fit_paper
 
 MAX_EDGES = 150
-_MAX_CANDIDATES = 1000
+MAX_CANDIDATES = 1000
 _ROWS_PER_EDGE = 3  # fewer would let forward selection fit noise
 _RIDGES = np.logspace(-12, 0, 13)
 _ROUNDING = 1e-7
@@ -114,7 +114,7 @@ def _fit_edges(
     pairs = np.column_stack(np.triu_indices(sides.shape[1], 1))
     n_pairs, n_rows = len(pairs), len(even) - span.shape[1]
     gains = np.abs((signs.T * left) @ signs)[*pairs.T]
-    pairs = pairs[np.argsort(-gains, kind="stable")[:_MAX_CANDIDATES]]
+    pairs = pairs[np.argsort(-gains, kind="stable")[:MAX_CANDIDATES]]
     design, floor = _xor_design(sides, pairs), len(even) * least**2
     most = n_rows if complete else n_rows // _ROWS_PER_EDGE
     order, errors = _forward_selection(design - span @ (span.T @ design), left, floor, most)

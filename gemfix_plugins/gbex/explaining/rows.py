@@ -1,20 +1,29 @@
 """Explain rows with a fitted surrogate: values for all at once, and each graph on demand."""
 
+import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.gbex.explaining.residual import Suspects, large_residual
+from gemfix_plugins.gbex.holdout import LowFidelityWarning
 from gemfix_plugins.gbex.model.fitted import Fitted
 from gemfix_plugins.gbex.model.surrogate import Surrogate
 from gemfix_plugins.results import Context, KnownFit, Name, Result, Results, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
+from gemfix_plugins.tabular.rows import Rows
 
 _ROUNDING = 1e-10
-_USUAL_ERRORS = 3
+_GUESS_NOTE = "The residual is large, and with no model to ask its share in each value is a guess."
+_GUESS_WARNING = (
+    "GBEx misses some predictions by much, and cannot ask the model which features are behind "
+    "that. Those rows' values are a guess, as their context.notes say. Fit to the model itself, "
+    "with extra_rows above 0, and pass no predictions."
+)
 
 
 def graph_of(surrogate: Surrogate, positions: Floats, players: Indices) -> tuple[Floats, KnownFit]:
@@ -61,6 +70,7 @@ class _LazyResults(Sequence[Result]):
     names: tuple[Name, ...]
     context: Context
     stacked: dict[str, Any]
+    is_guess: Masks
 
     def __len__(self) -> int:
         return self.codes.shape[1]
@@ -75,67 +85,84 @@ class _LazyResults(Sequence[Result]):
             for name, column, count in zip(self.names, firsts, counts, strict=True)
         ]
         fields = {name: all_[row] for name, all_ in self.stacked.items() if all_ is not None}
-        fields["evaluations"] = int(fields["evaluations"])
+        fields |= {count: int(fields[count]) for count in ("evaluations", "confirmations")}
+        route = "surrogate of the table" + " + residual sampling" * bool(fields["confirmations"])
+        notes = self.context.notes + (_GUESS_NOTE,) * bool(self.is_guess[row])
         return Result(
             **fields,
             algorithm="gbex",
             names=self.names,
             labels=tuple(labels),
-            context=self.context,
+            context=replace(self.context, route=route, notes=notes),
             node_values=self.fitted.shaped(np.column_stack([nodes for nodes, _ in graphs])),
             fits=tuple(fit for _, fit in graphs),
         )
 
 
+class Observed(NamedTuple):
+    """A model's ``(rows, outputs)``: as values must add up to, and on the scale of the fit.
+
+    If the model can be asked for more, `attribute` is `ResidualSampler.attribute`.
+    """
+
+    predictions: Floats
+    scores: Floats
+    attribute: Callable[[Suspects], tuple[Floats, Indices]] | None = None
+
+
 def explain_rows(
     fitted: Fitted,
-    codes: Floats,
-    actual: Floats | None,
+    rows: Rows,
+    observed: Observed | None,
     *,
     players: Indices,
     names: tuple[Name, ...],
     base: Floats,
     context: Context,
 ) -> Results:
-    """Results whose values add up to the model's `actual` outputs, if those are known."""
-    positions, n_rows = fitted.schema.locate(codes), codes.shape[1]
-    values = np.empty((len(fitted.outputs), len(names), n_rows))
-    residuals = np.zeros((n_rows, len(fitted.outputs)))
-    unseen = fitted.schema.unseen(codes)
-    novel = unseen.any(0)
-    blame = _by_player(unseen[:, novel] / unseen[:, novel].sum(0), players)
-    for at, output in enumerate(fitted.outputs):
-        values[at] = _by_player(output.surrogate.shapley(positions), players)
-        if actual is not None:
-            residuals[:, at] = actual[:, at] - base[at] - values[at].sum(0)
-            errors = residuals[:, at] + base[at] - output.surrogate.base
-            excess = novel * _excess(errors, fitted, at)
-            strengths = _by_player(output.node_strengths, players)
-            share_residual(values[at], residuals[:, at] - excess, strengths)
-            values[at][:, novel] += excess[novel] * blame
+    """Results whose values add up to the model's outputs, if those were `observed`."""
+    codes, n_rows = fitted.schema.read(rows), len(rows)
+    positions = fitted.schema.locate(codes)
+    values = np.array(
+        [_by_player(out.surrogate.shapley(positions), players) for out in fitted.outputs]
+    )
+    residuals, spent, is_guess = None, np.zeros(n_rows, int), np.zeros(n_rows, bool)
+    if observed is not None:
+        totals = values.sum(1).T
+        residuals = fitted.shaped(observed.predictions - base - totals)
+        errors = observed.scores - [out.surrogate.base for out in fitted.outputs] - totals
+        unseen = _by_player(fitted.schema.unseen(codes), players).T > 0
+        suspects = Suspects(rows, errors, np.abs(values).sum(1).T, unseen)
+        is_large = np.abs(errors) > large_residual(suspects.totals, fitted.rmse)
+        if observed.attribute is None:
+            is_guess = is_large.any(1)
+            shares = unseen[is_guess] / np.maximum(unseen[is_guess].sum(1, keepdims=True), 1)
+            values[..., is_guess] += (errors * is_large)[is_guess].T[:, None] * shares.T
+        elif len(chosen := np.flatnonzero(is_large.any(1) | unseen.any(1))):
+            found, spent[chosen] = observed.attribute(suspects.take(chosen))
+            values[..., chosen] += found.T
+        for own, rest, out in zip(
+            values, (observed.predictions - base).T, fitted.outputs, strict=True
+        ):
+            share_residual(own, rest - own.sum(0), _by_player(out.node_strengths, players))
+    if is_guess.any():
+        warnings.warn(_GUESS_WARNING, LowFidelityWarning, stacklevel=3)
     stacked = {
         "values": fitted.shaped(values.T),
         "base_value": fitted.shaped(np.tile(base, (n_rows, 1))),
         "std": None,
-        "residual": None if actual is None else fitted.shaped(residuals),
+        "residual": residuals,
         "fidelity": fitted.shaped(np.tile(fitted.fidelity, (n_rows, 1))),
-        "evaluations": np.full(n_rows, int(actual is not None)),
+        "evaluations": np.full(n_rows, int(observed is not None)),
+        "confirmations": spent,
     }
     for array in stacked.values():
         if array is not None:
             array.flags.writeable = False
-    return Results(_LazyResults(fitted, codes, players, names, context, stacked), stacked)
+    return Results(_LazyResults(fitted, codes, players, names, context, stacked, is_guess), stacked)
 
 
-def _excess(errors: Floats, fitted: Fitted, output: int) -> Floats:
-    """How far errors go beyond the surrogate's usual ones, as cells that it never met make them."""
-    fit, unexplained = fitted.outputs[output], np.nan_to_num(1 - fitted.fidelity[output], nan=1)
-    spread = np.linalg.norm(np.r_[fit.node_strengths, fit.edge_strengths])
-    usual = _USUAL_ERRORS * spread * np.sqrt(unexplained)
-    return errors - errors.clip(-usual, usual)
-
-
-def _by_player(values: Floats, players: Indices) -> Floats:
+def _by_player(values: Floats | Masks, players: Indices) -> Floats:
     totals = np.zeros((players.max() + 1, *values.shape[1:]))
     for player, row in zip(players, values, strict=True):
         totals[player] += row

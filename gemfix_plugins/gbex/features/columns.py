@@ -27,6 +27,7 @@ MAX_LEVELS = 1000
 FEW_VALUES = 12
 MIN_LEVEL_ROWS = 3
 _MAX_CLUSTERED_VALUES = 20_000
+_RANGE_MARGIN = 0.05  # as a share of the range: new rows often stray this far
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +61,12 @@ class Ordered:
         return positions
 
     def unseen(self, codes: Floats) -> Masks:
-        """Which cells are unseen: the first missing ones, or a constant column's other values."""
-        differs = (len(self.knots) == 1) & (codes != self.knots[0])
-        return np.where(np.isnan(codes), not self.has_missing, differs)
+        """Which cells are unseen: the first missing ones, and those well outside the range."""
+        has_outer_knots = len(self.edges) and not self.stepped
+        low, high = self.knots[[1, -2] if has_outer_knots else [0, -1]]
+        margin = _RANGE_MARGIN * (high - low)
+        outside = (codes < low - margin) | (codes > high + margin)
+        return outside if self.has_missing else outside | np.isnan(codes)
 
     def label(self, code: float) -> str:
         if np.isnan(code):

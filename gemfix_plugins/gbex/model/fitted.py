@@ -74,6 +74,8 @@ class Fitted:
 
     Attributes
     ----------
+    rmse
+        Each output's winsorised error on held-out rows, on the scale of the fit.
     masses
         For each column, the share of the table's rows at each bin.
     margin
@@ -85,6 +87,7 @@ class Fitted:
     schema: Schema
     outputs: list[Output]
     fidelity: Floats
+    rmse: Floats
     has_output_axis: bool
     n_rows: int
     masses: list[Floats]
@@ -114,6 +117,7 @@ class Fitted:
             self,
             outputs=[self.outputs[position]],
             fidelity=self.fidelity[[position]],
+            rmse=self.rmse[[position]],
             has_output_axis=False,
             exclusive=False,
             context=context,

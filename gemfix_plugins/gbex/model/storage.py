@@ -28,12 +28,16 @@ def state_of(settings: dict[str, Any], fitted: Fitted) -> State:
 def restore_fitted(state: State) -> Fitted:
     schema = state["schema"]
     columns = [_restore_column(**column) for column in schema["columns"]]
+    scales = [
+        np.linalg.norm(np.r_[o["node_strengths"], o["edge_strengths"]]) for o in state["outputs"]
+    ]
     parts: State = {
         "schema": Schema(tuple(schema["names"]), schema["by_name"], columns),
         "outputs": [
             Output(**output | {"surrogate": Surrogate(**output["surrogate"])})
             for output in state["outputs"]
         ],
+        "rmse": state.get("rmse", np.sqrt(np.nan_to_num(1 - state["fidelity"], nan=1)) * scales),
         "context": restore_context(state["context"]),
     }
     fitted = Fitted(**{field.name: (state | parts)[field.name] for field in fields(Fitted)})
@@ -55,7 +59,7 @@ def _require_agreement(fitted: Fitted) -> None:
     require_type(Name, fitted.n_rows, *fitted.schema.names)
     shapes = [(column.size,) for column in fitted.schema.columns]
     agrees = len(fitted.schema.names) == len(shapes) and len(fitted.outputs) > 0
-    agrees &= fitted.fidelity.shape == (len(fitted.outputs),)
+    agrees &= fitted.fidelity.shape == fitted.rmse.shape == (len(fitted.outputs),)
     for output in fitted.outputs:
         surrogate = output.surrogate
         require_type(float, surrogate.base)

@@ -16,7 +16,7 @@ _TOLERANCE = 1e-12
 _MAX_ITERATIONS = 5000
 
 
-def _require_room(n_rows: int, sizes: Sequence[int]) -> None:
+def require_room_for_paper(n_rows: int, sizes: Sequence[int]) -> None:
     """Refuse a system whose W² or μ² would have more than `MAX_ENTRIES` entries."""
     n_pairs = len(sizes) * (len(sizes) - 1) // 2
     entries = max(n_rows * n_pairs, (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2)
@@ -29,7 +29,7 @@ def _require_room(n_rows: int, sizes: Sequence[int]) -> None:
 
 def fit_paper(positions: Floats, target: Floats, sizes: Sequence[int], solution: str) -> Surrogate:
     """Solve equation (7) if `solution` is ``"joint"``, else (3) and then (4)."""
-    _require_room(len(target), sizes)
+    require_room_for_paper(len(target), sizes)
     bins = positions.astype(np.int32)
     pairs = np.array(list(combinations(range(len(sizes)), 2)), np.intp).reshape(-1, 2)
     shapes = [(sizes[first], sizes[second]) for first, second in pairs]

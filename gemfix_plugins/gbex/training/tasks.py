@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,18 +10,16 @@ from pandas.api.types import infer_dtype
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import as_outputs
-from gemfix_plugins.games.imputer import MAX_ROWS_PER_CALL
 from gemfix_plugins.gbex.features.cells import as_categories
 from gemfix_plugins.gbex.model.link import are_class_probabilities
 from gemfix_plugins.gbex.settings import MIN_ROWS, require_choice
+from gemfix_plugins.gbex.training.oracle import Oracle
 from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
-from gemfix_plugins.pickling import Cloudpickled
-from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
-from gemfix_plugins.tabular.alignment import align, match_columns
-from gemfix_plugins.tabular.rows import Rows, as_rows
-from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.runs import Run
+from gemfix_plugins.tabular.alignment import match_columns
+from gemfix_plugins.tabular.rows import Rows
 
 MAX_COLUMNS = 1000
 MAX_CLASSES = 100
@@ -40,6 +38,8 @@ class Task:
         Whether the outputs are probabilities that are to be fitted as log-odds.
     players
         Each column's player. New rows take a player's cells from one row.
+    by_name
+        Whether `names` are the columns' own. A host may have renamed or grouped them.
     """
 
     rows: Rows
@@ -49,23 +49,7 @@ class Task:
     ask: Callable[[Rows], Floats] | None
     log_odds: bool
     players: Indices
-
-
-class Oracle(Cloudpickled):
-    """A model that gets rows in the container, order and dtypes of the table that was fitted."""
-
-    def __init__(self, model: Any, rows: Rows, chosen: int | None = None) -> None:
-        self.table, self.chosen = Table(model, rows.take([0])), chosen
-
-    def __call__(self, rows: Rows) -> Floats:
-        if self.table.background.column_names is None and rows.column_names is not None:
-            rows = as_rows(rows.data.to_numpy())
-        outputs = self.table.predict(align(self.table.background, rows)[1])
-        return outputs if self.chosen is None else outputs.reshape(len(rows), -1)[:, self.chosen]
-
-    def only(self, position: int) -> Self:
-        chosen = position if self.chosen is None else self.chosen
-        return type(self)(self.table.model, self.table.background, chosen)
+    by_name: bool = False
 
 
 def is_model(target: Any) -> bool:
@@ -122,26 +106,21 @@ def make_task(rows: Rows, target: Any, link: str, *, progress: bool) -> tuple[Ta
             f"GBEx needs a table of at least {MIN_ROWS} rows and 1 to {MAX_COLUMNS:,} columns, "
             f"got n_samples={len(rows):,} and n_features={rows.n_columns:,}."
         )
-    oracle = Oracle(target, rows) if is_model(target) else None
-    if oracle is None:
-        outputs, names = logged_outputs(target, len(rows))
-        context = Context(outputs=names)
+    if is_model(target):
+        oracle, outputs = Oracle.of(target, rows, Run(n_jobs=1, progress=progress))
+        context = oracle.table.context
     else:
-        oracle.table.predict(rows.take([0]))  # too many outputs are refused before a large call
-        starts = range(0, len(rows), MAX_ROWS_PER_CALL)
-        parts = (rows.take(slice(start, start + starts.step)) for start in starts)
-        answers = progress_bar(
-            map(oracle.table.predict, parts), len(starts), "Model", show=progress
-        )
-        context, outputs = oracle.table.context, np.concatenate(list(answers))
+        outputs, names = logged_outputs(target, len(rows))
+        oracle, context = None, Context(outputs=names)
     shares = context.scale == "probability" or are_class_probabilities(outputs)
     task = Task(
         rows,
         distinct_names(rows.column_names or range(rows.n_columns)),
         outputs,
         replace(context, background=f"the mean over {len(rows):,} rows"),
-        oracle and oracle.table.predict,
+        oracle.table.predict if oracle else None,
         log_odds=link == "logit" or (link == "auto" and shares),
         players=np.arange(rows.n_columns),
+        by_name=rows.column_names is not None,
     )
     return task, oracle

@@ -22,6 +22,7 @@ from gemfix_plugins.threads import one_blas_thread
 
 STRUCTURE_ROWS = 25_000
 """The most rows in the first fit, which chooses knots, shapes and pairs."""
+_WINSORISED = 0.99  # so that one wild held-out row does not make every residual look usual
 
 
 def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
@@ -50,12 +51,15 @@ def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
         trials.insert(0, total - trials[0])
         fits.insert(0, replace(fits[0], surrogate=fits[0].surrogate.mirrored(total)))
     predicted, exclusive = np.column_stack(trials), link.are_class_probabilities(outputs)
+    errors = np.abs(link.on_scale(data.outputs[data.held_out], margin) - predicted)
+    errors = np.minimum(errors, np.quantile(errors, _WINSORISED, axis=0, method="lower"))
     if margin is not None:
         predicted = link.to_probabilities(predicted, exclusive=exclusive)
     return Fitted(
         schema,
         fits,
         fidelity=r_squared(data.outputs[data.held_out], predicted),
+        rmse=np.sqrt(np.mean(errors**2, 0)),
         has_output_axis=task.outputs.ndim == 2,
         n_rows=len(outputs),
         masses=masses,
@@ -72,7 +76,7 @@ def _learn_schema(task: Task, settings: Settings) -> Schema:
     ]
     if sum(column.size for column in columns) < 2:
         raise ValueError("The table's only column holds ids. GBEx needs values that repeat.")
-    return Schema(task.names, task.rows.column_names is not None, columns)
+    return Schema(task.names, task.by_name, columns)
 
 
 @dataclass(frozen=True, eq=False)

@@ -117,7 +117,7 @@ def test_saving_writes_what_version_1_holds(tmp_path):
     fixture = Path(__file__).with_name("version_1.gemfix")
     gf.load(fixture).save(tmp_path / "g")
     kind, state = archive.read(tmp_path / "g")
-    del state["context"]["route"]  # an optional key, which the fixture lacks
+    del state["rmse"], state["context"]["route"]  # optional keys, which the fixture lacks
     np.testing.assert_equal((kind, state), archive.read(fixture))
 
 

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -107,26 +108,30 @@ def test_a_killed_worker_is_resumed_with_any_number_of_workers(tmp_path, solved)
     assert_same(resumed, explain(None))
 
 
-def test_gbex_keeps_its_fit_and_its_rows(tmp_path):
-    rows, model = table(320, 3), Watched(tmp_path)
+def test_gbex_keeps_its_fit(tmp_path, monkeypatch):
+    rows = table(320, 3)
     run = {"rows": rows, "background": table(200, 1), "algorithm": gf.GBEx(extra_rows=200)}
-    with pytest.raises(KeyboardInterrupt):
-        explain(tmp_path, failing_on(rows[-1], KeyboardInterrupt), **run)
-    assert_same(explain(tmp_path, model, **run), explain(None, **run))
-    assert model.read("calls")[1].sum() < 100  # the last chunk, and a few rows to know the model
+    expected = explain(None, **run)
+    explain(tmp_path, **run)
+    (tmp_path / "predictions.checkpoint").unlink()
+    monkeypatch.setattr("gemfix_plugins.gbex.explaining.tables.train", pytest.fail)
+    assert_same(explain(tmp_path, **run), expected)
     with pytest.raises(CheckpointError, match="model's answers"):
         explain(tmp_path, lambda x: smooth(x) + 1, **run)
 
 
-def test_a_fitted_surrogate_keeps_its_models_answers(tmp_path):
-    rows, model = table(320, 3), Watched(tmp_path)
-    surrogate = gf.GBEx(extra_rows=0).fit(rows[:50], model)
+def test_a_fitted_surrogate_keeps_its_work_on_residuals(tmp_path):
+    rows, model = 2 * table(320, 3), Watched(tmp_path)
+    surrogate = gf.GBEx(extra_rows=200).fit(table(50, 1), model)
     expected = surrogate.explain_all(rows, checkpoint=tmp_path)
+    assert expected.stacked("confirmations").any()
     (tmp_path / "calls").unlink()
     assert_array_equal(surrogate.explain_all(rows, checkpoint=tmp_path).values, expected.values)
-    assert model.read("calls")[1].sum() < 50
+    assert model.read("calls")[1].sum() == len(rows) + expected[0].context.setup_rows
     with pytest.raises(CheckpointError, match="rows"):
         surrogate.explain_all(rows[::-1], checkpoint=tmp_path)
+    with pytest.raises(CheckpointError, match="surrogate"):
+        surrogate.fit(table(50, 2), model).explain_all(rows, checkpoint=tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -166,6 +171,43 @@ def test_a_model_that_changed_on_one_row_is_refused(tmp_path):
     for row in ROWS:
         with pytest.raises(CheckpointError, match="model's answers"):
             explain(tmp_path, lambda x, row=row: smooth(x) + (x == row).all(1))
+
+
+def stepped(threshold, beside=0.0):
+    return lambda x: np.c_[10 * (x[:, 0] > threshold) + x[:, 1], beside * (1 + x[:, 1])]
+
+
+@pytest.mark.parametrize("beside", [0, 1e7])
+@pytest.mark.parametrize(("algorithm", "n_background"), [("gemfix", 1), ("gbex", 1), ("gbex", 60)])
+def test_a_change_on_any_explained_row_is_noticed(tmp_path, algorithm, n_background, beside):
+    rows = np.ones((512, 2))
+    rows[1, 0] = 1.95
+    background = np.random.default_rng(0).random((n_background, 2))
+    run = {"rows": rows, "background": background, "algorithm": algorithm}
+    with pytest.raises(KeyboardInterrupt) if n_background == 1 else nullcontext():
+        rows[4, 0] = 1.5
+        explain(tmp_path, interrupted(stepped(2, beside), n_background == 1), **run)
+    with pytest.raises(CheckpointError, match="model's answers"):
+        explain(tmp_path, stepped(1.9, beside), **run)
+
+
+def interrupted(model, at_all):
+    def until_the_fifth_row(x):
+        if at_all and (x[:, 0] == 1.5).any():
+            raise KeyboardInterrupt
+        return model(x)
+
+    return until_the_fifth_row
+
+
+@pytest.mark.parametrize("algorithm", ["gemfix", gf.GBEx(extra_rows=100)])
+@pytest.mark.parametrize("n_background", [100, 5000])
+def test_a_change_on_a_hundredth_of_the_background_is_noticed(tmp_path, algorithm, n_background):
+    background = np.random.default_rng(0).random((n_background, 2))
+    run = {"rows": np.zeros((1, 2)), "background": background, "algorithm": algorithm}
+    explain(tmp_path, stepped(1, 1e7), **run)
+    with pytest.raises(CheckpointError, match="model's answers"):
+        explain(tmp_path, stepped(np.quantile(background[:, 0], 0.99), 1e7), **run)
 
 
 def test_what_changes_no_result_is_no_difference(tmp_path):

@@ -1,6 +1,7 @@
 import os
 import signal
 import threading
+from collections import Counter
 from contextlib import contextmanager, suppress
 
 import joblib
@@ -43,6 +44,11 @@ def two_workers(request):
     return lambda: joblib.parallel_config(request.param, n_jobs=2)
 
 
+def on_residuals(explanation):
+    """These model rows stay in this process if they make only one chunk."""
+    return sum(result.confirmations for result in explanation.result)
+
+
 def explain(model, name, rows, **options):
     return shap.Explainer(model, BACKGROUND, algorithm=QUICK[name])(rows, **options)
 
@@ -59,12 +65,14 @@ def test_workers_get_the_model_once_and_change_nothing(two_workers, tmp_path, na
     assert dict(found[0].interactions) == pytest.approx(expected[int(order[0])].interactions)
 
     processes, blas_threads = shared.read("arrivals")
-    assert len(processes) == len(set(processes)) <= 2 and os.getpid() not in processes
+    stages = 1 + bool(on_residuals(found))
+    assert max(Counter(processes).values()) <= stages and os.getpid() not in processes
     assert blas_threads.max() <= max(joblib.cpu_count() // 2, 1)
     # No worker repeats the one-off work, and no row is left to this process.
     spent = alone.read("calls")[1].sum()
     assert shared.read("calls")[1].sum() == spent
-    assert shared.rows_in_workers() >= spent - expected[0].result.context.setup_rows
+    own = spent - expected[0].result.context.setup_rows
+    assert shared.rows_in_workers() >= own - on_residuals(found)
 
 
 def test_rows_with_their_own_outputs_share_their_fits(tmp_path):
@@ -73,7 +81,7 @@ def test_rows_with_their_own_outputs_share_their_fits(tmp_path):
     expected = explain(lambda x: smooth(x)[:, None] * [1, -1], "gbex", ROWS, **top)
     found = explain(lambda x: watched(x)[:, None] * [1, -1], "gbex", ROWS, n_jobs=2, **top)
     assert_allclose(found.values, expected.values, atol=1e-9, rtol=0)
-    assert watched.rows_in_workers() == len(ROWS)
+    assert watched.rows_in_workers() == len(ROWS) + on_residuals(found)
 
 
 def test_a_fitted_surrogate_asks_its_model_on_workers(tmp_path):
@@ -81,7 +89,7 @@ def test_a_fitted_surrogate_asks_its_model_on_workers(tmp_path):
     surrogate = QUICK["gbex"].using().fit(BACKGROUND, model)
     found = surrogate.explain_all(MANY_ROWS, n_jobs=2)
     assert_allclose(found.values, surrogate.explain_all(MANY_ROWS).values, atol=1e-9, rtol=0)
-    assert model.rows_in_workers() == len(MANY_ROWS)
+    assert 0 <= model.rows_in_workers() - len(MANY_ROWS) <= found.stacked("confirmations").sum()
 
 
 @pytest.mark.parametrize(("name", "rows", "at"), [("gemfix", ROWS, 1), ("gbex", MANY_ROWS, 150)])
