@@ -161,6 +161,46 @@ def test_a_whole_number_that_floats_would_round_is_refused(container):
         through_lime(parity, np.asarray(row), X[:5, :2])
 
 
+@BACK_ENDS
+@pytest.mark.parametrize(
+    ("model", "row", "background"),
+    [
+        (lambda x: x[:, 0] + x[:, 1], np.uint8([[200, 100]]), X[:60, :2]),
+        (lambda f: f.a.astype(str).str.len(), {"a": [1]}, {"a": [1.5, 2.25]}),
+        (
+            lambda f: f.t.dt.hour,
+            {"t": pd.date_range("2020", periods=1, tz="Asia/Tokyo")},
+            {"t": pd.date_range("2020", periods=2, tz="UTC")},
+        ),
+    ],
+    ids=["overflow", "printed", "time zone"],
+)
+def test_a_cast_that_changes_the_answer_is_refused(algorithm, model, row, background):
+    with pytest.raises(ValueError, match="another dtype"):
+        through_shap(model, row, background, algorithm)
+
+
+@pytest.mark.parametrize(("cell", "other"), [(None, np.nan), (True, 1)])
+def test_objects_that_only_compare_equal_still_differ(cell, other):
+    row, background = (pd.DataFrame({"a": [c], "b": [0]}, dtype=object) for c in (cell, other))
+    (result,) = through_shap(lambda f: [c is cell for c in f.a], row, background)
+    assert result.values.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("host", [through_shap, through_masker, through_captum])
+def test_dependence_that_only_a_large_batch_shows_is_found(host):
+    (result,) = host(lambda x: x.sum(1) + (len(x) > 100), np.ones((1, 8)), np.zeros((1, 8)))
+    assert_allclose(result.values, np.ones(8))
+
+
+@HOSTS
+def test_noise_that_a_whole_batch_shares_is_measured(host):
+    rng = np.random.default_rng(0)
+    with pytest.warns(NoisyModelWarning):
+        (result,) = host(lambda x: x[:, 0] + rng.normal(), np.ones((1, 4)), np.zeros((1, 4)))
+    assert (result.std > 0.1).all()
+
+
 @HOSTS
 @pytest.mark.parametrize(
     ("model", "message"),

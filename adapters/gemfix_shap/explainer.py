@@ -145,7 +145,9 @@ class Explainer(Cloudpickled, shap.Explainer):
         if callable(self._masker) or not is_table(self._masker):
             return self._masker
         rows = as_rows(self._masker)
-        return shap.maskers.Independent(rows.data, max_samples=len(rows))
+        view = shap.maskers.Independent(rows.data, max_samples=len(rows))
+        self._viewed = view.data
+        return view
 
     def __call__(
         self,
@@ -185,6 +187,9 @@ class Explainer(Cloudpickled, shap.Explainer):
         backend = self.backend.using(
             budget=_unless_auto(max_evals), confirm=confirm, tolerance=tolerance
         )
+        view = vars(self).get("masker", self._masker)
+        if view is not self._masker and view.data is not self._viewed:  # assigned through the view
+            self.masker = view.data
         batch, single = as_batch(self._masker, inputs)
         outputs = self._setting("outputs", outputs)
         options = Options(

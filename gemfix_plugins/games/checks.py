@@ -15,7 +15,7 @@ from gemfix_plugins.games.model import Model
 from gemfix_plugins.games.outputs import OutputError, require_finite
 
 DEPENDS_ON_BATCH = "answers differently in a batch"
-REPEATS_FOR_NOISE = 32
+REPEATS_FOR_NOISE, _CALLS_FOR_NOISE = 32, 8
 _IDENTICAL = 1e-6  # as a share of the range: sums in another order differ by less
 _EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
 
@@ -106,8 +106,10 @@ def probe(found: Behaviour, ask: Ask, n_probes: int, copies: int, imputer: Imput
     repeats = None
     if not agree(alone[tiled], together, noise=rounding, share=_IDENTICAL):
         if not agree(together, ask(batched, tiled), noise=rounding, share=_IDENTICAL):
-            ends = probes[:2].repeat(REPEATS_FOR_NOISE)
-            repeats = ask(batched, ends).reshape(-1, REPEATS_FOR_NOISE, alone.shape[1])
+            # In several calls, since a model may draw once for a whole batch.
+            ends = np.tile(probes[:2], REPEATS_FOR_NOISE // _CALLS_FOR_NOISE)
+            repeats = np.vstack([ask(batched, ends) for _ in range(_CALLS_FOR_NOISE)])
+            repeats = repeats.reshape(REPEATS_FOR_NOISE, -1, alone.shape[1]).swapaxes(0, 1)
             warnings.warn(
                 "The model gives different outputs for the same input. If it is a network with "
                 "dropout, call model.eval() first. The error bars include this noise.",

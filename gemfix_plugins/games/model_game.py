@@ -100,7 +100,7 @@ class ModelGame(Game):
     @property
     def context(self) -> Context:
         found, own = self.behaviour, self._context
-        spent = (found.n_inputs + (len(self.draws) > 1)) * self.imputer.rows_per_input
+        spent = (found.n_inputs + self._n_witnesses) * self.imputer.rows_per_input
         return replace(
             found.model.context,
             background=own.background,
@@ -163,10 +163,10 @@ class ModelGame(Game):
         rows, draws = np.divmod(needed, n_draws)
         masks = rows * n_strata + draws % n_strata
 
-        # The full coalition is the example itself. With several draws one copy goes along anyway,
-        # which shows at no cost whether a real batch changes the answer.
+        # The full coalition is the example itself. One copy goes along anyway, to show
+        # whether a real batch changes the answer.
         is_full = np.all(flat, axis=1)[masks] & (not is_random)
-        witness = np.flatnonzero(is_full)[: int(n_draws > 1 and found.model.rows_per_call != 1)]
+        witness = np.flatnonzero(is_full)[: self._n_witnesses]
         is_asked = ~is_full
         is_asked[witness] = True
         asked = np.flatnonzero(is_asked)
@@ -225,6 +225,10 @@ class ModelGame(Game):
 
     def tabulate(self) -> Any:
         return self._table() if self._table else None
+
+    @property
+    def _n_witnesses(self) -> int:
+        return int(self._most_probes != 0 and self.behaviour.model.rows_per_call != 1)
 
     def _impute(self, coalitions: Masks, draws: Indices) -> Any:
         if self.players is not None or not self.active.all():

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_float_dtype, is_integer_dtype
 from scipy import sparse
 
-from gemfix_plugins.tabular.rows import ArrayRows, FrameRows, Rows, SparseRows
+from gemfix_plugins.tabular.rows import ArrayRows, FrameRows, Rows, SparseRows, as_rows
 
 
 def align(background: Rows, rows: Rows) -> tuple[Rows, Rows]:
@@ -29,6 +29,26 @@ def align(background: Rows, rows: Rows) -> tuple[Rows, Rows]:
         container = type(second if isinstance(rows, SparseRows) else first)
         return SparseRows(container(first, dtype=dtype)), SparseRows(container(second, dtype=dtype))
     return ArrayRows(first.astype(dtype, copy=False)), ArrayRows(second.astype(dtype, copy=False))
+
+
+def as_given(rows: Any, aligned: Rows) -> Rows | None:
+    """`aligned` with the dtypes that its numbers and times came in, if they had other ones."""
+    if isinstance(rows, np.ndarray) and isinstance(aligned, ArrayRows):
+        is_cast = rows.dtype != aligned.data.dtype and rows.dtype.kind in "biuf"
+        return as_rows(rows) if is_cast else None
+    if not (isinstance(rows, pd.DataFrame) and isinstance(aligned, FrameRows)):
+        return None
+    dtypes = dict(aligned.data.dtypes)
+    cast = {
+        name: column
+        for name, column in rows.items()
+        if column.dtype.kind in "biufM" and name in dtypes and column.dtype != dtypes[name]
+        if not isinstance(dtypes[name], pd.CategoricalDtype)
+    }
+    given = aligned.data.copy(deep=False)
+    for name, column in cast.items():
+        given[name] = column.array
+    return FrameRows(given) if cast else None
 
 
 def require_exact(cells: np.ndarray, dtype: Any) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 from gemfix_plugins.arrays import Masks
 
 _hashable = np.frompyfunc(lambda c: c if isinstance(c, Hashable) else pickle.dumps(c), 1, 1)
+_type = np.frompyfunc(type, 1, 1)
 
 
 def comparable(column: pd.Series) -> pd.Series:
@@ -27,10 +28,12 @@ def unequal(cells: Any, cell: Any) -> Masks:
         cells, cell = np.asarray(cells, object), np.asarray(cell, object)
     missing, absent = pd.isna(cells), pd.isna(cell)
     if cells.dtype == object:  # pandas' NA refuses to be compared
-        cells, cell = (
+        cells, cell, other_type = (
             np.where(missing, None, _hashable(cells)),
             np.where(absent, None, _hashable(cell)),
+            _type(cells) != _type(cell),  # a model can tell None from NaN, and True from 1
         )
+        return (cells != cell) | other_type
     return (cells != cell) & ~(missing & absent)
 
 

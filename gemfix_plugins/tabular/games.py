@@ -8,12 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from gemfix_plugins.arrays import Indices
+from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import ModelGame
+from gemfix_plugins.games.agreement import agree
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.sample import Sample
 from gemfix_plugins.results import Context
+from gemfix_plugins.tabular.alignment import as_given
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.cache import Cache, counting_rows, current_cache
 from gemfix_plugins.tabular.rows import Rows, SparseRows
@@ -35,6 +37,7 @@ class TableGames(Sequence[ModelGame]):
 
     def __init__(self, table: Table, rows: Any) -> None:
         self.background, self.rows = table.align(rows)
+        self._given = as_given(rows, self.rows)
         self.aligned, self._all = table.replace(background=self.background), self
 
     def __len__(self) -> int:
@@ -55,7 +58,10 @@ class TableGames(Sequence[ModelGame]):
     @unlocked_cached_property
     def table(self) -> Table:
         """With the model as the checks left it."""
-        return self.aligned.replace(model=self._probed.behaviour.model)
+        table = self.aligned.replace(model=self._probed.behaviour.model)
+        if self._given:
+            _require_same_answers(table, self._given, self.rows, self._probed.behaviour.noise)
+        return table
 
     def once(self, key: Hashable, work: Callable[[Table], Any]) -> tuple[Any, int]:
         """What `work` makes of the table, for all calls and threads, and the model rows spent."""
@@ -154,6 +160,22 @@ class MixedGames(Sequence[ModelGame]):
     def __getitem__(self, index: Any) -> Any:
         alike, place = self._places[range(len(self))[index]]
         return alike[place]
+
+
+def _require_same_answers(table: Table, given: Rows, cast: Rows, noise: Floats | None) -> None:
+    """Rows that were cast to share the background's dtypes must still be the same to the model."""
+    try:
+        theirs = table.predict(given)
+    except Exception:  # so it needs the cast
+        return
+    among = table.predict(table.background.take(slice(_PROBED_DRAWS)))
+    if not agree(theirs, table.predict(cast), among=among, noise=noise):
+        before, after = (set(map(str, rows.to_frame().dtypes)) for rows in (given, cast))
+        raise ValueError(
+            f"The rows to explain hold {sorted(before - after or before)} where the background "
+            "has another dtype, and the model answers differently once they share one. Give both "
+            "the dtypes that the model expects."
+        )
 
 
 def _narrow(rows: Rows, columns: Indices) -> Rows:

@@ -99,6 +99,12 @@ def test_an_assignment_takes_effect(algorithm, setting):
     assert e.feature_names == fresh.feature_names
 
 
+def test_a_background_assigned_through_the_masker_takes_effect():
+    explainer = shap.Explainer(lambda x: x.sum(1), X[:5], algorithm="gemfix")
+    explainer.masker.data = np.zeros((5, 3))
+    assert_allclose(explainer(ROW).values, ROW)
+
+
 def test_a_failed_call_leaves_nothing_behind():
     explainer = shap.Explainer(lambda x: x[:, 0], X[:5], algorithm="gemfix")
     with pytest.raises(pd.errors.InvalidIndexError):
