@@ -23,6 +23,8 @@ class Strata(Sequence[tuple[float, Game]]):
         and to take off its base value, so that the sample stands for the whole.
     offset_std
         The standard error of the offsets' mean.
+    n_outputs
+        How many outputs there are, if that is known before any evaluation.
     """
 
     def __init__(self, whole: Game, weights: Floats, games: Sequence[Game] = ()) -> None:
@@ -30,6 +32,7 @@ class Strata(Sequence[tuple[float, Game]]):
         self.unsampled = np.zeros(len(weights))
         self.offsets = np.zeros((len(weights), int(whole.active.sum()), 1))
         self.offset_std: Floats | float = 0.0
+        self.n_outputs = 1
 
     @staticmethod
     def of(whole: Game, count: int) -> "Strata":
@@ -68,6 +71,7 @@ class DrawStrata(Strata):
         totals = members @ whole.weights
         super().__init__(whole, totals / totals.sum())
         self.means: Floats = members * whole.weights / totals[:, None]
+        self.n_outputs = whole.behaviour.prediction.size
         if sample := whole.sample:
             self.unsampled = self.means @ sample.unsampled
             self.offsets = np.tensordot(self.means, sample.effects[:, whole.active], 1)
@@ -77,8 +81,10 @@ class DrawStrata(Strata):
         return self.weights[index], self.whole.among(np.flatnonzero(self.means[index]))
 
     def evaluate(self, coalitions: Masks) -> Floats:
-        require_room(len(coalitions) * len(self), self.whole.behaviour.prediction.size)
+        require_room(len(coalitions) * len(self), self.n_outputs)
         by_draw = map(self.whole.by_draw, self.whole.batches(coalitions))
+        if len(self) == len(self.whole.draws):
+            return np.concatenate(list(by_draw))
         return np.concatenate([np.tensordot(v, self.means, (1, 1)).mT for v in by_draw])
 
     def covariates(self) -> Floats:

@@ -31,7 +31,7 @@ class GemFix(Backend):
     ----------
     budget
         The most evaluations per game. By default every coalition of up to 10 players, and
-        512 plus 4 per player beyond that.
+        512 plus 4 per player beyond that, or 192 plus 3 per player with 50 or more background rows.
     tolerance
         Stop before the budget once the standard errors' length is at most this share of the values'
         length, for every output. ``converged`` says whether that happened. The default budget is
@@ -71,7 +71,9 @@ class GemFix(Backend):
         if self.kernel == "paper" and n_players > 0:
             return self._result(game, self._printed_method().answer(game, budget, rng))
         cost, game = _with_more_background(game, budget)
-        for answer in routes.choose_design(game, self._stages(game, budget // cost), rng):
+        stages = self._stages(game, budget // cost)
+        is_default = self.budget is None and self.tolerance is None and cost == 1
+        for answer in routes.choose_design(game, stages, rng, is_default=is_default):
             if self._has_converged(answer):
                 break
         return self._result(game, answer, cost)

@@ -22,6 +22,7 @@ from gemfix_plugins.gemfix.listing import (
 from gemfix_plugins.gemfix.sparse import SEARCHED_ROWS, SparseModel, find_terms
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum
+from gemfix_plugins.results.interactions import FittedGame
 
 
 def fit_of(known: Evaluations) -> Fit:
@@ -72,7 +73,7 @@ class LazyFit(ABC):
         return self._fit()
 
     @property
-    def game(self) -> ClosedForm:
+    def game(self) -> FittedGame:
         return self._known.game
 
     @property

@@ -22,14 +22,20 @@ from gemfix_plugins.gemfix.sparse import SparseModel, quick_model
 from gemfix_plugins.threads import one_blas_thread
 
 
-def choose_design(game: Game, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
-    """An answer after each of the growing budgets in `stages`, evaluated only when asked for."""
+def choose_design(
+    game: Game, stages: list[int], rng: np.random.Generator, *, is_default: bool = False
+) -> Iterator[Answer]:
+    """An answer after each of the growing budgets in `stages`, evaluated only when asked for.
+
+    A design may spend less of a budget that `is_default`.
+    """
     n_players, budget = int(game.active.sum()), stages[-1]
     if stages == [2**n_players]:
         return _given("every coalition", game, all_coalitions(n_players), stages)
     if (proposed := proposed_by(game, budget, rng)) is not None:
         return _given("the game's own sampler", game, proposed, stages)
     if budget < 2**n_players and (strata := stratified.split_for(game, budget)):
+        stages = [stratified.default_budget(strata, budget)] if is_default else stages
         return _stratified(strata, stages, rng)
     return _adaptive(game, stages, rng)
 
@@ -80,12 +86,10 @@ def _given(design: str, game: Game, coalitions: Masks, stages: list[int]) -> Ite
 
 
 def _stratified(strata: Strata, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
-    sample = stratified.StratifiedSample.empty(strata, rng)
+    sample = stratified.StratifiedSample(strata, rng)
     for stage in stages:
-        sample = sample.spend(strata, stage, rng)
-        values, std, base, solver = stratified.estimate(sample, strata)
-        route = f"stratified design + {solver}"
-        yield Answer(values, std, base, route, stratified.fits_of(sample), sample.outputs, None)
+        sample.spend(stage)
+        yield stratified.solve(sample)
 
 
 def _adaptive(game: Game, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:

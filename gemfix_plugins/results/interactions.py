@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from gemfix_plugins.results.closed_form import ClosedForm
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.results.closed_form import Index, Part
 from gemfix_plugins.results.context import Name
 
 if TYPE_CHECKING:
@@ -34,11 +35,25 @@ def ranked(terms: Iterable[Term]) -> list[Term]:
     return sorted(terms, key=lambda term: (-term.strength, term.players))
 
 
+class FittedGame(Protocol):
+    """What a `ClosedForm` offers. Another game may work out its parts only when they are saved."""
+
+    @property
+    def n_players(self) -> int: ...
+
+    @property
+    def parts(self) -> tuple[Part, ...]: ...
+
+    def index(self, players: Sequence[int], index: Index) -> float: ...
+
+    def pairs(self) -> Floats: ...
+
+
 class Fit(Protocol):
     """One output's fitted game. It pickles, holds no model, and may compute on first use."""
 
     @property
-    def game(self) -> ClosedForm: ...
+    def game(self) -> FittedGame: ...
 
     @property
     def terms(self) -> Sequence[Term]:
@@ -49,7 +64,7 @@ class Fit(Protocol):
 class KnownFit:
     """A `Fit` with nothing left to compute."""
 
-    game: ClosedForm
+    game: FittedGame
     terms: Sequence[Term]
 
 

@@ -1,10 +1,10 @@
-"""Games that are a mean over background rows: each group of rows gets coalitions of its own.
+"""Games that are a mean over background rows: each row, or stratum, gets coalitions of its own.
 
-At the same model rows, the groups' errors are then independent, and average out.
+At the same model rows, the strata's errors are then independent, and average out. All strata use
+the same few designs with the players in another order, so a fit is a product of matrices.
 """
 
-from gemfix_plugins.gemfix.stratified.design import StratifiedSample, split_for
-from gemfix_plugins.gemfix.stratified.fit import fits_of
-from gemfix_plugins.gemfix.stratified.shapley import estimate
+from gemfix_plugins.gemfix.stratified.sample import StratifiedSample, default_budget, split_for
+from gemfix_plugins.gemfix.stratified.solver import solve
 
-__all__ = ["StratifiedSample", "estimate", "fits_of", "split_for"]
+__all__ = ["StratifiedSample", "default_budget", "solve", "split_for"]

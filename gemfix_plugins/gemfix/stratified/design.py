@@ -1,102 +1,220 @@
-"""One drawn design, which each stratum of a game gets with the players in another order."""
+"""Coalitions that strata share, and the linear maps from their values to interaction indices.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+Nothing here depends on a model, so each design is worked out once per process. A game is split
+into its odd part ``(v(S) - v(Sᶜ)) / 2``, which gives the indices of odd order, and its even part.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
+from scipy.linalg import inv
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games import Game
-from gemfix_plugins.games.base import require_room
-from gemfix_plugins.games.coalitions import unseen_pairs, with_complements
-from gemfix_plugins.games.strata import Strata
-from gemfix_plugins.gemfix.evaluations import Evaluations
+from gemfix_plugins.games.coalitions import all_coalitions
 from gemfix_plugins.gemfix.stratified import tuning
+from gemfix_plugins.gemfix.stratified.choice import choose_pairs
+from gemfix_plugins.gemfix.stratified.kernel import (
+    Kernel,
+    exact_table,
+    harmonic_table,
+    inner_products,
+    log_pair_counts,
+)
+from gemfix_plugins.results.closed_form import Index
+from gemfix_plugins.threads import one_blas_thread
 
-_CELLS_PER_BATCH = 2**24
-
-
-def split_for(game: Game, budget: int) -> Strata | None:
-    """The game in as many strata as the solver can afford, if it is worth splitting."""
-    if budget < tuning.FEWEST_EVALUATIONS:
-        return None
-    large = budget >= tuning.LARGE_BUDGET
-    count = tuning.STRATA_AT_LARGE_BUDGETS if large else tuning.MOST_VALUES // budget
-    strata = Strata.of(game, max(count, tuning.FEWEST_STRATA))
-    return strata if len(strata) >= tuning.FEWEST_STRATA else None
+_KEPT_DESIGNS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class StratifiedSample:
-    """Each stratum's values, ``(evaluations, strata, outputs)``, at each pair and its complement.
+class IndexMap:
+    """How to estimate the Shapley interaction indices of one order in one stratum.
 
     Attributes
     ----------
-    pairs, orders
-        Stratum g evaluates ``pairs[:, orders[g]]``. The first pair is the full coalition's.
-    weights, unsampled
-        As in `Strata`.
-    offsets
-        The weighted mean of `Strata.offsets`.
-    noise
-        The whole game's, per output.
+    table
+        The weights of `Design.duals` in an index; see `kernel`.
+    leverages
+        The weights of the squared duals in the variance of an index.
+    noise_gain
+        What noise of unit variance in each evaluation adds to that variance.
+    prior_error
+        That variance under the prior, to weigh designs against each other.
     """
 
-    pairs: Masks
-    orders: Indices
-    outputs: Floats
-    weights: Floats
-    unsampled: Floats
-    offsets: Floats
-    noise: Floats | None
+    table: Floats
+    leverages: Floats
+    noise_gain: float
+    prior_error: float
 
-    @classmethod
-    def empty(cls, strata: Strata, rng: np.random.Generator) -> Self:
-        n_strata, n_players, _ = strata.offsets.shape
-        orders = rng.permuted(np.tile(np.arange(n_players, dtype=np.int16), (n_strata, 1)), axis=1)
-        offsets = np.tensordot(strata.weights, strata.offsets, 1)
-        pairs, none = np.ones((1, n_players), bool), np.empty((0, n_strata, 0))
-        return cls(
-            pairs, orders, none, strata.weights, strata.unsampled, offsets, strata.whole.noise
+
+class Design:
+    """`pairs` holds one side of each complementary pair, the full coalition first."""
+
+    def __init__(self, pairs: Masks) -> None:
+        self.pairs, self.signs, self.sizes = pairs, 2.0 * pairs - 1, pairs.sum(1)
+        self.count, self.width = pairs.shape
+        self.complete = self.count == 2 ** (self.width - 1)
+        self.kernel = Kernel(self.width)
+        self._by_column = np.ascontiguousarray(pairs.T)
+        self._maps: dict[int, IndexMap] = {}
+        self._mobius_tables: dict[int, Floats] = {}
+
+    def duals(self, values: Floats, parity: int) -> Floats:
+        """The Gaussian process's coefficients for the odd or even `values` on the last axis."""
+        if self.complete:
+            return values
+        precision = self._precision(parity).astype(values.dtype, copy=False)
+        return (values.reshape(-1, self.count) @ precision).reshape(values.shape)
+
+    def table(self, order: int, index: Index) -> Floats:
+        """The weights of the duals in the posterior mean of an index."""
+        if self.complete:
+            return exact_table(self.width, self.sizes, order, index)
+        return self.kernel.covariance(self.sizes, order, index)
+
+    def index_map(self, order: int) -> IndexMap:
+        if order not in self._maps:
+            self._maps[order] = self._exact(order) if self.complete else self._calibrated(order)
+        return self._maps[order]
+
+    def places(self, columns: Indices) -> Indices:
+        """Where a set is in a flattened table, ``(strata, pairs)``, from its members' columns."""
+        counts = self._by_column[columns].sum(0, dtype=np.int16)
+        return counts + (len(columns) + 1) * np.arange(self.count)
+
+    def mobius_tables(self, order: int) -> Floats:
+        """``(3, even and odd, places)`` for a term, with zeros in the last place.
+
+        They are the duals' weights in its coefficient, its instrument, and its own game. The
+        instrument favours small coalitions, as a coefficient is a derivative at the empty one.
+        """
+        if order not in self._mobius_tables:
+            weights = partial(exact_table, self.width) if self.complete else self.kernel.covariance
+            centred, shares = (
+                harmonic_table(self.width, self.sizes, order),
+                self.sizes[:, None] / self.width,
+            )
+            holds = np.broadcast_to(np.arange(order + 1) == order, centred.shape)
+            power = tuning.SMALL_COALITIONS.get(order, 0)
+            own = [weights(self.sizes, order, "mobius"), centred * (1 - shares) ** power, holds]
+            opposite = [
+                weights(self.width - self.sizes, order, "mobius")[:, ::-1],
+                centred * (-1) ** order * shares**power,
+                holds[:, ::-1],
+            ]
+            tables = np.stack([np.add(own, opposite), np.subtract(own, opposite)], axis=1) / 2
+            self._mobius_tables[order] = np.pad(tables.reshape(3, 2, -1), [(0, 0), (0, 0), (0, 1)])
+        return self._mobius_tables[order]
+
+    def precisions(self, parity: int) -> Floats:
+        """A dual divided by its precision is a leave-one-out residual."""
+        return self._precision(parity).diagonal().astype(np.float32)
+
+    @cached_property
+    def packed(self) -> np.ndarray:
+        """``(players, bytes)``: `pairs`, then their complements, as bits, padded with ones."""
+        return ~np.packbits(np.c_[~self._by_column, self._by_column], axis=1)
+
+    @cached_property
+    def to_values(self) -> Floats:
+        """``(pairs, players)``: the weights of the duals in the Shapley values."""
+        table = self.index_map(1).table
+        return np.where(self.pairs, table[:, 1:], table[:, :1])
+
+    @cached_property
+    def to_slopes(self) -> Floats | None:
+        """``(pairs, players)``: the least-squares line of the odd part, if there is just one."""
+        gram = self.signs.T @ self.signs
+        if np.linalg.matrix_rank(gram, hermitian=True) < self.width:
+            return None
+        return 2 * np.linalg.solve(gram, self.signs.T).T
+
+    def _precision(self, parity: int) -> Floats:
+        return self._odd_precision if parity else self._even_precision
+
+    @cached_property
+    def _odd_precision(self) -> Floats:
+        return inv(self._gram(1))
+
+    @cached_property
+    def _even_precision(self) -> Floats:
+        """With a flat prior on the constant, which then changes no index."""
+        precision = inv(self._gram(0))
+        sums = precision.sum(0)
+        return precision - np.outer(sums, sums) / sums.sum()
+
+    def _gram(self, parity: int) -> Floats:
+        nugget = np.diag(tuning.NUGGET * (self.sizes < self.width))  # so that the values add up
+        return self.kernel.gram(self.signs, self.signs, parity) + nugget
+
+    def _exact(self, order: int) -> IndexMap:
+        return IndexMap(self.table(order, "shapley"), np.zeros(self.count), 0.0, 0.0)
+
+    def _calibrated(self, order: int) -> IndexMap:
+        """The posterior mean, calibrated as in survey sampling so that it is nearly unbiased.
+
+        A posterior mean shrinks every stratum alike, which no mean over strata removes. With the
+        players in a random order, an estimate is unbiased if the coalitions of each size carry
+        the total weight that the definition gives them. A multiple of the definition's weights
+        is added for each size, to minimise the variance plus a penalty on what is still missing.
+        """
+        width, signs, precision = self.width, self.signs, self._precision(order % 2)
+        posterior = self.table(order, "shapley")
+        log_counts = log_pair_counts(width, self.sizes)
+        direction = exact_table(width, self.sizes, order, "shapley", log_counts)
+        overlaps = inner_products(signs, direction, direction)
+        sizes = np.arange(1, width // 2 + 1)
+        by_size = (self.sizes == sizes[:, None]) / overlaps.diagonal()
+
+        carried = (precision * inner_products(signs, direction, posterior)).sum(1)
+        costs = by_size @ (precision * overlaps) @ by_size.T
+        variance = self.kernel.variance(order, "shapley")
+        penalty = tuning.BIAS_PENALTY * variance * _bias_covariance(sizes / width)
+        shifts = np.linalg.solve(costs + inv(penalty), 1 - by_size @ carried) @ by_size
+        table = posterior + shifts[:, None] * direction
+
+        explained = np.vdot(precision, inner_products(signs, posterior, posterior))
+        error = max(variance - explained, 0) + shifts @ (precision * overlaps) @ shifts
+        squares = ((precision @ inner_products(signs, table, table)) * precision).sum(1)
+        # The weight that the definition itself gives to an evaluated pair adds no variance.
+        shares = np.exp(-log_counts)
+        crossed = (precision * inner_products(signs, direction, table)).sum(1)
+        excess = np.abs(squares - 2 * shares * crossed + shares**2 * overlaps.diagonal())
+        # A sandwich estimate from leave-one-out residuals. It is scaled to be right under the prior
+        # or for white noise, such as a vote is close to, whichever needs more.
+        leverages = excess / precision.diagonal() ** 2
+        unseen = shares * overlaps.diagonal() * (1 / np.bincount(self.sizes)[self.sizes] - shares)
+        leverages *= max(
+            error / (leverages @ precision.diagonal()),
+            np.sum(excess + unseen) / (leverages @ np.square(precision).sum(1)),
         )
+        return IndexMap(table, leverages, float(squares.sum() / 2), float(error))
 
-    def spend(self, strata: Strata, budget: int, rng: np.random.Generator) -> Self:
-        """With further pairs, up to `budget` evaluations in all."""
-        drawn = unseen_pairs(self.pairs, budget // 2 - len(self.pairs), rng, 0)
-        pairs = np.vstack([self.pairs, drawn])
-        new = with_complements(pairs)[len(self.outputs) :]
-        size, outputs = max(_CELLS_PER_BATCH // self.orders.size, 1), []
-        for start in range(0, len(new), size):
-            outputs.append(strata.evaluate(new[start : start + size].take(self.orders, 1)))
-            require_room(budget * len(strata), outputs[0].shape[-1])
-        earlier = [self.outputs] if len(self.outputs) else []
-        offsets = np.broadcast_to(self.offsets, (pairs.shape[1], outputs[0].shape[-1]))
-        return replace(
-            self, pairs=pairs, outputs=np.concatenate(earlier + outputs), offsets=offsets
-        )
 
-    def strata(self) -> Iterator[Evaluations]:
-        """Each stratum by itself, built only when it is reached."""
-        each = zip(self.weights, self.orders, self.outputs.swapaxes(0, 1), strict=True)
-        for weight, order, outputs in each:
-            noise = None
-            if self.noise is not None:
-                noise = np.broadcast_to(self.noise / weight**0.5, outputs.shape)
-            yield Evaluations(with_complements(self.pairs[:, order]), outputs, True, noise)
+def _bias_covariance(fractions: Floats) -> Floats:
+    """How a player's effect, which all strata have in common, may vary with coalition size."""
+    distances = (1 - 2 * fractions) ** 2
+    smooth = np.exp(-np.square((distances[:, None] - distances) / tuning.BIAS_BANDWIDTH))
+    covariance = 1 + tuning.BIAS_BY_SIZE * smooth + tuning.BIAS_PER_SIZE * np.eye(len(fractions))
+    return covariance / len(fractions) ** 2
 
-    def output(self, which: int | list[int]) -> Self:
-        """One output is a view, so that a result holds its outputs once."""
-        chosen = which if isinstance(which, list) else slice(which, which + 1)
-        outputs, offsets = self.outputs[..., chosen], self.offsets[:, chosen]
-        noise = None if self.noise is None else self.noise[chosen]
-        return replace(self, outputs=outputs, offsets=offsets, noise=noise)
 
-    def sampling_error(self, by_stratum: Floats) -> Floats:
-        """Of a weighted mean over the strata, if they are a sample of the background."""
-        shares = self.weights * self.unsampled
-        if not shares.any():
-            return np.zeros(by_stratum.shape[1:])
-        deviations = by_stratum - np.average(by_stratum, 0, shares)
-        scales = np.sqrt(shares * self.weights * len(shares) / (len(shares) - 1))
-        return np.hypot.reduce(deviations.T * scales, axis=-1).T
+@lru_cache(_KEPT_DESIGNS)
+@one_blas_thread()
+def design_for(width: int, count: int) -> Design:
+    """`count` pairs for `width` players. If that is all, row i lacks the players in i's bits."""
+    if count == 2 ** (width - 1):
+        return design_of(~all_coalitions(width)[:count])
+    return design_of(choose_pairs(width, count))
+
+
+def design_of(pairs: Masks) -> Design:
+    """Results hold only a design's pairs, and share its maps through this look-up."""
+    return _shared(pairs.tobytes(), pairs.shape[1])
+
+
+@lru_cache(_KEPT_DESIGNS)
+def _shared(pairs: bytes, width: int) -> Design:
+    return Design(np.frombuffer(pairs, bool).reshape(-1, width))

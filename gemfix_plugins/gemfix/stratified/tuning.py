@@ -1,22 +1,57 @@
 """The tuned constants of the stratified estimator, each with what it trades."""
 
+# Strata.
 FEWEST_STRATA = 16  # with fewer, the adaptive design gains as much
 FEWEST_EVALUATIONS = 16  # with fewer, a stratum's regression has nothing to work on
-MOST_VALUES = 12_800  # evaluations of all strata: error against solver time and a result's size
-LARGE_BUDGET, STRATA_AT_LARGE_BUDGETS = 1536, 50  # by then, more strata are the only gain left
+MOST_STRATA = 512  # more background rows than this share strata: error against solver time
+MOST_VALUES = 2**22  # of all strata and outputs: error against solver time and a result's size
+MANY_STRATA = 50  # from here on, the default budget is the lower one below
+BASE_BUDGET, BUDGET_PER_PLAYER = 192, 3  # a little less model time than shap's default takes
+
+# The design.
+DENSE_PAIRS, MOST_DENSE_PAIRS = 1024, 4096  # in one design, whose set-up time is cubic in them
+WIDTH_BITS = 4  # of a design's width: more wastes fewer columns, and needs more designs
+OFFERED_PER_PICK, PICKS_PER_ROUND = 8, 64  # more of either gives a better design, later
+WIDEST_CHOSEN = 128  # with more players, random coalitions are nearly orthogonal already
+
+# The prior, which is the same for every model.
+INTERACTION = 1.8  # summed over the players: higher expects terms of higher order
+NUGGET = 0.004  # variance that no smooth function explains: robustness against precision
+BIAS_PENALTY = 200  # bias, which strata share, against variance, which their mean divides
+BIAS_BY_SIZE, BIAS_BANDWIDTH, BIAS_PER_SIZE = 0.3, 0.4, 0.01  # how effects may vary with size
 
 # Values.
-DENSE_ROWS = 512  # pairs in a stratum's dense solve; the others only correct it
-LEARNING_ROWS, LEARNING_CELLS = 128, 2**15  # for the hyperparameters: fit against time
-SLOPE_SHRINKAGE, SLOPE_FLOOR = 3, 0.01  # the common slopes' ridge: variance against bias
-SHARED_RELEVANCE = 0.3  # how far a player's relevance in a stratum follows its usual one
-INTERACTION_RANGE = 3  # of the log interaction scales: wider trusts a few strata more
-DEBIASED_SHARE = 0.8  # a trace of the bias costs less than the noise of removing it all
+PASSES = 2  # of the control variate; a third gains about 2%
+SLOPE_FLOOR = 0.02  # the least variance of a player's slopes, as a share of the noise
+SPARE_PAIRS = 8  # that must confirm an exact fit: fewer is exact sooner, and more by luck
+SEARCHED_STRATA = 8  # for an exact model: time against how much the strata's terms may differ
+FEW_LEVELS = 8  # more evenly spaced values than this are votes of a forest, not a few terms
+ORDINARY_RULE = 8  # the members of a rule that error bars allow for until it is ruled out
+RULE_MISSED = 0.01  # a design that misses such a rule less often than this has exposed it
 
-# Terms and pairs.
-SEARCHED_STRATA = 6  # before giving up on an exact model
-TIED_SHARE, PAIRS_COMPARED = 0.5, 128  # among many more, the sums of a small forest tie as well
-POOLED_ROWS, FITTED_ROWS, WHOLE_LEARNING_ROWS = 4096, 1024, 256  # accuracy against time
-PILOT_STRATA = 16  # those whose slopes set the relevance scales
-COMMON_ERROR = 0.3  # the share of a stratum's error that all have, and no mean removes
-PAIRS_DEBIASED_SHARE = 0.75  # as `DEBIASED_SHARE`
+# Pairs and terms.
+RELEVANCE_POWER, RELEVANCE_FLOOR = 0.7, 0.02  # how a pair's prior follows its players' slopes
+CLEAR_SIGNAL = 3.0  # standard errors past which a pair vouches for itself, whatever its prior
+CORRECTED_CELLS = 2**25  # pairs times players that a saved fit corrects: accuracy against size
+CANDIDATE_PAIRS = 12, 24  # the fewest and the most: terms missed against time
+STRONG_SHARE = 0.2  # of the strongest pair, which a pair past the fewest must reach
+CANDIDATES_BY_ORDER = {
+    2: 8,
+    3: 8,
+    4: 4,
+    5: 2,
+    6: 1,
+    7: 1,
+    8: 1,
+}  # of the search: terms missed against time
+CHANCE_MARGIN = 2  # how far a set's squared score must exceed the best of chance
+SMALL_COALITIONS = {
+    2: 5,
+    3: 4,
+    4: 2,
+}  # by order, the power that favours them in an instrument: bias against variance
+VARIANCE_STEPS = 2  # for how much terms differ between strata: fit against time
+UNEVEN_ENERGY = 2  # a set's squared scores over their variance, if it matters but averages out
+EXTRAPOLATION_ERROR = 0.15  # the share of an effect by which its coefficient may differ from it
+FITTED_TERMS = 48  # of the exact strata's, to be sought in the others: terms missed against time
+FEW_TERMS = 128  # enumerated strata with no more terms than this offer them all

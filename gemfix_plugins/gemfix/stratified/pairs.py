@@ -1,0 +1,76 @@
+"""The Shapley interaction index of every pair, from the even parts of the strata."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from gemfix_plugins.arrays import Floats
+from gemfix_plugins.gemfix.stratified import tuning
+from gemfix_plugins.gemfix.stratified.sample import Block, Population
+
+_CELLS_AT_ONCE = 2**19
+_LOG_SCALES = (-12.0, 3.0)  # where the prior's scale is sought, around that of the estimates
+
+
+def estimate_pairs(blocks: list[Block], population: Population, relevance: Floats) -> Floats:
+    """Unbiased estimates, then shrunk. `relevance` is each player's mean squared Shapley value."""
+    n_players = len(relevance)
+    exact, sampled, noise = np.zeros((3, n_players, n_players))
+    for block in blocks:
+        design, weights = block.design, population.weights[block.strata]
+        mapping, duals = design.index_map(2), design.duals(block.even, 0)
+        live = population.live[block.strata].astype(float)
+        total = exact if design.complete else sampled
+        total += _summed(block, weights[:, None].astype(duals.dtype) * duals, mapping.table, live)
+        noise += (live.T * weights**2 * (duals**2 @ mapping.leverages)) @ live
+    noisy = np.triu(noise > 0, 1)
+    if noisy.any():
+        shares = (
+            relevance / (relevance.mean() or 1) + tuning.RELEVANCE_FLOOR
+        ) ** tuning.RELEVANCE_POWER
+        sampled[noisy] = _shrunk(sampled[noisy], noise[noisy], np.outer(shares, shares)[noisy])
+    upper = np.triu(exact + sampled, 1)
+    return upper + upper.T
+
+
+def posterior_pairs(blocks: list[Block], population: Population) -> Floats:
+    """The pairs of the strata's posterior means, which shrink them all alike."""
+    total = np.zeros((population.live.shape[1],) * 2)
+    for block in blocks:
+        design, everyone = block.design, np.ones((len(block.strata), len(total)))
+        duals = population.weights[block.strata, None] * design.duals(block.even.astype(float), 0)
+        total += _summed(block, duals, design.table(2, "shapley"), everyone)
+    upper = np.triu(total, 1)
+    return upper + upper.T
+
+
+def _summed(block: Block, duals: Floats, table: Floats, live: Floats) -> Floats:
+    """Every pair's index, summed over the strata in which both players are `live`."""
+    n_players, signs = live.shape[1], block.design.signs.astype(duals.dtype)
+    count, width = signs.shape
+    # A weight by count is a constant, plus a multiple of each sign and of their product.
+    neither, one, both = table.T / 4
+    singles = (duals * (both - neither)) @ signs + duals @ (neither + 2 * one + both)[:, None] / 2
+    products = (duals * (neither - 2 * one + both)).astype(signs.dtype)
+    total, step = np.zeros(n_players**2), max(_CELLS_AT_ONCE // (count * width), 1)
+    for some in (slice(at, at + step) for at in range(0, len(duals), step)):
+        pairs = (signs.T * products[some, None]).reshape(-1, count) @ signs
+        pairs = pairs.reshape(-1, width, width) + (singles[some, None] + singles[some, :, None])
+        players = block.players[some].astype(np.intp)
+        kept = np.take_along_axis(live[some], players, 1)
+        pairs *= kept[:, None] * kept[..., None]
+        np.add.at(total, (players[:, None] * n_players + players[..., None]).ravel(), pairs.ravel())
+    return total.reshape(n_players, n_players)
+
+
+def _shrunk(estimates: Floats, noise: Floats, shape: Floats) -> Floats:
+    """Empirical Bayes: the prior variances have this `shape`, and the likeliest scale."""
+    squares = estimates**2
+    shape = shape * (squares.sum() + noise.sum()) / shape.sum()
+
+    def deviance(log_scale: float) -> float:
+        variances = np.exp(log_scale) * shape + noise
+        return float(np.sum(np.log(variances) + squares / variances))
+
+    best = minimize_scalar(deviance, bounds=_LOG_SCALES, options={"xatol": 0.05})
+    prior = np.maximum(np.exp(best.x) * shape, squares - tuning.CLEAR_SIGNAL**2 * noise)
+    return estimates * prior / (prior + noise)

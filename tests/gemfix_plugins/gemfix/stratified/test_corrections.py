@@ -1,0 +1,211 @@
+"""Each correction of the stratified estimator, on a model that needs it."""
+
+import numpy as np
+import pytest
+
+import gemfix_plugins as gf
+import truth
+from gemfix_plugins.gemfix.stratified import tuning
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
+
+
+def explain(model, row, background, **settings):
+    return gf.GemFix(**settings).solve(TableGames(Table(model, background), row[None])[0])
+
+
+def table_of(model, row, background):
+    masks = truth.coalitions(len(row))
+    return np.mean([model(np.where(masks, row, each)) for each in background], axis=0)
+
+
+def shapley(model, row, background):
+    return truth.shapley(lambda _: table_of(model, row, background), len(row))
+
+
+def mobius(model, row, background, players):
+    masks = np.zeros((2 ** len(players), len(row)), bool)
+    masks[:, players] = truth.coalitions(len(players))
+    table = truth.tabular_game(model, row, background)(masks)
+    return truth.interaction(table, range(len(players)), "mobius")
+
+
+def normal(seed, d, count):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=d), rng.normal(size=(count, d))
+
+
+def waves(d, size=1.0):
+    """A dense model, a sum of cosines, and its exact index of any one or two players."""
+    frequencies = np.random.default_rng(d).normal(size=(4, d)) * size / np.arange(2, d + 2)
+
+    def index(row, background, order):
+        own, other = (np.exp(1j * x[..., None, :] * frequencies) for x in (row, background))
+        total = 0
+        for node, weight in zip(*np.polynomial.legendre.leggauss(8), strict=True):
+            levels = other + (node + 1) / 2 * (own - other)
+            slopes, products = (own - other) / levels, weight / 2 * levels.prod(-1)
+            if order == 1:
+                total += np.einsum("gk,gkj->j", products, slopes).real
+            else:
+                total += np.einsum("gk,gki,gkj->ij", products, slopes, slopes).real
+        return total / len(background)
+
+    return lambda x: np.cos(x @ frequencies.T).sum(1), index
+
+
+def test_other_strata_help_with_fewer_pairs_than_players(monkeypatch):
+    model, index = waves(60)
+
+    def error():
+        cases = [normal(seed, 60, 100) for seed in range(4)]
+        found = [explain(lambda x: model(x) + x.sum(1), *case, budget=64) for case in cases]
+        exact = [index(row, rows, 1) + row - rows.mean(0) for row, rows in cases]
+        return truth.relative_error(np.array([r.values for r in found]), np.array(exact))
+
+    helped = error()
+    monkeypatch.setattr(tuning, "PASSES", 0)
+    assert helped < error() / 2
+
+
+def test_noisy_pairs_are_shrunk_by_their_players_relevance():
+    model, index = waves(60, 2)
+    off_diagonal, errors = ~np.eye(60, dtype=bool), []
+    for seed in range(4):
+        row, background = normal(seed, 60, 60)
+        found = 2 * explain(model, row, background, budget=64).pairwise[off_diagonal]
+        errors.append(truth.relative_error(found, index(row, background, 2)[off_diagonal]))
+    assert np.mean(errors) < 0.9
+
+
+def test_rows_that_share_most_cells_with_the_example_are_enumerated():
+    rng, calls = np.random.default_rng(0), []
+    row, background = normal(0, 12, 40)
+    background = np.where(
+        rng.random((40, 12)).argsort(1) < rng.integers(8, size=(40, 1)), background, row
+    )
+    model, _ = waves(12, 4)
+    table = table_of(model, row, background)
+    result = explain(lambda x: (calls.append(len(x)), model(x))[1], row, background, budget=200)
+    np.testing.assert_allclose(result.values, truth.shapley(lambda _: table, 12), atol=1e-9)
+    assert sum(calls) - result.context.setup_rows < 40 * 64
+    assert 2 * result.pairwise[0, 1] == pytest.approx(truth.interaction(table, [0, 1]))
+    assert result.banzhaf_interaction([0, 1, 2]) == pytest.approx(
+        truth.interaction(table, [0, 1, 2], "banzhaf")
+    )
+    assert len(result.interactions) >= 10
+    for players, value in result.interactions.items():
+        assert value == pytest.approx(truth.interaction(table, players, "mobius"))
+
+
+@pytest.mark.parametrize("shared", [0.0, 0.35])
+@pytest.mark.parametrize("corrected", [tuning.CORRECTED_CELLS, 12 * 20])
+def test_one_fit_gives_values_pairs_and_terms_also_from_a_file(
+    shared, corrected, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(tuning, "CORRECTED_CELLS", corrected)
+    row, background = normal(1, 12, 40)
+    background = np.where(np.random.default_rng(1).random((40, 12)) < shared, row, background)
+    model, _ = waves(12, 3)
+    both = explain(lambda x: np.c_[model(x), 1 - 3 * model(x)], row, background, budget=200)
+    both.save(tmp_path / "saved")
+    result = both.output(1)
+    assert len(result.interactions) >= 3
+    for each in (result, gf.load(tmp_path / "saved").output(1)):
+        np.testing.assert_allclose(
+            [each.shapley_interaction([i]) for i in range(12)], result.values
+        )
+        np.testing.assert_allclose(each.pairwise, -3 * both.output(0).pairwise, atol=1e-9)
+        for players, value in result.interactions.items():
+            assert each.mobius(players) == pytest.approx(value)
+
+
+def rule(x):
+    return 100.0 * (x[:, :3] > 0).all(1) * (x[:, 3:6] < 0).all(1) + x[:, -1]
+
+
+def vote(x):
+    return 1.0 * ((x > 0) @ np.arange(1, 13) > 39)
+
+
+def rare_event(x):
+    return (x[:, :6] > 0.5).all(1) + 0.01 * np.tanh(x.sum(1))
+
+
+@pytest.mark.parametrize("model", [rule, vote, rare_event, waves(12, 3)[0]])
+def test_intervals_cover(model):
+    covered = []
+    for seed in range(30):
+        row, background = normal(seed, 12, 24)
+        result = explain(model, np.abs(row), background, budget=(64, 128, 256)[seed % 3], seed=seed)
+        covered += [
+            np.abs(result.values - shapley(model, np.abs(row), background)) <= 1.96 * result.std
+        ]
+    assert 0.88 < np.mean(covered) < 1
+
+
+def test_an_exact_fit_allows_for_the_rule_that_some_strata_have_not_met():
+    for seed in range(20):
+        row, background = normal(seed, 12, 40)
+        result = explain(rule, np.abs(row), background, budget=256, seed=seed)
+        assert (
+            np.abs(result.values - shapley(rule, np.abs(row), background)) < 5 * result.std
+        ).all()
+
+
+def test_a_line_claims_rounding_only_if_a_rule_would_have_shown():
+    row, background = normal(0, 12, 20)
+    few, many = (explain(lambda x: x.sum(1), row, background, budget=n) for n in (48, 512))
+    np.testing.assert_allclose(few.values, row - background.mean(0))
+    assert few.std.min() > 1e-3
+    assert many.std.max() < 1e-5
+
+
+def test_terms_are_found_where_they_differ_from_row_to_row():
+    dense, _ = waves(20)
+    planted = [(1, 7), (3, 9, 15), (4, 12, 18)]
+
+    def model(x):
+        return sum(x[:, players].prod(1) for players in planted) + 0.3 * dense(x)
+
+    for seed in range(3):
+        background = normal(seed, 20, 100)[1]
+        row = np.full(20, 0.8)
+        listed = explain(model, row, background, budget=256).interactions
+        clear = [term for term in planted if abs(mobius(model, row, background, term)) > 0.15]
+        assert len(clear) >= 2
+        assert set(clear) <= set(listed)
+
+
+def test_a_trend_in_size_is_not_listed_as_terms():
+    row, background = np.full(40, 2.0), normal(0, 40, 100)[1]
+
+    def model(x):
+        return np.tanh(x.mean(1)) + 0.02 * x[:, 0] * x[:, 1]
+
+    terms = [
+        t
+        for s in range(4)
+        for t in explain(model, row, background, budget=256, seed=s).interactions.terms
+    ]
+    assert sum(term.players == (0, 1) for term in terms) == 4
+    wrong = [abs(t.value - mobius(model, row, background, t.players)) > 3 * t.std for t in terms]
+    assert sum(wrong) <= 1
+
+
+def test_many_background_rows_lower_the_default_budget():
+    model, _ = waves(12)
+    spent = [explain(model, *normal(0, 12, count)).evaluations for count in (20, 100)]
+    assert spent == [512 + 4 * 12, 192 + 3 * 12]
+
+
+def test_stages_and_repeats_keep_lowering_the_error():
+    row, background = normal(0, 24, 16)
+    model, index = waves(24, 4)
+    exact = index(row, background, 1)
+    once, repeated = (explain(model, row, background, budget=n) for n in (512, 4100))
+    staged = explain(model, row, background, budget=4100, tolerance=1e-9)
+    errors = [truth.relative_error(r.values, exact) for r in (once, repeated, staged)]
+    assert max(errors[1:]) < errors[0] / 2
+    assert 4000 < staged.evaluations <= 4100
+    assert (np.abs(staged.values - exact) < 4 * staged.std).all()
