@@ -4,7 +4,11 @@ Work within them fits in 6 GB.
 """
 
 MAX_FEATURES = 2**22
+MAX_COALITION_CELLS = 2**32
 MAX_OUTPUTS = 4096
+MAX_VALUES = 2**26
+MAX_SAMPLED_EFFECTS = 2**17
+MAX_SAMPLING_VALUES = 2**27
 MAX_PAIRWISE_CELLS = 2**27
 MAX_GRAPH_ITEMS = 2**21
 MAX_SAVED_BYTES = 2**30  # in memory, which loading needs three times over

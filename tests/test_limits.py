@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shap
+from scipy import sparse
 
 import gemfix_plugins as gf
 from gemfix_plugins import limits
@@ -61,6 +62,44 @@ def test_outputs(algorithm):
     explainer = shap.Explainer(vocabulary, np.eye(60, 3), algorithm=algorithm)
     with pytest.raises(ValueError, match="limit is 4,096 outputs"):
         explainer(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("backend", "n_players"),
+    [
+        (gf.GBEx(budget=2**21 + 1), 30),
+        (gf.GBEx(budget=2**20), 20),
+        (gf.GBEx(method="paper"), 1000),
+        (gf.GemFix(budget=2**21), 21),
+    ],
+)
+def test_a_design_that_would_not_fit(backend, n_players):
+    with pytest.raises(ValueError, match="limit is"):
+        backend.explain_game(never, n_players)
+
+
+@pytest.mark.parametrize(("n_background", "link"), [(50, None), (200, np.arctan)])
+def test_evaluations_times_outputs_times_groups(n_background, link):
+    background = np.random.default_rng(0).normal(size=(n_background, 30))
+    settings = {"algorithm": "gemfix"} | ({"link": link} if link else {})
+    explainer = shap.Explainer(lambda x: x[:, :1].repeat(400, 1), background, **settings)
+    with pytest.raises(ValueError, match="evaluations times outputs"):
+        explainer(np.ones(30), max_evals=16_384)
+
+
+def test_sampling_a_background_for_many_outputs():
+    background = np.random.default_rng(0).normal(size=(200, 300))
+    explainer = shap.Explainer(lambda x: x[:, :1].repeat(4096, 1), background, algorithm="gemfix")
+    with pytest.raises(ValueError, match="features times outputs"):
+        explainer(np.ones(300))
+
+
+@pytest.mark.parametrize("algorithm", ["gemfix", "gbex"])
+def test_evaluations_of_a_wide_sparse_row(algorithm):
+    row = sparse.csr_array(([1.0] * 16, ([0] * 16, range(16))), shape=(1, 2**17))
+    explainer = shap.Explainer(lambda x: np.ravel(x.sum(1)), 0 * row, algorithm=algorithm)
+    with pytest.raises(ValueError, match="evaluations times features"):
+        explainer(row, max_evals=2**16)
 
 
 def test_a_few_of_many_outputs_may_be_chosen():

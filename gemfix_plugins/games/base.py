@@ -11,12 +11,17 @@ from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.outputs import Link, as_outputs, require_finite
-from gemfix_plugins.limits import MAX_FEATURES, MAX_OUTPUTS, require_at_most
+from gemfix_plugins.limits import (
+    MAX_COALITION_CELLS,
+    MAX_FEATURES,
+    MAX_OUTPUTS,
+    MAX_VALUES,
+    require_at_most,
+)
 from gemfix_plugins.results import Context, Name, Result
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.results.result import PER_OUTPUT_FIELDS
 
-MAX_VALUES = 2**28
 _PER_PLAYER_FIELDS = ("values", "std", "node_values")
 
 
@@ -102,6 +107,8 @@ class Game(ABC):
         """Coalitions of the active players as coalitions of all, with the others present."""
         if self.active.all():
             return coalitions
+        cells, fix = len(coalitions) * self.n_players, "Lower the budget, or group the features."
+        require_at_most(cells, MAX_COALITION_CELLS, "evaluations times features", fix)
         wide = np.ones((*coalitions.shape[:-1], self.n_players), bool)
         wide[..., self.active] = coalitions
         return wide

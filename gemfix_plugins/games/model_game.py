@@ -17,7 +17,7 @@ from gemfix_plugins.games.coalitions import distinct_inputs, probe_coalitions
 from gemfix_plugins.games.imputer import Imputer
 from gemfix_plugins.games.model import Model
 from gemfix_plugins.games.outputs import Link
-from gemfix_plugins.games.sample import Sample
+from gemfix_plugins.games.sample import ERROR_DRAWS, Sample
 from gemfix_plugins.games.strata import DrawStrata
 from gemfix_plugins.results import Context
 
@@ -132,7 +132,7 @@ class ModelGame(Game):
     __call__ = evaluate
 
     def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
-        require_room(len(coalitions), self.behaviour.prediction.size)
+        self.require_room(len(coalitions))
         found = []
         for batch in self.batches(np.asarray(coalitions, bool)):
             outputs = self.by_draw(batch.compress(self.active, 1)[:, None])
@@ -142,6 +142,10 @@ class ModelGame(Game):
                 found.append((self.link(outputs.mean(1)), None))
         values, errors = zip(*found, strict=True)
         return np.concatenate(values), None if errors[0] is None else np.concatenate(errors)
+
+    def require_room(self, evaluations: int) -> None:
+        groups = ERROR_DRAWS if self.sample else 1
+        require_room(evaluations * groups, self.behaviour.prediction.size)
 
     def batches(self, coalitions: Masks) -> list[Masks]:
         """As many at a time as leave room for each draw's outputs."""

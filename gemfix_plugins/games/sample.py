@@ -10,7 +10,7 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.outputs import Link
 
-_ERROR_DRAWS = 12
+ERROR_DRAWS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +57,6 @@ class Sample:
         # Random groups: each of a few subsets of the rows gives one draw of the sampling error.
         deviations = (outputs - means) * link.slope(means) - effects
         deviations -= np.average(deviations, 1, self.weights * self.unsampled, keepdims=True)
-        shares = self.weights / self.weights.sum() * np.sqrt(self.unsampled * _ERROR_DRAWS)
-        groups = np.eye(_ERROR_DRAWS)[:, np.arange(len(shares)) % _ERROR_DRAWS] * shares
+        shares = self.weights / self.weights.sum() * np.sqrt(self.unsampled * ERROR_DRAWS)
+        groups = np.eye(ERROR_DRAWS)[:, np.arange(len(shares)) % ERROR_DRAWS] * shares
         return values, groups @ deviations + errors

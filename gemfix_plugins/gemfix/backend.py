@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
-from gemfix_plugins.games import Game
+from gemfix_plugins.games import Game, ModelGame
 from gemfix_plugins.games.recorded import RecordedGame
 from gemfix_plugins.gemfix import routes, tuning
 from gemfix_plugins.gemfix.confirmation import confirm
@@ -67,6 +67,8 @@ class GemFix(Backend):
         n_players = int(game.active.sum())
         self.admit(n_players)
         budget = self._budget(n_players)
+        if isinstance(game, ModelGame):
+            game.require_room(budget)
         rng = np.random.default_rng(self.seed)
         if self.kernel == "paper" and n_players > 0:
             return self._result(game, self._printed_method().answer(game, budget, rng))
@@ -197,7 +199,7 @@ def _fewest_trusted(game: Game) -> int:
 
 
 def _most_evaluations(n_players: int) -> int:
-    return MAX_DESIGN_CELLS // max(n_players, 32)
+    return MAX_DESIGN_CELLS // max(n_players, 128)
 
 
 def _among_all(numbers: Floats, game: Game) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games.sample import Sample
-from gemfix_plugins.tabular.effects import main_effects
+from gemfix_plugins.limits import MAX_SAMPLED_EFFECTS, MAX_SAMPLING_VALUES, require_at_most
+from gemfix_plugins.tabular.effects import FINE_ROWS, main_effects
 from gemfix_plugins.tabular.rows import Picks
 from gemfix_plugins.tabular.screening import SCREENED_ROWS, Pool
 from gemfix_plugins.tabular.table import SAMPLE_SIZE, WIDER_SAMPLE_SIZE, Table
@@ -39,6 +40,11 @@ def choose_sample(table: Table, predictions: Floats) -> tuple[Sample, Pool]:
     size = min(
         count, POOL, max(2**23 // (len(table.names) * predictions.shape[1]), 2 * SAMPLE_SIZE)
     )
+    fix = "Explain fewer outputs, group the features, or pass at most 128 background rows."
+    per_row, n_outputs = len(table.names) * predictions.shape[1], predictions.shape[1]
+    require_at_most(per_row, MAX_SAMPLED_EFFECTS, "features times outputs to sample for", fix)
+    n_values = min(count * per_row, FINE_ROWS * n_outputs)
+    require_at_most(n_values, MAX_SAMPLING_VALUES, "background cells times outputs", fix)
     drawn, extreme = rng.choice(count, size, replace=False), _extreme_rows(table, predictions)
     pool = np.r_[drawn, np.setdiff1d(extreme, drawn)]
     effects = main_effects(table, pool, predictions.shape[1], rng)
