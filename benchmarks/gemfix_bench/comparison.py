@@ -9,7 +9,7 @@ import pandas as pd
 import shap  # noqa: F401  (the reference needs it, so its absence is reported first)
 from threadpoolctl import threadpool_limits
 
-from gemfix_bench.families import Posed
+from gemfix_bench.families import ProblemSet
 from gemfix_bench.methods import Method, backend_method, backend_methods, baseline_methods
 from gemfix_bench.overview import RULES, overview
 from gemfix_bench.problems import Problem
@@ -72,7 +72,7 @@ def compare(
             for problem in progress_bar(problems, len(problems), "True values", show=progress)
         ]
         truths = {each.key: found.values for each, found in zip(problems, references, strict=True)}
-        verdict, sections = overview(session, Posed(problems, truths), methods, budgets, seeds)
+        verdict, sections = overview(session, ProblemSet(problems, truths), methods, budgets, seeds)
     sections["The true values"] = Section(
         pd.DataFrame(
             [found[1:] for found in references],

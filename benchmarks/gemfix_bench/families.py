@@ -34,14 +34,14 @@ class Family(NamedTuple):
         return name if self.background == 1 else f"{name}, {self.background} rows"
 
 
-class Posed(NamedTuple):
+class ProblemSet(NamedTuple):
     """Problems, and the truth under each one's `key`."""
 
     problems: list[Problem]
     truths: dict[str, Floats]
 
 
-def pose(session: Session, families: Iterable[Family], rows: int) -> Posed:
+def build_problems(session: Session, families: Iterable[Family], rows: int) -> ProblemSet:
     """`rows` held-out rows of each family, or that many seeds of a game table.
 
     The report lists a family whose data cannot be had, or whose truth fails its check.
@@ -62,7 +62,7 @@ def pose(session: Session, families: Iterable[Family], rows: int) -> Posed:
     ]
     found = session.run("Exact values", units).reindex(columns=["problem", "values"]).dropna()
     truths = {key: np.array(values) for key, values in found.to_numpy()}
-    return Posed([problem for problem, _ in cases if problem.key in truths], truths)
+    return ProblemSet([problem for problem, _ in cases if problem.key in truths], truths)
 
 
 def table_problem(labels: Record, table: Floats, seed: int = 0) -> Problem:

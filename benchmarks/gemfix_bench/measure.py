@@ -36,7 +36,7 @@ def measure(
     With `slow_at`, a method that was not asked for gets no run if it is on request, and one if it
     is slow: the first problem's, at that budget and the first seed.
     """
-    posed, regular, once = list(problems), dict(methods), {}
+    listed, regular, once = list(problems), dict(methods), {}
     for name, method in methods.items():
         unasked = slow_at and name not in session.extra and (method.slow or method.on_request)
         if unasked and getattr(regular.pop(name), target):
@@ -44,9 +44,9 @@ def measure(
             session.skip(title, {"method": name}, f"{why}; name it in --with or baselines=")
             if not method.on_request:
                 once[name] = method
-    units = [u for each in posed for u in units_for(each, regular, budgets, seeds, target=target)]
+    units = [u for each in listed for u in units_for(each, regular, budgets, seeds, target=target)]
     if slow_at and once:
-        units += units_for(posed[0], once, [slow_at], 1, target=target)
+        units += units_for(listed[0], once, [slow_at], 1, target=target)
     runs = session.run(title, units)
     runs[_RECORD] = runs.reindex(columns=_RECORD)  # even if no run gave a record
     return runs

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gemfix_bench import pairs
-from gemfix_bench.families import Posed
+from gemfix_bench.families import ProblemSet
 from gemfix_bench.measure import measure
 from gemfix_bench.methods import KERNEL_SHAP, Method
 from gemfix_bench.problems import Problem
@@ -28,17 +28,19 @@ _SHOWN_FEATURES = 8
 
 def overview(
     session: Session,
-    posed: Posed,
+    problem_set: ProblemSet,
     methods: Mapping[str, Method],
     budgets: Sequence[int],
     seeds: int,
 ) -> tuple[list[str], Sections]:
     """The verdict is about the first of `methods`, at a budget short of every coalition."""
-    coalitions = 2 ** max(int(problem.game.active.sum()) for problem in posed.problems)
+    coalitions = 2 ** max(int(problem.game.active.sum()) for problem in problem_set.problems)
     short = [budget for budget in sorted(budgets) if budget < coalitions] or [min(budgets)]
     budget = short[len(short) // 2]
-    runs = measure(session, "Every method", posed.problems, methods, budgets, seeds, slow_at=budget)
-    score(runs, posed.truths)
+    runs = measure(
+        session, "Every method", problem_set.problems, methods, budgets, seeds, slow_at=budget
+    )
+    score(runs, problem_set.truths)
     comparable = complete(runs, ["budget"]).copy()
     rough = [name for name, method in methods.items() if not method.shapley]
     for frame in (runs, comparable):
@@ -48,7 +50,7 @@ def overview(
     aside = f" {' and '.join(rough)} do not aim at Shapley values." if rough else ""
     return _verdict(comparable, methods, budget, coalitions), {
         f"Every method at {budget:,} evaluations": Section(
-            _scoreboard(runs[runs["budget"] == budget], comparable, posed.truths),
+            _scoreboard(runs[runs["budget"] == budget], comparable, problem_set.truths),
             "Coverage is the share of 95% intervals that hold the truth. Rank agreement is "
             "Spearman's, between the sizes of the values and of the true ones. One-off rows are "
             f"beyond the ceiling, for a fit that all rows can share; its time is counted.{aside}",
@@ -60,9 +62,11 @@ def overview(
             Curves(lines, "CPU seconds per row", "error", spread="repeat", along="evaluations"),
             f"A point for each budget, with the model's own time. {_SPREAD}",
         ),
-        "Interactions": _interactions(session, posed, methods, budget, seeds),
-        "Feature removal": _removal(posed, comparable[comparable["budget"] == budget]),
-        "One prediction by every method": _side_by_side(posed, runs[runs["budget"] == budget]),
+        "Interactions": _interactions(session, problem_set, methods, budget, seeds),
+        "Feature removal": _removal(problem_set, comparable[comparable["budget"] == budget]),
+        "One prediction by every method": _side_by_side(
+            problem_set, runs[runs["budget"] == budget]
+        ),
         "Error": Section(
             errors.loc[errors.mean(axis=1).sort_values().index],
             "By evaluations. A dash: it did not finish every problem.",
@@ -149,10 +153,14 @@ def _rank_agreement(values: list[float], exact: Floats) -> float:
 
 
 def _interactions(
-    session: Session, posed: Posed, methods: Mapping[str, Method], budget: int, seeds: int
+    session: Session,
+    problem_set: ProblemSet,
+    methods: Mapping[str, Method],
+    budget: int,
+    seeds: int,
 ) -> Section:
-    first = posed.problems[0]
-    tables = {_name(first): pairs.among_leaders(first, posed.truths[first.key])}
+    first = problem_set.problems[0]
+    tables = {_name(first): pairs.among_leaders(first, problem_set.truths[first.key])}
     runs = pairs.measure_pairs(session, tables, methods, [budget], seeds)
     game = (
         f"The game of the {min(first.game.active.sum(), pairs.MOST_PLAYERS)} most important "
@@ -164,10 +172,10 @@ def _interactions(
     return Section(pairs.summary(runs).droplevel(0), note)
 
 
-def _removal(posed: Posed, runs: pd.DataFrame) -> Section:
+def _removal(problem_set: ProblemSet, runs: pd.DataFrame) -> Section:
     shares, points = np.linspace(0, 1, 11), []
-    for problem in posed.problems:
-        exact = posed.truths[problem.key]
+    for problem in problem_set.problems:
+        exact = problem_set.truths[problem.key]
         own = runs[runs["problem"] == problem.key].groupby("method", sort=False)["values"].first()
         idle = (~problem.game.active).sum()
         counts = idle + np.rint(shares * (len(exact) - idle)).astype(int)
@@ -183,9 +191,9 @@ def _removal(posed: Posed, runs: pd.DataFrame) -> Section:
     )
 
 
-def _side_by_side(posed: Posed, runs: pd.DataFrame) -> Section:
-    problem = posed.problems[0]
-    exact, own = posed.truths[problem.key], runs[runs["problem"] == problem.key]
+def _side_by_side(problem_set: ProblemSet, runs: pd.DataFrame) -> Section:
+    problem = problem_set.problems[0]
+    exact, own = problem_set.truths[problem.key], runs[runs["problem"] == problem.key]
     own = own.drop_duplicates("method").dropna(subset="values").sort_values("error")
     shown = np.argsort(-np.abs(exact), kind="stable")[:_SHOWN_FEATURES]
     labels = [

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from gemfix_bench.families import Posed
+from gemfix_bench.families import ProblemSet
 from gemfix_bench.measure import units_for
 from gemfix_bench.methods import KERNEL_SHAP, OURS, all_methods
 from gemfix_bench.report import Curves, Section, Sections
@@ -26,7 +26,7 @@ _LOSS = 1 / 1.1
 def against_the_best(
     session: Session,
     title: str,
-    posed: Posed,
+    problem_set: ProblemSet,
     levels: Sequence[float],
     *,
     per_player: bool = False,
@@ -36,7 +36,7 @@ def against_the_best(
 
     The best of each group `beside`, and each method asked for by name, gets a ratio of its own.
     """
-    if not posed.problems:
+    if not problem_set.problems:
         return [f"{title}: there is no data."], {}
     unit = "evaluations per player" if per_player else "evaluations"
     rivals = {name: [name] for name in (KERNEL_SHAP, *session.extra)} | dict(beside or {})
@@ -47,11 +47,11 @@ def against_the_best(
         if name in named and (name in session.extra or not method.on_request)
     }
     units = []
-    for problem in posed.problems:
+    for problem in problem_set.problems:
         scale = problem.game.n_players if per_player else 1
         units += units_for(problem, methods, [int(level * scale) for level in levels], 1)
-    runs = score(session.run(title, units), posed.truths)
-    games = {problem.key: problem.game for problem in posed.problems}
+    runs = score(session.run(title, units), problem_set.truths)
+    games = {problem.key: problem.game for problem in problem_set.problems}
     runs["players"] = [games[key].n_players for key in runs["problem"]]
     runs["active"] = [games[key].active.sum() for key in runs["problem"]]
     runs[unit] = runs["budget"] / runs["players"] if per_player else runs["budget"]

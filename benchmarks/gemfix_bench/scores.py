@@ -43,8 +43,8 @@ def complete(runs: pd.DataFrame, within: Sequence[str]) -> pd.DataFrame:
     """The runs of methods that finished every problem in a group; others cannot be compared."""
     finished = runs["problem"].where(runs["error"].notna())
     done = finished.groupby([runs[name] for name in [*within, "method"]]).transform("nunique")
-    posed = runs.groupby(list(within))["problem"].transform("nunique")
-    return runs[(done == posed) & finished.notna()]
+    asked = runs.groupby(list(within))["problem"].transform("nunique")
+    return runs[(done == asked) & finished.notna()]
 
 
 def removal(problem: Problem, values: ArrayLike, counts: Indices | None = None) -> Floats:

@@ -58,10 +58,10 @@ def test_unusable_values_count_as_a_failure(values):
 def test_each_shapley_baseline_converges_within_its_budget(name):
     if missing(SHAPLEY[name].needs):
         pytest.skip(f"{name} is not installed")
-    posed, exact = problem(), truth.shapley(truth.tabular_game(model, ROWS[0], ROWS[1:]), 8)
+    given, exact = problem(), truth.shapley(truth.tabular_game(model, ROWS[0], ROWS[1:]), 8)
     budgets = [256] if SHAPLEY[name].slow else [40, 10_000]
-    runs = measure(Session(), "", [posed], {name: SHAPLEY[name]}, budgets, 1)
-    *early, last = score(runs, {posed.key: exact})["error"]
+    runs = measure(Session(), "", [given], {name: SHAPLEY[name]}, budgets, 1)
+    *early, last = score(runs, {given.key: exact})["error"]
     assert (runs["status"] == "ok").all(), runs["status"].tolist()
     # ProxySPEX drops the smallest 5% of its proxy's energy, at any budget.
     assert last < (0.15 if name == "ProxySPEX" else 0.03)
@@ -76,8 +76,8 @@ def test_a_run_repeats_and_leaves_global_random_state_alone():
 
 
 def test_removal_takes_the_least_important_player_first():
-    posed = Problem.of_function({}, lambda z: z @ [4.0, -1, 2], 3)
-    assert removal(posed, [4, -1, 2]).tolist() == [5, 6, 4, 0]
+    given = Problem.of_function({}, lambda z: z @ [4.0, -1, 2], 3)
+    assert removal(given, [4, -1, 2]).tolist() == [5, 6, 4, 0]
 
 
 def test_games_that_differ_far_below_their_offset_have_different_keys():

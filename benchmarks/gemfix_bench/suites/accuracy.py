@@ -1,7 +1,7 @@
 """Shapley error against today's best estimators, on games and on tables of 8 to 100 features."""
 
 from gemfix_bench import data, overview, ratios
-from gemfix_bench.families import GAME_TABLE, Family, pose
+from gemfix_bench.families import GAME_TABLE, Family, build_problems
 from gemfix_bench.report import Report
 from gemfix_bench.session import Session
 
@@ -66,13 +66,17 @@ def run(session: Session) -> Report:
     small = session.size == "quick"
     budgets = BUDGETS[:2] if small else BUDGETS
     rows = session.pick(quick=1, default=6, full=30)
-    posed = pose(session, SMALL if small else ONE_BASELINE, rows)
-    verdict, sections = ratios.against_the_best(session, "Games and one baseline", posed, budgets)
+    problem_set = build_problems(session, SMALL if small else ONE_BASELINE, rows)
+    verdict, sections = ratios.against_the_best(
+        session, "Games and one baseline", problem_set, budgets
+    )
 
     table_rows = session.pick(quick=1, default=4, full=20)
-    posed = pose(session, WITH_BACKGROUND[1:2] if small else WITH_BACKGROUND, table_rows)
+    problem_set = build_problems(
+        session, WITH_BACKGROUND[1:2] if small else WITH_BACKGROUND, table_rows
+    )
     more = ratios.against_the_best(
-        session, "50 to 100 background rows", posed, budgets, beside=ROW_BY_ROW
+        session, "50 to 100 background rows", problem_set, budgets, beside=ROW_BY_ROW
     )
     method = (
         f"{overview.RULES} {ratios.RULES} Rows per family, each with its own seed: {rows}, or "

@@ -1,6 +1,6 @@
 """The contest with today's best, from 8 to 1,000 players and 64 to 8,192 evaluations."""
 
-from gemfix_bench.families import Family, Posed, pose
+from gemfix_bench.families import Family, ProblemSet, build_problems
 from gemfix_bench.methods import all_methods
 from gemfix_bench.overview import overview
 from gemfix_bench.ratios import against_the_best
@@ -28,16 +28,16 @@ def run(session: Session) -> Report:
     small, first = session.size == "quick", accuracy.run(session)
 
     rows = session.pick(quick=1, default=1, full=10)
-    posed = pose(session, MANY_PLAYERS[:1], 1) if small else _wide(session, rows)
+    problem_set = build_problems(session, MANY_PLAYERS[:1], 1) if small else _wide(session, rows)
     levels = PER_PLAYER[:2] if small else PER_PLAYER
-    many = against_the_best(session, "300 to 1,000 players", posed, levels, per_player=True)
+    many = against_the_best(session, "300 to 1,000 players", problem_set, levels, per_player=True)
     verdict, sections = [*first.verdict, *many[0]], {**first.sections, **many[1]}
 
-    posed = pose(session, accuracy.SMALL[:1] if small else EVERY_METHOD, rows)
-    if posed.problems:
+    problem_set = build_problems(session, accuracy.SMALL[:1] if small else EVERY_METHOD, rows)
+    if problem_set.problems:
         budgets, seeds = BUDGETS[:2] if small else BUDGETS, session.pick(quick=1, default=2, full=5)
-        sections |= overview(session, posed, all_methods(), budgets, seeds)[1]
-    shown = "; ".join(dict.fromkeys(problem.labels["family"] for problem in posed.problems))
+        sections |= overview(session, problem_set, all_methods(), budgets, seeds)[1]
+    shown = "; ".join(dict.fromkeys(problem.labels["family"] for problem in problem_set.problems))
     method = (
         f"{first.method} Rows per family of 1,000 players: {rows}, and twice that for 300 to 500. "
         f"The last sections show every method on these families: {shown}."
@@ -45,7 +45,10 @@ def run(session: Session) -> Report:
     return Report("The contest with today's best", verdict, method, sections)
 
 
-def _wide(session: Session, rows: int) -> Posed:
+def _wide(session: Session, rows: int) -> ProblemSet:
     """The peers take a minute on each row of 1,000 players, so there are fewer of those."""
-    many, most = pose(session, MANY_PLAYERS, 2 * rows), pose(session, MOST_PLAYERS, rows)
-    return Posed(many.problems + most.problems, many.truths | most.truths)
+    many, most = (
+        build_problems(session, MANY_PLAYERS, 2 * rows),
+        build_problems(session, MOST_PLAYERS, rows),
+    )
+    return ProblemSet(many.problems + most.problems, many.truths | most.truths)

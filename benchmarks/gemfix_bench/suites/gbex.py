@@ -138,15 +138,17 @@ def _power(runs: pd.DataFrame, size: str) -> pd.Series:
     return seconds.apply(lambda row: np.polyfit(np.log(list(row.index)), row, 1)[0], axis=1)
 
 
-def _against_local_methods(session: Session, posed: Forests) -> pd.DataFrame:
+def _against_local_methods(session: Session, problem_set: Forests) -> pd.DataFrame:
     ours = {name: backend_method(GBEx(method=m, progress=False)) for name, m in METHODS.items()}
     methods = ours | named(["LIME", KERNEL_SHAP])
-    runs = score(measure(session, "Forests", posed.problems, methods, [BUDGET], 1), posed.truths)
-    problems = {problem.key: problem for problem in posed.problems}
+    runs = score(
+        measure(session, "Forests", problem_set.problems, methods, [BUDGET], 1), problem_set.truths
+    )
+    problems = {problem.key: problem for problem in problem_set.problems}
     for at, key, values in finished(runs, "values")[["problem", "values"]].itertuples():
         outputs = removal(problems[key], values)
         runs.loc[at, "change"] = np.abs(outputs[1:-1] - outputs[0]).mean()
-        runs.loc[at, "ranks"] = spearmanr(np.abs(values), np.abs(posed.truths[key])).statistic
+        runs.loc[at, "ranks"] = spearmanr(np.abs(values), np.abs(problem_set.truths[key])).statistic
         runs.loc[at, "model rows"] = runs["spent"][at] * BUDGET * problems[key].rows_per_evaluation
     runs.loc[runs["method"] == "LIME", "error"] = np.nan
     return runs

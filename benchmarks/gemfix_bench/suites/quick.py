@@ -1,6 +1,6 @@
 """Every method on four models, with nothing to download."""
 
-from gemfix_bench.families import Family, pose
+from gemfix_bench.families import Family, build_problems
 from gemfix_bench.methods import all_methods
 from gemfix_bench.overview import RULES, overview
 from gemfix_bench.report import Report
@@ -17,8 +17,8 @@ FAMILIES = (
 def run(session: Session) -> Report:
     rows, seeds = session.pick(quick=(1, 1), default=(1, 3), full=(10, 5))
     budgets = session.pick(quick=[128], default=[128, 512, 2048], full=[128, 512, 2048, 8192])
-    posed = pose(session, FAMILIES, rows)
-    verdict, sections = overview(session, posed, all_methods(), budgets, seeds)
+    problem_set = build_problems(session, FAMILIES, rows)
+    verdict, sections = overview(session, problem_set, all_methods(), budgets, seeds)
     names = "; ".join(family.name for family in FAMILIES)
     method = (
         f"The problems, with their background rows: {names}. Their true values are exact. {RULES} "

@@ -92,8 +92,8 @@ def _beside_peers(
 ) -> Record:
     _, model, features, _ = fitted(table, kind, folder)
     timed, background = Timed(model.predict), features[HELD_OUT:][:n_background]
-    posed = Problem.of_rows({}, timed, features[:rows], background)
-    problems = [problem for problem in posed if 2 ** int(problem.game.active.sum()) > budget]
+    listed = Problem.of_rows({}, timed, features[:rows], background)
+    problems = [problem for problem in listed if 2 ** int(problem.game.active.sum()) > budget]
     if not problems:
         raise Refused("the budget covers every coalition, which leaves nothing to solve")
 

@@ -46,16 +46,16 @@ def run(session: Session) -> Report:
 
 
 def _units(session: Session) -> Iterator[Unit]:
-    def unit(group: str, name: str, needs: list[str], pose: str, *sizes: Any) -> Unit:
-        work = partial(_race, pose, *sizes, session.store)
+    def unit(group: str, name: str, needs: list[str], builder: str, *sizes: Any) -> Unit:
+        work = partial(_race, builder, *sizes, session.store)
         return Unit({"group": group, "problem": name}, work, sizes, needs, SOURCES)
 
     quick, folder = session.size == "quick", session.data
-    rows, partners = session.pick(quick=(1, 5), default=(3, 100), full=(20, 100))
+    rows, n_background = session.pick(quick=(1, 5), default=(3, 100), full=(20, 100))
     for table, kind in product(["breast_cancer"] if quick else TABLES, MODELS):
         needs = ["shap", *["lightgbm"] * (kind == "LightGBM")]
-        posed = "tables:table_race", table, kind, rows, partners, folder
-        yield unit("Tables through shap", f"{kind}, {table}", needs, *posed)
+        arguments = "tables:table_race", table, kind, rows, n_background, folder
+        yield unit("Tables through shap", f"{kind}, {table}", needs, *arguments)
     sizes = session.pick(quick=(1, 128, 2**11), default=(3, 2048, 2**16), full=(10, 2048, 2**19))
     for patches in (16,) if quick else (16, 64):
         name = f"{patches} patches, {sizes[1]:,} evaluations"
@@ -69,9 +69,9 @@ def _units(session: Session) -> Iterator[Unit]:
         )
 
 
-def _race(pose: str, *arguments: Any) -> list[Record]:
-    """`pose` is a name, so that its module is imported only if torch is there."""
-    return resolve_name(f"gemfix_bench.timing.{pose}")(*arguments).run()
+def _race(builder: str, *arguments: Any) -> list[Record]:
+    """`builder` is a name, so that its module is imported only if torch is there."""
+    return resolve_name(f"gemfix_bench.timing.{builder}")(*arguments).run()
 
 
 def _compare(laps: pd.DataFrame) -> dict[str, Any]:
