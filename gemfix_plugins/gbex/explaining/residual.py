@@ -19,10 +19,11 @@ from gemfix_plugins.tabular.table import Table
 # These trade model calls against the accuracy of rows that the surrogate fits badly.
 LARGE_SHARE = 1 / 3  # of a row's total attribution,
 LARGE_IN_RMSES = 2, 4  # but within these multiples of the surrogate's usual error
-NEGLIGIBLE_SHARE = 0.01
+NEGLIGIBLE_SHARE = 0.03
 TARGET_IN_RMSES = 0.3  # sampling stops at this standard error,
 TARGET_SHARE = 0.02  # or at this share of the residual
 MIN_ORDERINGS, MAX_ORDERINGS = 8, 1024
+ORDERINGS_AT_LIMIT = 8  # the most, times the square of how far a residual is past the limit
 MAX_MODEL_ROWS = 4096  # per explained row, unless `MIN_ORDERINGS` take more
 DRAWS_PER_UNSEEN_CELL = 2
 
@@ -84,7 +85,8 @@ class ResidualSampler:
         spent = DRAWS_PER_UNSEEN_CELL * suspects.unseen.sum(1)
         targets = np.maximum(TARGET_IN_RMSES * self.fitted.rmse, TARGET_SHARE * sizes)
         targets = np.maximum(targets, NEGLIGIBLE_SHARE * suspects.totals)
-        is_open, done = sizes > large_residual(suspects.totals, self.fitted.rmse), 0
+        limits = large_residual(suspects.totals, self.fitted.rmse)
+        is_open, done = sizes > limits, 0
         values, sums, squares = np.zeros((3, n_rows, n_players, sizes.shape[1]))
         while done < most and len(rows := np.flatnonzero(is_open.any(1))):
             new = slice(done, done := min(max(2 * done, MIN_ORDERINGS), most))
@@ -99,6 +101,7 @@ class ResidualSampler:
             # The second term allows for a kind of background row that has not come up yet.
             variance = (squares / done - values**2).sum(1) / (done - 1) + (sizes / done) ** 2
             is_open &= variance > targets**2
+            is_open &= done * limits**2 < ORDERINGS_AT_LIMIT * sizes**2
         return values, spent
 
     def _largest_errors(self, suspects: Suspects, draws: Indices) -> Floats:
