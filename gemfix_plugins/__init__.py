@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from gemfix_plugins.gemfix import GemFix
     from gemfix_plugins.loading import load
     from gemfix_plugins.results import Result, Results
+    from gemfix_plugins.tabular.conditional import Conditional
 
 __all__ = [
     "Backend",
+    "Conditional",
     "GBEx",
     "Game",
     "GemFix",
@@ -32,6 +34,7 @@ __all__ = [
 
 _HOMES = {
     "Backend": "backend",
+    "Conditional": "tabular.conditional",
     "GBEx": "gbex",
     "Game": "games",
     "GemFix": "gemfix",

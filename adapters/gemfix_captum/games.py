@@ -20,6 +20,7 @@ from gemfix_plugins.games.checks import epsilon_of
 from gemfix_plugins.registry import plugin_games, plugin_imputer
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
+from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND
 
@@ -37,6 +38,8 @@ def build_games(
     names = distinct_names(examples[0].players.ids.tolist() if given is None else given)
     if len(names) != len(examples[0].players.ids):
         raise ValueError(f"Got {len(names)} names for {len(examples[0].players.ids)} players.")
+    if isinstance(stranger, Conditional):
+        return _conditional(stranger, tensors, examples, names, options)
     perturb, tables = options["perturb_func"], {}
     if options["is_set"] and len(rows[0]) > 1 and examples[0].position is not None:
         tables = _tables(examples, tuple(part[:, None] for part in rows), names, options)
@@ -129,6 +132,24 @@ def _with_imputer(
     return ModelGame(
         model, imputer, cells.reshape(shape), example.inputs, names, players=players, **options
     )
+
+
+def _conditional(
+    conditional: Conditional,
+    inputs: Tensors,
+    examples: list[Example],
+    names: Sequence[Any],
+    options: Mapping[str, Any],
+) -> list[ModelGame]:
+    is_table = all(each.position is not None and each.players.all_have_cells for each in examples)
+    if options["perturb_func"] or not is_table:
+        raise ValueError(
+            "Conditional needs one output per example and every id of the feature mask in each "
+            "example, and takes no perturb_func."
+        )
+    rows = _read_rows(conditional.data, inputs, is_set=True)
+    tables = _tables(examples, tuple(part[:, None] for part in rows), names, options)
+    return [conditional.games(tables[at]())[0] for at in range(len(examples))]
 
 
 def _tables(

@@ -17,6 +17,7 @@ from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game, Imputer
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.pickling import Cloudpickled
+from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_shap.assembly import assemble
 from gemfix_shap.games import build_games
@@ -105,7 +106,9 @@ class Explainer(Cloudpickled, shap.Explainer):
         if masker is None:
             raise TypeError("Pass background data or a masker, to stand in for absent features.")
         is_image, is_text = (getattr(masker, f"{kind}_data", False) for kind in ("image", "text"))
-        takes_segments = is_image or isinstance(masker, Imputer)
+        takes_segments = is_image or (
+            isinstance(masker, Imputer) and not isinstance(masker, Conditional)
+        )
         if (segments is not None and not takes_segments) or (groups and (is_image or is_text)):
             raise TypeError("groups= is for the columns of a table, and segments= for an image.")
         as_link(link)

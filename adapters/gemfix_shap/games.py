@@ -14,6 +14,7 @@ from gemfix_plugins.games import Game, Imputer, Model, ModelGame
 from gemfix_plugins.games.groups import assign_players
 from gemfix_plugins.registry import plugin_games, plugin_imputer
 from gemfix_plugins.tabular.alignment import like_frame, with_label
+from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.threads import lock_for
 from gemfix_shap.images import ImageImputer, regions
@@ -44,6 +45,8 @@ def build_games(
         return games, _layouts(games[0], cells, inputs, np.arange(games[0].n_players))
     if (imputer := plugin_imputer("shap", masker)) is None and is_table(masker):
         return table_games(masker, model, inputs, options)
+    if isinstance(imputer, Conditional):
+        return table_games(imputer, model, inputs, options)
     if imputer is None and not callable(masker):
         raise TypeError(
             f"No plugin turns shap's {type(masker).__name__} into a game. Pass background data, "

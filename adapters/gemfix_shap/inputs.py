@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 from shap import maskers
 
+from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.rows import as_rows, with_names
 from gemfix_shap.tables import is_table
 
 
 def as_batch(masker: Any, inputs: Any) -> tuple[Any, bool]:
     """The inputs with an axis for examples, and whether it had to be added."""
+    masker = masker.data if isinstance(masker, Conditional) else masker
     if isinstance(inputs, str):
         return [inputs], True
     if not (inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)):

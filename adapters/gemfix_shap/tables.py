@@ -11,6 +11,7 @@ from shap.maskers import Independent
 
 from gemfix_plugins.games import Game
 from gemfix_plugins.tabular.alignment import align, match_columns, with_label
+from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.games import MixedGames, TableGames
 from gemfix_plugins.tabular.rows import FrameRows, as_rows
 from gemfix_plugins.tabular.table import Table
@@ -37,6 +38,8 @@ def table_games(
             "A background masks one table, but the explainer got several arguments. Pass options "
             "by keyword, or use a function as the masker."
         )
+    conditional = masker if isinstance(masker, Conditional) else None
+    masker = conditional.data if conditional else masker
     table = Table(
         options.model(function),
         _masker_data(masker, inputs) if callable(masker) else masker,
@@ -50,7 +53,7 @@ def table_games(
     games = TableGames(table, inputs)
     layouts = [table_layout(games.rows, games.aligned.players, games.aligned.names)]
     if not (options.keep_index or callable(table.model.outputs)):
-        return games, layouts
+        return conditional.games(games) if conditional else games, layouts
 
     def kind_of(row: int) -> tuple[Any, Table]:
         """Rows share one-off work if they explain the same outputs under the same label."""
@@ -63,6 +66,9 @@ def table_games(
             model = model.choose(model.read(model.function(data.copy()), 1))
         return (model.outputs, label), own.replace(model=model)
 
+    if conditional:
+        alone = (TableGames(kind_of(row)[1], games.rows.take([row])) for row in range(len(games)))
+        return [conditional.games(own)[0] for own in alone], layouts
     return MixedGames(games, kind_of), layouts
 
 

@@ -1,0 +1,132 @@
+"""The games of many rows under conditional removal."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.caching import unlocked_cached_property
+from gemfix_plugins.games import Game, ModelGame
+from gemfix_plugins.games.imputer import rows_that_fit
+from gemfix_plugins.games.sample import Sample
+from gemfix_plugins.results import Context
+from gemfix_plugins.tabular.background import BackgroundRows
+from gemfix_plugins.tabular.conditional.laws import Law
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.rows import Picks, Rows
+from gemfix_plugins.tabular.sampling import _closing_gap
+from gemfix_plugins.tabular.systematic import draw_rows
+from gemfix_plugins.tabular.table import Table
+
+WIDER = 4
+_FEWEST_STRATA, _STRATA_TIMES_CELLS = 16, 2**19
+
+
+class ShiftedRows(BackgroundRows):
+    """Background rows whose absent cells follow the present ones of some `explained` rows."""
+
+    def __init__(self, rows: Rows, law: Law, explained: Rows, constant: Masks) -> None:
+        super().__init__(rows)
+        self.law, self._points, self._constant = law, law.encode(explained), constant
+        self.cells_per_row = 2 * max(rows.n_columns, len(law.columns))
+
+    def mix(self, rows: Rows, keep: Masks, picks: Picks) -> Any:
+        """As `Rows.mix`, for the `explained` rows."""
+        points = self._points[picks.explained]
+        absent = self.law.absent_cells(self.rows, picks.background, points, picks.of(keep))
+        return absent.mix(rows, keep, picks._replace(background=np.arange(len(absent))))
+
+    def impute(self, example: Rows, coalitions: Masks, draws: Indices) -> Any:
+        return self.mix(example, coalitions, Picks(None, draws, np.zeros_like(draws)))
+
+    def differs(self, example: Rows, draws: Indices) -> Masks:
+        """Even a cell that equals the example's changes what the other present cells imply."""
+        return np.tile(self.rows.take([0]).differs(example) | ~self._constant, (len(draws), 1))
+
+    def rows_per_call(self, example: Rows) -> int:
+        return rows_that_fit(self.cells_per_row)
+
+
+class ConditionalGame(ModelGame):
+    """It has no `tabulate`, since a surrogate of the whole model answers the marginal question."""
+
+    imputer: ShiftedRows
+
+    def split(self, count: int) -> Sequence[tuple[float, Game]]:
+        """Each stratum's coalition needs a linear solve, so a wide table gets fewer strata."""
+        affordable = _STRATA_TIMES_CELLS // max(self.imputer.law.gaussian.covariance.size, 1)
+        return super().split(min(count, max(affordable, _FEWEST_STRATA)))
+
+
+class ConditionalGames(Sequence[ModelGame]):
+    """The rows, model and settings of `marginal`, with absent cells from the law that is `fit`."""
+
+    def __init__(self, marginal: TableGames, fit: Callable[[Table], Law], n_draws: int) -> None:
+        self._marginal, self._n_draws = marginal, n_draws
+        (self._law, self._sample), self._spent = marginal.once(
+            ("conditional", n_draws), partial(_fit_and_sample, fit, n_draws)
+        )
+
+    def __len__(self) -> int:
+        return len(self._marginal)
+
+    def __getitem__(self, index: Any) -> Any:
+        position = range(len(self))[index]
+        return self._game(position, self._first) if position else self._first
+
+    @unlocked_cached_property
+    def _first(self) -> ModelGame:
+        return self._game(0, None)
+
+    def _game(self, position: int, like: ModelGame | None) -> ModelGame:
+        table, row = self._marginal.aligned, self._marginal.rows.take([position])
+        described = describe(len(table.background), bool(self._sample.unsampled.any()))
+        return ConditionalGame(
+            table.model,
+            ShiftedRows(table.background, self._law, row, table.constant_columns),
+            row,
+            row.data,
+            table.names,
+            players=table.players if table.groups else None,
+            link=table.link,
+            sample=self._sample,
+            context=Context(background=described, notes=self._law.notes, setup_rows=self._spent),
+            like=like,
+        )
+
+
+def describe(count: int, is_sampled: bool = False) -> str:
+    described = f"what the present features imply, in the mean over {count:,} rows (conditional)"
+    return described + ", estimated from a sample" * is_sampled
+
+
+def _fit_and_sample(fit: Callable[[Table], Law], count: int, table: Table) -> tuple[Law, Sample]:
+    """The law, and a sample whose control variate is the best linear model of the predictions.
+
+    That model's conditional Shapley values are linear in the latent terms, so their mean over the
+    whole background is zero. Only what it misses is left as sampling error.
+    """
+    law, predictions = fit(table), table.predict(table.background)
+    predictions = predictions.reshape(len(predictions), -1)
+    centred = predictions - (mean := law.weights @ predictions)
+    moments = sum(law.latent(rows).T * law.weights[rows] @ centred[rows] for rows in law.chunks())
+    slopes = law.gaussian.precision @ moments
+    residuals = centred - np.vstack([law.latent(rows) @ slopes for rows in law.chunks()])
+    to_values = law.gaussian.shapley_map(slopes, table.players[law.columns], len(table.names))
+    to_values = to_values * table.link.slope(mean)
+
+    def sample_of(size: int) -> Sample:
+        rows, weights, unsampled = draw_rows(law.weights, residuals, size)
+        effects: Floats = np.tensordot(law.latent(rows), to_values, 1) * unsampled.any()
+        sizes = np.average((effects / (np.abs(effects).max((0, 1)) + 1e-300)) ** 2, 0, weights)
+        offsets = np.average(effects, 0, weights)
+        shifts = _closing_gap(table, predictions, rows, weights, offsets, sizes) * unsampled.any()
+        return Sample(rows, weights, unsampled, effects + shifts, shifts)
+
+    sample = sample_of(count)
+    return law, replace(
+        sample, wider=sample_of(WIDER * count)
+    ) if sample.unsampled.any() else sample

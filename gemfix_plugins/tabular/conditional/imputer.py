@@ -1,0 +1,115 @@
+"""What a user passes for conditional removal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from gemfix_plugins.arrays import Indices, Masks
+from gemfix_plugins.games import Imputer, ModelGame
+from gemfix_plugins.tabular.alignment import align
+from gemfix_plugins.tabular.conditional.games import ConditionalGames, ShiftedRows, describe
+from gemfix_plugins.tabular.conditional.laws import Copula, Law, Normal
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.rows import Rows, SparseRows, as_rows
+from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.threads import one_blas_thread
+
+_GAUSSIAN_ROWS = 8192
+_FEWEST_DRAWS = 16
+
+
+@dataclass(eq=False, repr=False)
+class Conditional(Imputer):
+    """Absent features are drawn given the present ones, so a proxy shares the credit.
+
+    Pass it as shap's masker, or as the background of Captum or of `explain_loss`.
+
+    Parameters
+    ----------
+    data
+        The table to learn the dependence from, such as the training set.
+    sample_size
+        How many of its rows each evaluation averages over.
+
+    Examples
+    --------
+    >>> X = np.arange(100.0).repeat(2).reshape(100, 2)
+    >>> Conditional(X).impute(np.array([7.0, 7.0]), np.array([[True, False]]), np.array([50]))
+    array([[7., 7.]])
+    """
+
+    data: Any
+    sample_size: int = field(default=256, kw_only=True)
+    is_gaussian: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.sample_size, Integral) or self.sample_size < _FEWEST_DRAWS:
+            raise ValueError(
+                f"sample_size must be a whole number from {_FEWEST_DRAWS}, got {self.sample_size!r}."
+            )
+
+    @classmethod
+    def gaussian(cls, mean: ArrayLike, cov: ArrayLike, *, sample_size: int = 256) -> Self:
+        """For features that are jointly normal. A Series as the `mean` names them."""
+        names = mean.index if isinstance(mean, pd.Series) else getattr(cov, "columns", None)
+        if isinstance(cov, pd.DataFrame):
+            cov = cov.loc[names, names]
+        centre, covariance = np.asarray(mean, float), np.asarray(cov, float)
+        if centre.ndim != 1 or covariance.shape != 2 * centre.shape:
+            raise ValueError(
+                "mean and cov need the shapes (features,) and (features, features), got "
+                f"{centre.shape} and {covariance.shape}."
+            )
+        cells = centre + _with_covariance(covariance)
+        made = cls(
+            cells if names is None else pd.DataFrame(cells, columns=names), sample_size=sample_size
+        )
+        made.is_gaussian = True
+        return made
+
+    def games(self, marginal: TableGames) -> Sequence[ModelGame]:
+        """The conditional form of games whose background is `data`."""
+        return ConditionalGames(marginal, self.fit, int(self.sample_size))
+
+    def fit(self, table: Table) -> Law:
+        return self._fit(table.background, table.players)
+
+    @one_blas_thread()
+    def _fit(self, rows: Rows, players: Indices) -> Law:
+        if isinstance(rows, SparseRows):
+            raise TypeError("Conditional needs dense tables. Convert them with toarray().")
+        weights = np.full(len(rows), 1 / len(rows))
+        return Normal(rows, weights) if self.is_gaussian else Copula(rows, weights, players)
+
+    @property
+    def n_draws(self) -> int:  # type: ignore[override]
+        return len(as_rows(self.data))
+
+    @property
+    def description(self) -> str:
+        return describe(self.n_draws)
+
+    def impute(self, example: Any, coalitions: Masks, draws: Indices) -> Any:
+        """By itself it fits the law anew, and draws from every row. The hosts use `games`."""
+        rows, row = align(as_rows(self.data), as_rows(np.asarray(example)[None]))
+        law = self._fit(rows, np.arange(rows.n_columns))
+        shifted = ShiftedRows(rows, law, row, rows.constant_columns())
+        return np.asarray(shifted.impute(row, coalitions.reshape(len(draws), -1), draws))
+
+
+def _with_covariance(covariance: np.ndarray) -> np.ndarray:
+    """Normal rows whose mean is exactly zero, and whose covariance is exactly this."""
+    scales = np.sqrt(np.abs(covariance.diagonal()))
+    correlation = np.nan_to_num(covariance / (np.outer(scales, scales) + 1e-300))
+    variances, directions = np.linalg.eigh(correlation)
+    is_symmetric = np.allclose(correlation, correlation.T, atol=1e-6)
+    if not (np.isfinite(covariance).all() and is_symmetric and variances[0] > -1e-6):
+        raise ValueError("cov must be finite, symmetric and positive semi-definite.")
+    half = np.linalg.qr(np.random.default_rng(0).normal(size=(_GAUSSIAN_ROWS // 2, len(scales)))).Q
+    root = directions * np.sqrt(variances.clip(0) * len(half)) @ directions.T
+    return np.vstack([half, -half]) @ root * scales

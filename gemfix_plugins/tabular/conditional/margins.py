@@ -1,0 +1,148 @@
+"""One column as latent terms, and the way back to cells that the column really holds.
+
+A column's cells fall into levels: each common category, a gap, a number that fills half the column,
+and the rest. Each level but the first has an indicator. Numbers in the rest have a normal score.
+"""
+
+import zlib
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+from scipy.special import ndtri
+
+from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.tabular.cells import comparable
+
+MOST_CATEGORIES = 64
+FEWEST_ROWS = 5  # a rarer category would tell of its few rows, not of itself
+_FEW_NUMBERS = 4  # so few values need no order
+_UNIFORMS = 4093
+_REST, _LARGEST = -1, 1e300
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+class Margin:
+    """Fitted to a `column` whose rows have `weights` that sum to one.
+
+    Attributes
+    ----------
+    codes
+        Each row's place among the distinct values. A gap comes after them all.
+    width
+        The number of terms: the indicators, then the score if there is one.
+    pools
+        Whether several categories share the rest, and so cannot be told apart.
+    """
+
+    def __init__(self, column: pd.Series, weights: Floats) -> None:
+        self._is_ordered = (numbers := _as_numbers(column)) is not None
+        codes, values = pd.factorize(
+            comparable(column) if numbers is None else numbers, sort=self._is_ordered
+        )
+        self._values = pd.Index(np.asarray(values), float if self._is_ordered else object)
+        self.codes = np.where(codes < 0, len(values), codes).astype(np.int32)
+        shares = np.bincount(self.codes, weights, len(values) + 1)
+        self._donors = np.zeros(len(shares), np.int32)
+        self._donors[self.codes] = np.arange(len(codes))
+
+        kinds = np.where(self._has_own_level(shares), np.arange(len(shares)), _REST)
+        levels, self._kinds = pd.factorize(kinds[self.codes])
+        self._levels = np.full(len(shares), -1, np.int8)
+        self._levels[self.codes] = levels
+        self._rest = np.flatnonzero((kinds == _REST) & (shares > 0))
+        self._shares = shares[self._rest] / (shares[self._rest].sum() or 1)
+        self._scores = np.zeros(len(shares))
+        self._scores[self._rest] = ndtri(self._shares.cumsum() - self._shares / 2).clip(-8, 8)
+
+        self._n_indicators = len(self._kinds) - 1
+        self._has_score = self._is_ordered and len(self._rest) > 1
+        self.width = self._n_indicators + self._has_score
+        self.pools = not self._is_ordered and len(self._rest) > 1
+        # Columns that repeat each other get the same numbers, and so stay alike when both are drawn.
+        seed = zlib.crc32(pd.factorize(self.codes[:_UNIFORMS])[0].astype("<i4").tobytes())
+        self._uniforms = np.random.default_rng(seed).uniform(1e-3, 1 - 1e-3, (2, _UNIFORMS))
+
+    def _has_own_level(self, shares: Floats) -> np.ndarray:
+        own = np.bincount(self.codes, minlength=len(shares)) >= FEWEST_ROWS
+        if not self._is_ordered:
+            own[np.argsort(-shares[:-1], kind="stable")[MOST_CATEGORIES:]] = False
+        elif len(self._values) > _FEW_NUMBERS:
+            own &= shares >= 0.5
+        own[-1] = True
+        return own
+
+    def terms(self, rows: Indices) -> Floats:
+        """``(rows, width)`` for some of the rows that it was fitted to."""
+        codes = self.codes[rows]
+        return self._terms(self._levels[codes], self._scores[codes])
+
+    def encode(self, column: pd.Series) -> Floats:
+        """The terms of new cells. They are NaN for a category or a gap that was never seen."""
+        is_gap, count = column.isna().to_numpy(), len(self._values)
+        codes, scores = np.full(len(column), -1), np.zeros(len(column))
+        if not self._is_ordered:
+            codes = self._values.get_indexer(comparable(column).astype(object))
+        elif count and (numbers := _as_numbers(column)) is not None:
+            numbers = np.nan_to_num(numbers)
+            codes = np.interp(numbers, self._values, np.arange(count)).round().astype(int)
+            if self._has_score:
+                between = np.interp(numbers, self._values[self._rest], self._scores[self._rest])
+                scores = between * ((self._kinds[self._levels[codes]] == _REST) & ~is_gap)
+        levels = np.where(is_gap, self._levels[-1], np.where(codes < 0, -1, self._levels[codes]))
+        return np.where(levels[:, None] < 0, np.nan, self._terms(levels, scores))
+
+    def shifted(self, rows: Indices, before: Floats, after: Floats) -> Indices:
+        """Rows whose cells replace those of `rows`, once the terms' means have moved."""
+        own, turns = self.codes[rows], rows % _UNIFORMS
+        if len(self._rest) <= 1:
+            rest = self._rest.sum()
+        elif self._has_score:
+            # Rounding at random keeps the mean shift, however far apart the scores are.
+            scores = self._scores[own] + after[:, -1] - before[:, -1]
+            places = np.interp(scores, self._scores[self._rest], np.arange(len(self._rest)))
+            rest = self._rest[(places + self._uniforms[0, turns]).astype(np.intp)]
+        else:
+            others = self._rest[self._shares.cumsum().searchsorted(self._uniforms[0, turns])]
+            rest = np.where(self._kinds[self._levels[own]] == _REST, own, others)
+        levels = self._levels[own]
+        if count := self._n_indicators:
+            chances = (_probabilities(means[:, :count]) for means in (before, after))
+            levels = _coupled(levels, self._uniforms[1, turns], *chances)
+        kinds = self._kinds[levels]
+        return self._donors[np.where(kinds == _REST, rest, kinds)]
+
+    def _terms(self, levels: np.ndarray, scores: Floats) -> Floats:
+        terms = (levels[:, None] == np.arange(1, self.width + 1)).astype(float)
+        if self._has_score:
+            terms[:, -1] = scores
+        return terms
+
+
+def _as_numbers(column: pd.Series) -> Floats | None:
+    """Numbers, dates and durations as floats in the same order, with NaN for gaps."""
+    kind = infer_dtype(column) if column.dtype == object else column.dtype.kind
+    if kind in ("M", "date", "datetime"):
+        column, kind = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC"), "m"
+    if kind in ("m", "timedelta"):
+        column = pd.to_timedelta(column).dt.total_seconds()
+    elif kind not in ("i", "u", "f", *_NUMBERS):
+        return None
+    return column.to_numpy(float, na_value=np.nan).clip(-_LARGEST, _LARGEST)
+
+
+def _probabilities(indicators: Floats) -> Floats:
+    """Each level's probability, from a linear model of all indicators but the first."""
+    chances = np.c_[1 - indicators.sum(1), indicators].clip(0)
+    return chances / chances.sum(1, keepdims=True)
+
+
+def _coupled(levels: np.ndarray, uniforms: Floats, before: Floats, after: Floats) -> np.ndarray:
+    """The maximal coupling: as few `levels` change as will turn `before` into `after`."""
+    own = np.arange(len(levels)), levels
+    lost = (before[own] - after[own]) / np.maximum(before[own], 1e-9)
+    moved, levels = np.flatnonzero(uniforms < lost), levels.copy()
+    gains = (after[moved] - before[moved]).clip(0).cumsum(1)
+    thresholds = uniforms[moved] / lost[moved] * gains[:, -1]
+    levels[moved] = (gains < thresholds[:, None]).sum(1)
+    return levels
