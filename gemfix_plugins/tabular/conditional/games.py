@@ -26,17 +26,16 @@ _FEWEST_STRATA, _STRATA_TIMES_CELLS = 16, 2**19
 
 
 class ShiftedRows(BackgroundRows):
-    """Background rows whose absent cells follow the present ones of some `explained` rows."""
+    """Background rows whose absent cells follow the present ones of some encoded `points`."""
 
-    def __init__(self, rows: Rows, law: Law, explained: Rows, constant: Masks) -> None:
+    def __init__(self, rows: Rows, law: Law, points: Floats, constant: Masks) -> None:
         super().__init__(rows)
-        self.law, self._points, self._constant = law, law.encode(explained), constant
+        self.law, self._points, self._constant = law, points, constant
         self.cells_per_row = 2 * max(rows.n_columns, len(law.columns))
 
     def mix(self, rows: Rows, keep: Masks, picks: Picks) -> Any:
-        """As `Rows.mix`, for the `explained` rows."""
-        points = self._points[picks.explained]
-        absent = self.law.absent_cells(self.rows, picks.background, points, picks.of(keep))
+        """As `Rows.mix`, for the `rows` that the points are of."""
+        absent = self.law.absent_cells(self.rows, self._points, keep, picks)
         return absent.mix(rows, keep, picks._replace(background=np.arange(len(absent))))
 
     def impute(self, example: Rows, coalitions: Masks, draws: Indices) -> Any:
@@ -65,10 +64,11 @@ class ConditionalGames(Sequence[ModelGame]):
     """The rows, model and settings of `marginal`, with absent cells from the law that is `fit`."""
 
     def __init__(self, marginal: TableGames, fit: Callable[[Table], Law], n_draws: int) -> None:
-        self._marginal, self._n_draws = marginal, n_draws
+        self._marginal = marginal
         (self._law, self._sample), self._spent = marginal.once(
             ("conditional", n_draws), partial(_fit_and_sample, fit, n_draws)
         )
+        self._points = self._law.encode(marginal.rows)
 
     def __len__(self) -> int:
         return len(self._marginal)
@@ -86,7 +86,9 @@ class ConditionalGames(Sequence[ModelGame]):
         described = describe(len(table.background), bool(self._sample.unsampled.any()))
         return ConditionalGame(
             table.model,
-            ShiftedRows(table.background, self._law, row, table.constant_columns),
+            ShiftedRows(
+                table.background, self._law, self._points[[position]], table.constant_columns
+            ),
             row,
             row.data,
             table.names,

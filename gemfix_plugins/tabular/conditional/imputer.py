@@ -98,7 +98,7 @@ class Conditional(Imputer):
         """By itself it fits the law anew, and draws from every row. The hosts use `games`."""
         rows, row = align(as_rows(self.data), as_rows(np.asarray(example)[None]))
         law = self._fit(rows, np.arange(rows.n_columns))
-        shifted = ShiftedRows(rows, law, row, rows.constant_columns())
+        shifted = ShiftedRows(rows, law, law.encode(row), rows.constant_columns())
         return np.asarray(shifted.impute(row, coalitions.reshape(len(draws), -1), draws))
 
 

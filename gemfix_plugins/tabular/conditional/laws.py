@@ -12,10 +12,11 @@ from gemfix_plugins.limits import require_at_most
 from gemfix_plugins.tabular.cells import as_frame, cells_of, comparable
 from gemfix_plugins.tabular.conditional.gaussian import Gaussian
 from gemfix_plugins.tabular.conditional.margins import FEWEST_ROWS, MOST_CATEGORIES, Margin
-from gemfix_plugins.tabular.rows import ArrayRows, FrameRows, Rows
+from gemfix_plugins.tabular.rows import ArrayRows, FrameRows, Picks, Rows
 
 MOST_TERMS = 512
 _ROWS_PER_TERM = 10
+_CELLS_IN_CACHE = 2**17
 
 
 class Law(ABC):
@@ -27,7 +28,11 @@ class Law(ABC):
         The column that each term belongs to.
     notes
         What a result should say about the fit.
+    needs_means
+        Whether a draw depends on the conditional means themselves, beside their shifts.
     """
+
+    needs_means = False
 
     def __init__(self, columns: Indices, weights: Floats) -> None:
         self.columns, self.weights, width = columns, weights, len(columns)
@@ -64,14 +69,22 @@ class Law(ABC):
         """The standardised terms of new rows, with NaN where a cell says nothing of the others."""
         return (self._encode(rows) - self._mean) / self._scale
 
-    def absent_cells(self, background: Rows, draws: Indices, points: Floats, keep: Masks) -> Rows:
-        """A row for each of `draws`, moved to suit the kept cells of an encoded point."""
+    def absent_cells(self, background: Rows, points: Floats, keep: Masks, picks: Picks) -> Rows:
+        """Each pick's background row, moved to suit the kept cells of its encoded point."""
+        draws, keep = picks.background, picks.of(keep)
         distinct, places = np.unique(draws, return_inverse=True)
-        given = np.stack([self.latent(distinct)[places], np.nan_to_num(points)], axis=1)
-        means = self.gaussian.expected(keep[:, self.columns] & ~np.isnan(points), given)
-        means *= self._scale
-        means += self._mean
-        return self._shifted(background, draws, ~keep, means[:, 0], means[:, 1])
+        latent, size = self.latent(distinct), _CELLS_IN_CACHE // (len(self.columns) + 1)
+        means = np.empty((1 + self.needs_means, len(self.columns), len(draws)))
+        for some in (slice(start, start + size) for start in range(0, len(draws), size)):
+            own, present = latent[places[some]], keep[some].take(self.columns, 1)
+            gaps = points[picks.explained[some]] - own
+            is_unknown = np.isnan(gaps)
+            gaps[is_unknown] = 0
+            given = np.stack([gaps, own][: len(means)], axis=1)
+            found = self.gaussian.expected(present & ~is_unknown, given) * self._scale
+            means[..., some] = found.transpose(1, 2, 0)
+        before = means[1] + self._mean[:, None] if self.needs_means else means[0]
+        return self._shifted(background, draws, ~keep.T, means[0], before)
 
     @abstractmethod
     def _terms(self, rows: Indices) -> Floats: ...
@@ -81,8 +94,9 @@ class Law(ABC):
 
     @abstractmethod
     def _shifted(
-        self, background: Rows, draws: Indices, absent: Masks, before: Floats, after: Floats
-    ) -> Rows: ...
+        self, background: Rows, draws: Indices, absent: Masks, shifts: Floats, means: Floats
+    ) -> Rows:
+        """The last axis of `absent`, of the terms' `shifts` and of their `means` is for draws."""
 
 
 class Copula(Law):
@@ -97,6 +111,7 @@ class Copula(Law):
         self._margins = [Margin(_cells(frame, columns), weights) for columns in self._variables]
         widths = [margin.width for margin in self._margins]
         self._edges = np.cumsum([0, *widths])
+        self.needs_means = any(margin.n_indicators for margin in self._margins)
         firsts = np.array([columns[0] for columns in self._variables])
         super().__init__(firsts.repeat(widths), weights)
         if pooled := list(frame.columns[firsts[[margin.pools for margin in self._margins]]]):
@@ -113,19 +128,22 @@ class Copula(Law):
         return np.hstack([margin.encode(_cells(frame, columns)) for margin, columns in each])
 
     def _shifted(
-        self, background: Rows, draws: Indices, absent: Masks, before: Floats, after: Floats
+        self, background: Rows, draws: Indices, absent: Masks, shifts: Floats, means: Floats
     ) -> Rows:
         donors = np.tile(draws, (background.n_columns, 1))
         for at, (margin, columns) in enumerate(zip(self._margins, self._variables, strict=True)):
-            rows, terms = np.flatnonzero(absent[:, columns[0]]), slice(*self._edges[at : at + 2])
-            found = margin.shifted(draws[rows], before[rows, terms], after[rows, terms])
+            rows, terms = np.flatnonzero(absent[columns[0]]), slice(*self._edges[at : at + 2])
+            found = margin.shifted(
+                draws[rows], shifts[terms].take(rows, 1), means[terms].take(rows, 1)
+            )
             for column in columns:
                 donors[column, rows] = found
         if isinstance(background, FrameRows):
             cells = (c.take(d) for c, d in zip(cells_of(background.data), donors, strict=True))
             return FrameRows(as_frame(cells, background.data.columns))
         flat = background.data.reshape(len(background), -1)
-        return ArrayRows(np.take_along_axis(flat, donors.T, 0).reshape(-1, *background.row_shape))
+        columns = [column[rows] for column, rows in zip(flat.T, donors, strict=True)]
+        return ArrayRows(np.stack(columns, axis=1).reshape(-1, *background.row_shape))
 
 
 class Normal(Law):
@@ -144,10 +162,10 @@ class Normal(Law):
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
     def _shifted(
-        self, background: Rows, draws: Indices, absent: Masks, before: Floats, after: Floats
+        self, background: Rows, draws: Indices, absent: Masks, shifts: Floats, means: Floats
     ) -> Rows:
         cells = self._numbers[draws]
-        cells[:, self.columns] += after - before
+        cells[:, self.columns] += shifts.T
         if isinstance(data := background.data, pd.DataFrame):
             return FrameRows(pd.DataFrame(cells, columns=data.columns).astype(data.dtypes))
         return ArrayRows(cells.astype(data.dtype))

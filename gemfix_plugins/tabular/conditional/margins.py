@@ -18,6 +18,7 @@ MOST_CATEGORIES = 64
 FEWEST_ROWS = 5  # a rarer category would tell of its few rows, not of itself
 _FEW_NUMBERS = 4  # so few values need no order
 _UNIFORMS = 4093
+_GRID_PER_SCORE = 8  # enough for rows of equal weight to have at most one score in a step
 _REST, _LARGEST = -1, 1e300
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -40,7 +41,7 @@ class Margin:
         codes, values = pd.factorize(
             comparable(column) if numbers is None else numbers, sort=self._is_ordered
         )
-        self._values = pd.Index(np.asarray(values), float if self._is_ordered else object)
+        self._values = values if self._is_ordered else pd.Index(values, object)
         self.codes = np.where(codes < 0, len(values), codes).astype(np.int32)
         shares = np.bincount(self.codes, weights, len(values) + 1)
         self._donors = np.zeros(len(shares), np.int32)
@@ -55,9 +56,10 @@ class Margin:
         self._scores = np.zeros(len(shares))
         self._scores[self._rest] = ndtri(self._shares.cumsum() - self._shares / 2).clip(-8, 8)
 
-        self._n_indicators = len(self._kinds) - 1
-        self._has_score = self._is_ordered and len(self._rest) > 1
-        self.width = self._n_indicators + self._has_score
+        self.n_indicators = len(self._kinds) - 1
+        has_score = self._is_ordered and len(self._rest) > 1
+        self._ladder = _Ladder(self._scores[self._rest]) if has_score else None
+        self.width = self.n_indicators + has_score
         self.pools = not self._is_ordered and len(self._rest) > 1
         # Columns that repeat each other get the same numbers, and so stay alike when both are drawn.
         seed = zlib.crc32(pd.factorize(self.codes[:_UNIFORMS])[0].astype("<i4").tobytes())
@@ -86,37 +88,52 @@ class Margin:
         elif count and (numbers := _as_numbers(column)) is not None:
             numbers = np.nan_to_num(numbers)
             codes = np.interp(numbers, self._values, np.arange(count)).round().astype(int)
-            if self._has_score:
-                between = np.interp(numbers, self._values[self._rest], self._scores[self._rest])
+            if self._ladder:
+                between = np.interp(numbers, self._values[self._rest], self._ladder.scores)
                 scores = between * ((self._kinds[self._levels[codes]] == _REST) & ~is_gap)
         levels = np.where(is_gap, self._levels[-1], np.where(codes < 0, -1, self._levels[codes]))
         return np.where(levels[:, None] < 0, np.nan, self._terms(levels, scores))
 
-    def shifted(self, rows: Indices, before: Floats, after: Floats) -> Indices:
-        """Rows whose cells replace those of `rows`, once the terms' means have moved."""
-        own, turns = self.codes[rows], rows % _UNIFORMS
+    def shifted(self, rows: Indices, shifts: Floats, means: Floats) -> Indices:
+        """Rows whose cells replace those of `rows`, as their ``(width, rows)`` `means` shift."""
+        own, turns = self.codes.take(rows), rows % _UNIFORMS
         if len(self._rest) <= 1:
             rest = self._rest.sum()
-        elif self._has_score:
-            # Rounding at random keeps the mean shift, however far apart the scores are.
-            scores = self._scores[own] + after[:, -1] - before[:, -1]
-            places = np.interp(scores, self._scores[self._rest], np.arange(len(self._rest)))
-            rest = self._rest[(places + self._uniforms[0, turns]).astype(np.intp)]
+        elif self._ladder:
+            scores = self._scores.take(own) + shifts[-1]
+            rest = self._rest.take(self._ladder.round(scores, self._uniforms[0].take(turns)))
         else:
-            others = self._rest[self._shares.cumsum().searchsorted(self._uniforms[0, turns])]
+            others = self._rest[self._shares.cumsum().searchsorted(self._uniforms[0].take(turns))]
             rest = np.where(self._kinds[self._levels[own]] == _REST, own, others)
-        levels = self._levels[own]
-        if count := self._n_indicators:
-            chances = (_probabilities(means[:, :count]) for means in (before, after))
-            levels = _coupled(levels, self._uniforms[1, turns], *chances)
-        kinds = self._kinds[levels]
-        return self._donors[np.where(kinds == _REST, rest, kinds)]
+        if not (count := self.n_indicators):
+            return self._donors.take(rest if len(self._rest) else own)
+        before, after = _probabilities(means[:count]), _probabilities((means + shifts)[:count])
+        kinds = self._kinds[_coupled(self._levels[own], self._uniforms[1, turns], before, after)]
+        return self._donors.take(np.where(kinds == _REST, rest, kinds))
 
     def _terms(self, levels: np.ndarray, scores: Floats) -> Floats:
         terms = (levels[:, None] == np.arange(1, self.width + 1)).astype(float)
-        if self._has_score:
+        if self._ladder:
             terms[:, -1] = scores
         return terms
+
+
+class _Ladder:
+    """Rising `scores`, with a grid that finds a number's place among them without a search."""
+
+    def __init__(self, scores: Floats) -> None:
+        self.scores, self._gaps = scores, np.maximum(np.diff(scores), 1e-12)
+        count = int(min(np.ptp(scores) / self._gaps.min(), _GRID_PER_SCORE * len(scores))) + 1
+        self._step = (np.ptp(scores) or 1) / count
+        below = scores.searchsorted(scores[0] + self._step * np.arange(count + 1), "right") - 1
+        self._below = below.clip(0, len(scores) - 2).astype(np.int32)
+
+    def round(self, numbers: Floats, uniforms: Floats) -> Indices:
+        """Round up or down at random, which keeps the mean however far apart the scores are."""
+        scores, numbers = self.scores, numbers.clip(self.scores[0], self.scores[-1])
+        below = self._below.take(((numbers - scores[0]) / self._step).astype(np.intp))
+        below = np.minimum(below + (numbers > scores.take(below + 1)), len(scores) - 2)
+        return below + (numbers - scores.take(below) > uniforms * self._gaps.take(below))
 
 
 def _as_numbers(column: pd.Series) -> Floats | None:
@@ -133,8 +150,8 @@ def _as_numbers(column: pd.Series) -> Floats | None:
 
 def _probabilities(indicators: Floats) -> Floats:
     """Each level's probability, from a linear model of all indicators but the first."""
-    chances = np.c_[1 - indicators.sum(1), indicators].clip(0)
-    return chances / chances.sum(1, keepdims=True)
+    chances = np.vstack([1 - indicators.sum(0), indicators]).clip(0)
+    return (chances / chances.sum(0)).T
 
 
 def _coupled(levels: np.ndarray, uniforms: Floats, before: Floats, after: Floats) -> np.ndarray:
