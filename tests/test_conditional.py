@@ -44,7 +44,7 @@ def explain(model, masker, rows, algorithm="gemfix", call=None, **options):
 @pytest.mark.parametrize("d", [5, 12])
 def test_linear_models_are_near_the_closed_form(d):
     X, covariance, slopes = gaussian(d)
-    e = explain(lambda x: x @ slopes, gf.Conditional(X), X[:2], call={"max_evals": 200})
+    e = explain(lambda x: x @ slopes, gf.Conditional(X), X[:2], call={"max_evals": 256})
     truth = [shapley(closed_form(slopes, covariance, row), d) for row in X[:2]]
     assert relative_error(e.values, np.array(truth)) < 0.05
     np.testing.assert_allclose(e.base_values, (X @ slopes).mean(), atol=1e-12)

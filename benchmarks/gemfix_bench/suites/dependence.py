@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 import shap
 from scipy.special import ndtr
+from sklearn.ensemble import GradientBoostingRegressor
 
+from gemfix_bench import data
 from gemfix_bench.reference import kept
 from gemfix_bench.report import OK, Report
 from gemfix_bench.scores import geometric_mean, relative_error
@@ -62,7 +64,7 @@ class Case:
         self.table, self.examples = cells[:TABLE_ROWS], cells[TABLE_ROWS:]
 
     @property
-    def labels(self) -> Record:
+    def labels(self) -> dict[str, Any]:
         return {"model": self.model, "structure": self.structure, "features": self.width}
 
     def __call__(self, rows: Floats) -> Floats:
@@ -121,10 +123,14 @@ def run(session: Session) -> Report:
         sections[f"shapiq's best estimator, with {count:.0f} draws"] = table
         errors, times = table["error ratio"], table["time ratio"]
         verdict.append(
-            f"With {count:.0f} draws, shapiq's best has {geometric_mean(errors):.2g} times the error "
-            f"of GEM-FIX (at least {errors.min():.2g}), in {geometric_mean(times):.2g} times its "
-            f"time (at least {times.min():.2g})."
+            f"With {count:.0f} draws, shapiq's best has {geometric_mean(errors):.2g} times the "
+            f"error of GEM-FIX (at least {errors.min():.2g}), in {geometric_mean(times):.2g} times "
+            f"its time (at least {times.min():.2g})."
         )
+    if session.size != "quick":
+        unit = Unit({}, partial(_bikes, session), n_examples, ["shap"], SOURCES)
+        bikes = session.run("Bikes", [unit]).drop(columns=["part", "status"])
+        sections["Mean absolute values of a bike model without atemp"] = bikes.set_index("removal")
     return Report("Conditional removal", verdict, METHOD, sections)
 
 
@@ -135,6 +141,21 @@ def _beside(ours: pd.DataFrame, best: pd.DataFrame) -> pd.DataFrame:
     table["error ratio"] = table["error"] / table[f"{OURS} error"]
     table["time ratio"] = table["seconds"] / table[f"{OURS} seconds"]
     return table
+
+
+def _bikes(session: Session) -> list[Record]:
+    """The model never reads `atemp`, which is correlated 0.99 with `temp`."""
+    X, y = data.supervised("bike_day", session.data)
+    used = X.columns != "atemp"
+    trees = GradientBoostingRegressor(random_state=0).fit(X.to_numpy()[:, used], y)
+    records: list[Record] = []
+    for removal, masker in {"marginal": X, "conditional": Conditional(X)}.items():
+        explainer = shap.Explainer(
+            lambda rows: trees.predict(rows.to_numpy()[:, used]), masker, algorithm="gemfix"
+        )
+        sizes = np.abs(explainer(X[::20], max_evals=EVALUATIONS, silent=True).values).mean(0)
+        records.append({"removal": removal, **dict(zip(X.columns, sizes, strict=True))})
+    return records
 
 
 def _truth(session: Session, case: Case, orders: int, *, population: bool = False) -> Floats:

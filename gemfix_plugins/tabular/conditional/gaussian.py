@@ -6,7 +6,7 @@ from scipy.linalg import solve_triangular
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.coalitions import row_keys
 
-_RIDGE = 1e-6  # lets terms be collinear, and changes nothing else
+_RIDGE = 1e-8  # lets terms be collinear, and changes nothing else
 _CELLS_AT_ONCE = 2**20
 _ORDERS, _FEWEST_ORDERS, _ORDERS_TIMES_CELLS = 128, 8, 2**19
 
@@ -17,7 +17,7 @@ class Gaussian:
     def __init__(self, covariance: Floats) -> None:
         self.width = len(covariance)
         self.covariance = covariance + _RIDGE * np.eye(self.width)
-        self.precision = np.linalg.inv(self.covariance)
+        self.precision: Floats = np.linalg.inv(self.covariance).astype(float)
 
     def expected(self, present: Masks, given: Floats) -> Floats:
         """The absent terms' means, given the `present` ones of ``(n, k, width)`` points.

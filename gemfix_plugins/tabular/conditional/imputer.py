@@ -50,7 +50,7 @@ class Conditional(Imputer):
     def __post_init__(self) -> None:
         if not isinstance(self.sample_size, Integral) or self.sample_size < _FEWEST_DRAWS:
             raise ValueError(
-                f"sample_size must be a whole number from {_FEWEST_DRAWS}, got {self.sample_size!r}."
+                f"sample_size must be an integer from {_FEWEST_DRAWS}, got {self.sample_size!r}."
             )
 
     @classmethod

@@ -49,7 +49,7 @@ class Law(ABC):
                 f"The dependence of {width} terms was fitted to only {len(weights):,} rows, so "
                 "some of it is chance.",
             )
-        self._mean = sum(weights[rows] @ self._terms(rows) for rows in self.chunks())
+        self._mean = np.sum([weights[rows] @ self._terms(rows) for rows in self.chunks()], axis=0)
         self._scale, covariance = np.ones(width), np.zeros((width, width))
         for rows in self.chunks():
             centred = self.latent(rows)
@@ -142,8 +142,8 @@ class Copula(Law):
             cells = (c.take(d) for c, d in zip(cells_of(background.data), donors, strict=True))
             return FrameRows(as_frame(cells, background.data.columns))
         flat = background.data.reshape(len(background), -1)
-        columns = [column[rows] for column, rows in zip(flat.T, donors, strict=True)]
-        return ArrayRows(np.stack(columns, axis=1).reshape(-1, *background.row_shape))
+        taken = [column[rows] for column, rows in zip(flat.T, donors, strict=True)]
+        return ArrayRows(np.stack(taken, axis=1).reshape(-1, *background.row_shape))
 
 
 class Normal(Law):
@@ -174,7 +174,7 @@ class Normal(Law):
 def _variables(frame: pd.DataFrame, players: Indices) -> Iterator[Indices]:
     """The sets of columns that have one margin."""
     for columns in pd.Series(players).groupby(players).indices.values():
-        if 1 < len(columns) and _is_one_hot(frame.iloc[:, columns]):
+        if len(columns) > 1 and _is_one_hot(frame.iloc[:, columns]):
             yield columns
         else:
             yield from columns[:, None]

@@ -5,6 +5,7 @@ and the rest. Each level but the first has an indicator. Numbers in the rest hav
 """
 
 import zlib
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ MOST_CATEGORIES = 64
 FEWEST_ROWS = 5  # a rarer category would tell of its few rows, not of itself
 _FEW_NUMBERS = 4  # so few values need no order
 _UNIFORMS = 4093
-_GRID_PER_SCORE = 8  # enough for rows of equal weight to have at most one score in a step
+_GRID_PER_SCORE, _LARGEST_GRID = 16, 2**17
+_NORMAL_MISFIT = 4  # few normal samples have more, whatever their size
 _REST, _LARGEST = -1, 1e300
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -38,14 +40,15 @@ class Margin:
 
     def __init__(self, column: pd.Series, weights: Floats) -> None:
         self._is_ordered = (numbers := _as_numbers(column)) is not None
-        codes, values = pd.factorize(
-            comparable(column) if numbers is None else numbers, sort=self._is_ordered
-        )
-        self._values = values if self._is_ordered else pd.Index(values, object)
+        cells = comparable(column) if numbers is None or column.dtype != object else numbers
+        codes, values = pd.factorize(cells, sort=self._is_ordered)
         self.codes = np.where(codes < 0, len(values), codes).astype(np.int32)
-        shares = np.bincount(self.codes, weights, len(values) + 1)
-        self._donors = np.zeros(len(shares), np.int32)
+        shares = np.bincount(self.codes, weights, len(values) + 1).astype(float)
+        self._donors = np.zeros(len(shares), np.intp)
         self._donors[self.codes] = np.arange(len(codes))
+        self._values: Any = (
+            pd.Index(values, object) if numbers is None else numbers[self._donors[:-1]]
+        )
 
         kinds = np.where(self._has_own_level(shares), np.arange(len(shares)), _REST)
         levels, self._kinds = pd.factorize(kinds[self.codes])
@@ -53,15 +56,17 @@ class Margin:
         self._levels[self.codes] = levels
         self._rest = np.flatnonzero((kinds == _REST) & (shares > 0))
         self._shares = shares[self._rest] / (shares[self._rest].sum() or 1)
-        self._scores = np.zeros(len(shares))
-        self._scores[self._rest] = ndtri(self._shares.cumsum() - self._shares / 2).clip(-8, 8)
+        self._scores, self._ladder = np.zeros(len(shares)), None
+        if has_score := self._is_ordered and len(self._rest) > 1:
+            self._ladder = _Ladder(
+                _normal_scores(self._values[self._rest], self._shares, len(codes))
+            )
+            self._scores[self._rest] = self._ladder.scores
 
         self.n_indicators = len(self._kinds) - 1
-        has_score = self._is_ordered and len(self._rest) > 1
-        self._ladder = _Ladder(self._scores[self._rest]) if has_score else None
         self.width = self.n_indicators + has_score
         self.pools = not self._is_ordered and len(self._rest) > 1
-        # Columns that repeat each other get the same numbers, and so stay alike when both are drawn.
+        # Duplicate columns get the same numbers, and so stay alike when both are drawn.
         seed = zlib.crc32(pd.factorize(self.codes[:_UNIFORMS])[0].astype("<i4").tobytes())
         self._uniforms = np.random.default_rng(seed).uniform(1e-3, 1 - 1e-3, (2, _UNIFORMS))
 
@@ -119,21 +124,36 @@ class Margin:
 
 
 class _Ladder:
-    """Rising `scores`, with a grid that finds a number's place among them without a search."""
+    """Rising `scores`, with a grid that finds most numbers' places among them without a search."""
 
     def __init__(self, scores: Floats) -> None:
-        self.scores, self._gaps = scores, np.maximum(np.diff(scores), 1e-12)
-        count = int(min(np.ptp(scores) / self._gaps.min(), _GRID_PER_SCORE * len(scores))) + 1
-        self._step = (np.ptp(scores) or 1) / count
-        below = scores.searchsorted(scores[0] + self._step * np.arange(count + 1), "right") - 1
-        self._below = below.clip(0, len(scores) - 2).astype(np.int32)
+        count = min(_GRID_PER_SCORE * len(scores), _LARGEST_GRID)
+        self.scores, self._step = scores, (np.ptp(scores) or 1) / count
+        self._grid = self._search(scores[0] + self._step * np.arange(count + 1)).astype(np.int32)
 
     def round(self, numbers: Floats, uniforms: Floats) -> Indices:
         """Round up or down at random, which keeps the mean however far apart the scores are."""
         scores, numbers = self.scores, numbers.clip(self.scores[0], self.scores[-1])
-        below = self._below.take(((numbers - scores[0]) / self._step).astype(np.intp))
-        below = np.minimum(below + (numbers > scores.take(below + 1)), len(scores) - 2)
-        return below + (numbers - scores.take(below) > uniforms * self._gaps.take(below))
+        below = self._grid.take(((numbers - scores[0]) / self._step).astype(np.intp))
+        missed = np.flatnonzero(numbers > scores.take(below + 1))
+        below[missed] = self._search(numbers[missed])
+        low, high = scores.take(below), scores.take(below + 1)
+        return below + (numbers - low > uniforms * (high - low))
+
+    def _search(self, numbers: Floats) -> Indices:
+        return self.scores[1:-1].searchsorted(numbers, "right")
+
+
+def _normal_scores(values: Floats, shares: Floats, count: int) -> Floats:
+    """The scores of their ranks, shrunk to the standardised `values` as far as those look normal.
+
+    Ranks add noise of their own, which a normal column can do without.
+    """
+    ranked = ndtri(shares.cumsum() - shares / 2).clip(-8, 8)
+    centred = (values - shares @ values) / (np.ptp(values) or 1)
+    standard = centred / (np.sqrt(shares @ centred**2) or 1)
+    misfit = count * shares @ (ranked - standard) ** 2  # as in the Shapiro-Francia test
+    return ranked + (standard - ranked) * _NORMAL_MISFIT / max(misfit, 1.01 * _NORMAL_MISFIT)
 
 
 def _as_numbers(column: pd.Series) -> Floats | None:

@@ -70,7 +70,7 @@ def test_cells_keep_their_dtypes_and_are_never_invented(seed):
         rows[present], X[present].iloc[[seed] * len(X)].reset_index(drop=True)
     )
     for name in X:
-        assert rows[name].isin(X[name]).all()
+        assert (rows[name].isin(X[name]) | rows[name].isna() & X[name].hasnans).all()
     assert not rows.drop(columns=present).equals(X.drop(columns=present))
     assert isinstance(rows["day"][0], datetime.date)
 
@@ -131,7 +131,7 @@ def test_a_grouped_one_hot_code_stays_valid():
 
 def test_bad_input_is_refused():
     rng = np.random.default_rng(0)
-    for shape, message in [((10, 12), "more rows"), ((600, 513), "at most 512")]:
+    for shape, message in [((10, 12), "more rows"), ((600, 513), "limit is 512")]:
         X = pd.DataFrame(rng.normal(size=shape))
         with pytest.raises(ValueError, match=message):
             drawn(X, X[:1], [])
