@@ -28,7 +28,7 @@ MAX_MODEL_ROWS = 4096  # per explained row, unless `MIN_ORDERINGS` take more
 DRAWS_PER_UNSEEN_CELL = 2
 
 _CELLS_AT_ONCE = 2**22
-_ROWS_PER_CHUNK = 16, 512
+_FEWEST_ROWS_PER_CHUNK = 16
 
 
 def large_residual(totals: Floats, rmse: Floats) -> Floats:
@@ -67,7 +67,12 @@ class ResidualSampler:
     def attribute(self, suspects: Suspects, run: Run) -> tuple[Floats, Indices]:
         """The residuals' Shapley values, ``(rows, players, outputs)``, and each row's cost."""
         count = len(suspects.rows)
-        size = run.chunk_size(count, *_ROWS_PER_CHUNK)
+        per_row = max(
+            DRAWS_PER_UNSEEN_CELL * suspects.unseen.sum(1).max(), suspects.errors.shape[1]
+        )
+        size = max(int(_CELLS_AT_ONCE // (per_row * suspects.rows.n_columns)), 1)
+        if run.is_parallel or run.checkpoint:
+            size = run.chunk_size(count, _FEWEST_ROWS_PER_CHUNK, size)
         chunks = run.in_chunks(
             "Residuals", self._sample, count=count, size=size, take=suspects.take
         )
