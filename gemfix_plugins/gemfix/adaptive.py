@@ -27,28 +27,31 @@ class AdaptiveDesign:
         self._batches: list[Evaluations] = []
         self.warm_starts: dict[int, Prior] = {}
 
-    def spend(self, budget: int) -> Evaluations:
-        """Evaluate until `budget` evaluations have been made in all."""
+    def spend(self, budget: int, *, solved: bool = False) -> Evaluations:
+        """Evaluate until `budget` evaluations have been made in all.
+
+        A game that seems `solved`, or additive, has nothing to choose by. It gets middling sizes,
+        which give a design full rank and are the likeliest to expose a rule that it has missed.
+        """
         wanted = budget // (1 + self._paired)
         dense = min(wanted, capacity(self._n_players))
         drawn = max(
             int(tuning.DRAWN_SHARE * dense), tuning.FEWEST_DRAWN, dense - tuning.MOST_CHOSEN
         )
-        known = self._evaluate(self._draw(min(drawn, wanted) - len(self._points)))
-        additive = self._n_players <= wanted and known.looks_additive
-        if not additive and len(self._points) < dense:
-            known = self._choose(known, dense)
-        # An additive game needs only a design of full rank, which middling sizes ensure.
-        square = additive and wanted < 2 * self._n_players
-        size_exponent = tuning.FULL_RANK_SIZE_EXPONENT if square else tuning.SIZE_EXPONENT
-        return self._evaluate(self._draw(wanted - len(self._points), size_exponent))
+        if not solved:
+            known = self._evaluate(self._draw(min(drawn, wanted) - len(self._points)))
+            solved = self._n_players <= wanted and known.looks_additive
+        if not solved and len(self._points) < dense:
+            self._choose(known, dense)
+        return self._evaluate(self._draw(wanted - len(self._points), middling=solved))
 
     @property
     def _points(self) -> Masks:
         return self._coalitions[:: 1 + self._paired]
 
-    def _draw(self, count: int, size_exponent: float = tuning.SIZE_EXPONENT) -> Masks:
-        drawn = unseen_pairs(self._coalitions, count, self._rng, size_exponent)
+    def _draw(self, count: int, *, middling: bool = False) -> Masks:
+        exponent = tuning.MIDDLING_SIZE_EXPONENT if middling else tuning.SIZE_EXPONENT
+        drawn = unseen_pairs(self._coalitions, count, self._rng, exponent)
         return drawn if self._paired else drawn ^ (self._rng.random((len(drawn), 1)) < 0.5)
 
     def _evaluate(self, points: Masks) -> Evaluations:
@@ -60,22 +63,31 @@ class AdaptiveDesign:
             self._batches.append(Evaluations.of(self._game, due, paired=self._paired))
         return self._batches[0].joined(*self._batches[1:])
 
-    def _choose(self, known: Evaluations, n_points: int) -> Evaluations:
+    def _choose(self, known: Evaluations, n_points: int) -> None:
         """Evaluate up to `n_points` in rounds, each under a prior learned from those before it."""
         count = n_points - len(self._points)
         affordable = max(tuning.ROUNDS_TIMES_POINTS // n_points, tuning.FEWEST_ROUNDS[self._paired])
         rounds = min(affordable, tuning.MOST_ROUNDS, -(-count // tuning.FEWEST_PER_ROUND))
         shares = np.array_split(range(count), rounds)
         offered = max(tuning.FEWEST_OFFERED, tuning.OFFERED_PER_PICK * len(shares[0]))
-        pool = self._draw(count + offered)
+        # Single coalitions that outnumber the players can fix every main effect, given full rank.
+        pool = self._draw(count + offered, middling=not self._paired and n_points > self._n_players)
         for share, output in zip(shares, cycle(_widest_outputs(known)), strict=False):
             observed, pool = known.output(output).observed(), self._rng.permutation(pool)
             with one_blas_thread():
-                prior = learn(observed, pilot_estimates(observed, self.warm_starts.get(output)))
+                earlier = self.warm_starts.get(output)
+                steps = tuning.NEWTON_STEPS_PER_ROUND if earlier else tuning.FIRST_NEWTON_STEPS
+                slopes = pilot_estimates(observed, earlier)
+                prior = learn(
+                    observed,
+                    slopes,
+                    rows=tuning.ROUND_LEARNING_ROWS,
+                    warm_start=earlier,
+                    steps=steps,
+                )
                 picked = most_informative(prior, self._points, pool[:offered], len(share))
             self.warm_starts[output], known = prior, self._evaluate(pool[picked])
             pool = np.delete(pool, picked, axis=0)
-        return known
 
 
 def _widest_outputs(known: Evaluations) -> list[int]:

@@ -11,7 +11,7 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.games import Game, ModelGame
 from gemfix_plugins.games.recorded import RecordedGame
-from gemfix_plugins.gemfix import routes, tuning
+from gemfix_plugins.gemfix import routes, stopping, tuning
 from gemfix_plugins.gemfix.confirmation import confirm
 from gemfix_plugins.gemfix.estimates import Answer
 from gemfix_plugins.gemfix.evaluations import Evaluations
@@ -73,11 +73,13 @@ class GemFix(Backend):
         if self.kernel == "paper" and n_players > 0:
             return self._result(game, self._printed_method().answer(game, budget, rng))
         cost, game = _with_more_background(game, budget)
-        stages = self._stages(game, budget // cost)
-        is_default = self.budget is None and self.tolerance is None and cost == 1
-        for answer in routes.choose_design(game, stages, rng, is_default=is_default):
-            if self._has_converged(answer):
-                break
+        budget //= cost
+        if self.tolerance is None:
+            is_default = self.budget is None and cost == 1
+            answer = next(routes.choose_design(game, [budget], rng, is_default=is_default))
+        else:
+            answers = routes.choose_design(game, stopping.stages(game, budget), rng)
+            answer = stopping.last_answer(answers, game, self.tolerance, budget)
         return self._result(game, answer, cost)
 
     def admit(self, n_players: int) -> None:
@@ -115,19 +117,14 @@ class GemFix(Backend):
             return usual
         return min(max(tuning.TOLERANCE_BUDGET, 2 * usual), _most_evaluations(n_players))
 
-    def _stages(self, game: Game, budget: int) -> list[int]:
-        """The budgets at which to solve. With a tolerance they double up to `budget`."""
-        if self.tolerance is None:
-            return [budget]
-        doubled = (_fewest_trusted(game) * 2**k for k in range(budget.bit_length()))
-        return [*(stage for stage in doubled if stage < tuning.LAST_STAGE_SHARE * budget), budget]
-
     def _printed_method(self) -> PrintedMethod:
         return PrintedMethod(*(getattr(self, field.name) for field in fields(PrintedMethod)))
 
     def _check(self, n_players: int, evaluations: int) -> None:
         if self.kernel not in ("learned", "paper"):
             raise ValueError(f'kernel must be "learned" or "paper", got {self.kernel!r}.')
+        if self.kernel == "paper":
+            self._printed_method()  # which checks its settings
         given = [f.name for f in fields(PrintedMethod) if getattr(self, f.name) != f.default]
         if self.kernel == "learned" and given:
             raise ValueError(
@@ -152,16 +149,13 @@ class GemFix(Backend):
                 f"got {self.tolerance!r} with kernel={self.kernel!r}."
             )
 
-    def _has_converged(self, answer: Answer) -> bool | None:
-        if self.tolerance is None or answer.std is None:
-            return None
-        errors, sizes = np.hypot.reduce(answer.std), np.hypot.reduce(answer.values)
-        return bool(np.all(errors <= self.tolerance * sizes))
-
     def _result(self, game: Game, answer: Answer, cost: int = 1) -> Result:
         fits, confirmations, known = answer.fits, 0, answer.known
         if self.confirm:
-            fits, confirmations = confirm(game, fits, known)
+            fits, confirmations = confirm(game, answer)
+        converged = None
+        if self.tolerance is not None:
+            converged = bool(stopping.within(answer, self.tolerance).all())
         is_paper = answer.std is None
         return game.result(
             values=_among_all(answer.values, game),
@@ -170,7 +164,7 @@ class GemFix(Backend):
             evaluations=cost * len(answer.evaluated),
             confirmations=cost * confirmations,
             exact=known is not None and known.complete and not known.uncertain and not is_paper,
-            converged=self._has_converged(answer),
+            converged=converged,
             algorithm="gemfix (paper)" if is_paper else "gemfix",
             route=answer.route,
             evaluated=answer.evaluated,
@@ -188,14 +182,9 @@ def _with_more_background(game: Game, budget: int) -> tuple[int, Game]:
         wider := game.from_wider_sample()
     ):
         cost, closer = wider
-        if budget // cost >= _fewest_trusted(closer):
+        if budget // cost >= stopping.fewest_trusted(closer):
             return wider
     return 1, game
-
-
-def _fewest_trusted(game: Game) -> int:
-    """The fewest evaluations whose error bars can be trusted."""
-    return max(tuning.FEWEST_TRUSTED, tuning.TRUSTED_PER_PLAYER * int(game.active.sum()))
 
 
 def _most_evaluations(n_players: int) -> int:

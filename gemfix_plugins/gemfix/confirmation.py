@@ -1,25 +1,25 @@
 """Measure listed terms outright, from the values of all their subsets."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import as_masks, row_keys, subsets_of
 from gemfix_plugins.gemfix import tuning
+from gemfix_plugins.gemfix.estimates import Answer
 from gemfix_plugins.gemfix.evaluations import Evaluations
+from gemfix_plugins.gemfix.fits import with_shapley_values
 from gemfix_plugins.gemfix.listing import significant
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
 from gemfix_plugins.threads import one_blas_thread
 
 
-def confirm(game: Game, fits: Sequence[Fit], known: Evaluations | None) -> tuple[list[Fit], int]:
-    """The fits with measured coefficients, and how many evaluations beyond `known` that took.
+def confirm(game: Game, answer: Answer) -> tuple[list[Fit], int]:
+    """The fits with measured coefficients, and how many evaluations beyond the answer's that took.
 
     A term that measures zero is dropped. One past the highest order keeps its estimate.
     """
-    n_players = int(game.active.sum())
+    fits, known, n_players = answer.fits, answer.known, int(game.active.sum())
     with one_blas_thread():
         listed = {term.players for fit in fits for term in fit.terms}
     subsets = {
@@ -52,5 +52,6 @@ def confirm(game: Game, fits: Sequence[Fit], known: Evaluations | None) -> tuple
             [new.value - old.value for new, old in zip(terms, fit.terms, strict=True)]
         )
         form = ClosedForm(n_players, (*fit.game.parts, MobiusSum(members, changes)))
-        confirmed.append(KnownFit(form, significant(terms, known.outputs[:, output])))
+        kept = significant(terms, known.outputs[:, output], noisy=game.noise is not None)
+        confirmed.append(KnownFit(with_shapley_values(form, answer.values[:, output]), kept))
     return confirmed, len(new)

@@ -28,6 +28,8 @@ class Answer(NamedTuple):
         What the model gave, with a first axis for the evaluations. Strata have a second.
     known
         The evaluations, if they are of the whole game.
+    provisional
+        Whether it rests on an exact fit of too few coalitions to have exposed an ordinary rule.
     """
 
     values: Floats
@@ -37,6 +39,7 @@ class Answer(NamedTuple):
     fits: Sequence[Fit]
     evaluated: Floats
     known: Evaluations | None
+    provisional: bool = False
 
 
 def adding_up(values: Floats, totals: Floats) -> Floats:

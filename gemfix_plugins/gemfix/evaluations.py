@@ -135,4 +135,5 @@ def leading_outputs(outputs: Floats) -> tuple[Indices, Floats]:
     lengths = np.hypot.reduce(centred) + np.finfo(float).tiny
     cosines = (centred / lengths).T @ (centred / lengths)
     leaders = ((np.abs(cosines) > 1 - 1e-12) | np.eye(len(cosines), dtype=bool)).argmax(0)
-    return leaders, np.sign(cosines[leaders, np.arange(len(leaders))]) * lengths / lengths[leaders]
+    signs = np.where(cosines[leaders, np.arange(len(leaders))] < 0, -1, 1)
+    return leaders, signs * lengths / lengths[leaders]

@@ -1,16 +1,17 @@
 """The whole fitted game of one output and the terms worth listing, worked out on first use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.coalitions import subsets_of
 from gemfix_plugins.gemfix import tuning
 from gemfix_plugins.gemfix.evaluations import Evaluations
-from gemfix_plugins.gemfix.gp import Contrasts, Posterior, capacity, learn, pilot_estimates
+from gemfix_plugins.gemfix.gp import Contrasts, Posterior, capacity, learn
 from gemfix_plugins.gemfix.listing import (
     beyond_steps,
     candidates,
@@ -25,8 +26,15 @@ from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum
 from gemfix_plugins.results.interactions import FittedGame
 
 
-def fit_of(known: Evaluations) -> Fit:
-    return TableFit(known) if known.complete else SampleFit(known)
+def fit_of(known: Evaluations, values: Floats, searched: SparseModel | None) -> Fit:
+    return TableFit(known) if known.complete else SampleFit(known, values, searched)
+
+
+def with_shapley_values(game: ClosedForm, values: Floats) -> ClosedForm:
+    """`game` with its main effects moved to give these values. No interaction changes."""
+    shifts = values - sum(part.shapley() for part in game.parts)
+    main_effects = MobiusSum(np.eye(game.n_players, dtype=bool), shifts)
+    return ClosedForm(game.n_players, (*game.parts, main_effects))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +67,7 @@ class TableFit:
             subsets, contrast = subsets_of(players, table.n_players)
             std = table.take(subsets @ bits).standard_error(contrast[:, None])[0]
             terms.append(Term(players, float(coefficients[place]), float(std)))
-        return significant(terms, table.values)
+        return significant(terms, table.values, noisy=table.noise is not None)
 
 
 class LazyFit(ABC):
@@ -83,17 +91,25 @@ class LazyFit(ABC):
 
 @dataclass(frozen=True, eq=False)
 class SampleFit(LazyFit):
-    """From some of a game's coalitions."""
+    """From some of a game's coalitions. It goes on from the solver's `values` and its search."""
 
     sample: Evaluations
+    values: Floats
+    searched: SparseModel | None
 
     def _fit(self) -> KnownFit:
-        sample = self.sample.take(slice(SEARCHED_ROWS))
-        model = find_terms(sample.coalitions, sample.values)
+        game, terms = self._game_and_terms(self.sample.take(slice(SEARCHED_ROWS)))
+        listed = significant(terms, self.sample.values, noisy=self.sample.noise is not None)
+        return KnownFit(with_shapley_values(game, self.values), listed)
+
+    def _game_and_terms(self, sample: Evaluations) -> tuple[ClosedForm, Iterable[Term]]:
+        model = self.searched
+        if not (model and model.exact):
+            model = find_terms(sample.coalitions, sample.values, model)
         if model.exact:
             return _sparse_fit(sample, model)
         observed = sample.observed(whole=True).head(capacity(sample.n_players))
-        prior = learn(observed, pilot_estimates(observed), [standing_out(model, observed.unit)])
+        prior = learn(observed, self.values, [standing_out(model, observed.unit)])
         posterior = Posterior(prior, observed)
         # Many terms can make a smooth game look sparse and noisy; the process then predicts better.
         smooth = (
@@ -106,19 +122,19 @@ class SampleFit(LazyFit):
         # A sparse fit's weights also stand in for the terms that it left out, so use the process's.
         game = ClosedForm(sample.n_players, tuple(posterior.parts()))
         if not (sets := candidates(model, game if smooth else None)):
-            return KnownFit(game, [])
+            return game, []
         means, errors, weights = posterior.mobius(Contrasts(prior, sets))
         terms = map(
             Term, sets, means.tolist(), np.hypot(errors, sample.standard_error(weights)).tolist()
         )
-        return KnownFit(game, significant(beyond_steps(terms, sample.values), sample.values))
+        return game, beyond_steps(terms, sample.values)
 
 
-def _sparse_fit(sample: Evaluations, model: SparseModel) -> KnownFit:
+def _sparse_fit(sample: Evaluations, model: SparseModel) -> tuple[ClosedForm, Iterable[Term]]:
     """The model leaves nothing, or only noise, so its weights are the Möbius coefficients."""
     game, std = MobiusSum(model.terms, model.weights), model.std
-    if sample.errors is not None:
+    if sample.uncertain:
         design = np.c_[game.inside(sample.coalitions), np.ones(len(sample.values))]
-        std = np.hypot(std, sample.standard_error(np.linalg.pinv(design)[:-1].T))
+        std = np.maximum(std, sample.standard_error(np.linalg.pinv(design)[:-1].T))
     terms = map(Term, map(members, model.terms), model.weights.tolist(), std.tolist())
-    return KnownFit(ClosedForm(sample.n_players, (game,)), significant(terms, sample.values))
+    return ClosedForm(sample.n_players, (game,)), terms

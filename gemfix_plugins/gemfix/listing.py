@@ -48,11 +48,11 @@ def rounding_in_terms(values: Floats, orders: Floats | int) -> Floats:
     return 2 * rounding_error(values) * 2.0 ** (np.minimum(orders, 16) / 2)
 
 
-def significant(terms: Iterable[Term], values: Floats) -> list[Term]:
+def significant(terms: Iterable[Term], values: Floats, *, noisy: bool = False) -> list[Term]:
+    threshold = tuning.NOISY_SIGNIFICANCE if noisy else tuning.SIGNIFICANCE
     return [
         term
         for term in terms
         if len(term.players) > 1
-        and abs(term.value)
-        > tuning.SIGNIFICANCE * term.std + rounding_in_terms(values, len(term.players))
+        and abs(term.value) > threshold * term.std + rounding_in_terms(values, len(term.players))
     ]

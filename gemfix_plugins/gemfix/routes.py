@@ -18,6 +18,7 @@ from gemfix_plugins.gemfix.estimates import Answer, Estimate, adding_up
 from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs, proposed_by
 from gemfix_plugins.gemfix.fits import fit_of
 from gemfix_plugins.gemfix.gp import Prior
+from gemfix_plugins.gemfix.rare_rules import miss_chance
 from gemfix_plugins.gemfix.sparse import SparseModel, quick_model
 from gemfix_plugins.threads import one_blas_thread
 
@@ -48,6 +49,8 @@ def choose_solver(
         return solvers.enumeration(known), None
     if estimate := solvers.least_squares(known):
         return estimate, None
+    if estimate := solvers.symmetry(known):
+        return estimate, None
     model = quick_model(known.coalitions, known.values) if search else None
     if model and model.exact and (estimate := solvers.sparse_model(known, model)):
         return estimate, model
@@ -58,11 +61,12 @@ def choose_solver(
 def solve(design: str, known: Evaluations, warm_starts: dict[int, Prior] | None = None) -> Answer:
     """Every output's answer. `warm_starts` are priors from earlier evaluations, by output."""
     leaders, factors = leading_outputs(known.outputs)
-    distinct, found = np.unique(leaders).tolist(), {}
+    distinct, found, models = np.unique(leaders).tolist(), {}, {}
     search = known.errors is None  # a sampled background's error would dwarf a search's gain
     for k in distinct:
         warm_start = (warm_starts or {}).get(k)
         found[k], model = choose_solver(known.output(k), warm_start, len(distinct), search)
+        models[k] = model
         search &= model is None or model.exact  # the other outputs would fail as slowly
     *columns, names = zip(*map(found.get, leaders), strict=True)
     values, std, base = (np.array(column).T for column in columns)
@@ -75,8 +79,13 @@ def solve(design: str, known: Evaluations, warm_starts: dict[int, Prior] | None 
     for full in known.outputs[sizes == known.n_players]:
         values = adding_up(values, full - base)
     route = f"{design} + {', '.join(dict.fromkeys(names))}"
-    fits = [fit_of(known.output(k)) for k in range(len(leaders))]
-    return Answer(values, std * np.abs(factors), base, route, fits, known.outputs, known)
+    searched = [
+        (model := models[k]) and model.scaled(f) for k, f in zip(leaders, factors, strict=True)
+    ]
+    fits = [fit_of(known.output(k), values[:, k], model) for k, model in enumerate(searched)]
+    std *= np.abs(factors)
+    provisional = not solvers.EXACT_FITS.isdisjoint(names) and miss_chance(known.coalitions) > 0
+    return Answer(values, std, base, route, fits, known.outputs, known, provisional)
 
 
 def _given(design: str, game: Game, coalitions: Masks, stages: list[int]) -> Iterator[Answer]:
@@ -93,6 +102,8 @@ def _stratified(strata: Strata, stages: list[int], rng: np.random.Generator) -> 
 
 
 def _adaptive(game: Game, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
-    design = AdaptiveDesign(game, stages[-1], rng)
+    design, solved = AdaptiveDesign(game, stages[-1], rng), False
     for stage in stages:
-        yield solve("adaptive design", design.spend(stage), design.warm_starts)
+        answer = solve("adaptive design", design.spend(stage, solved=solved), design.warm_starts)
+        solved = solvers.GAUSSIAN_PROCESS not in answer.route
+        yield answer

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.gemfix import tuning
+from gemfix_plugins.gemfix import rare_rules, tuning
 from gemfix_plugins.gemfix.estimates import Estimate
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.gp import (
@@ -22,6 +22,11 @@ from gemfix_plugins.gemfix.gp.algebra import cholesky, solve_factored
 from gemfix_plugins.gemfix.residual_correction import correct_by_residuals
 from gemfix_plugins.gemfix.sparse import SparseModel, exact_within, rounding_error
 from gemfix_plugins.results.closed_form import MobiusSum, PointSum, coalition_weights
+
+EXACT_FITS = frozenset({"least squares", "symmetry", "sparse model"})
+"""The solvers that reproduce every evaluation, and take that to hold for the others too."""
+
+GAUSSIAN_PROCESS = "Gaussian process"
 
 
 def enumeration(known: Evaluations) -> Estimate:
@@ -63,9 +68,24 @@ def least_squares(known: Evaluations) -> Estimate | None:
         if known.paired
         else observed.centre + observed.unit * slopes[-1] - values.sum() / 2
     )
+    # A game of pairs alone can have values of zero, and a constant has no scale but the unit.
+    largest = max(np.abs(values).max(), np.ptp(known.values) / known.n_players) or 1.0
+    unseen = rare_rules.beside_exact_fit(known, largest)
     unknown = ridge * solve_factored(factor, np.eye(len(factor))).diagonal()[: known.n_players]
     unidentified = np.sqrt(unknown * (unknown > 1e-3)) * np.abs(values).max()
-    return Estimate(values, np.hypot(unidentified, _exact_std(known)), base, "least squares")
+    return Estimate(
+        values, np.hypot(unidentified, _exact_std(known, unseen)), base, "least squares"
+    )
+
+
+def symmetry(known: Evaluations) -> Estimate | None:
+    """Equal shares, if the values follow the coalition's size alone."""
+    sizes = known.coalitions.sum(1)
+    if np.ptp(sizes) < known.n_players or not known.observed().follows_size:
+        return None
+    base, full = known.values[[sizes.argmin(), sizes.argmax()]]
+    values = np.full(known.n_players, (full - base) / known.n_players)
+    return Estimate(values, _exact_std(known, rare_rules.beside_symmetry(known)), base, "symmetry")
 
 
 def sparse_model(known: Evaluations, model: SparseModel) -> Estimate | None:
@@ -74,12 +94,13 @@ def sparse_model(known: Evaluations, model: SparseModel) -> Estimate | None:
     missed = known.values - model.intercept - game.at(known.coalitions)
     if np.abs(missed).max() > 64 * rounding_error(known.values):
         return None
-    return Estimate(game.shapley(), _exact_std(known), model.intercept, "sparse model")
+    unseen = rare_rules.beside_exact_fit(known, np.abs(model.weights).max(initial=0))
+    return Estimate(game.shapley(), _exact_std(known, unseen), model.intercept, "sparse model")
 
 
-def _exact_std(known: Evaluations) -> Floats:
-    """The standard errors of a fit that leaves only rounding."""
-    std = np.full(known.n_players, rounding_error(known.values))
+def _exact_std(known: Evaluations, unseen: float) -> Floats:
+    """The standard errors of a fit that leaves only rounding, beside those from `unseen` rules."""
+    std = np.full(known.n_players, np.hypot(rounding_error(known.values), unseen))
     if not known.uncertain:
         return std
     signs = known.observed(whole=True).points.signs
@@ -97,21 +118,24 @@ def gaussian_process(
     if warm_start is None and len(head.targets) < 2 * known.n_players:
         warm_start = learn(head, pilot_estimates(head), rows=rows)  # a line is a poor pilot here
     rules = [_rules(model, head)] if model and not model.exact else []
-    posterior = Posterior(learn(head, pilot_estimates(head, warm_start), rules, rows), head)
+    # Rules are new to the prior, and need all the steps that they take.
+    steps = tuning.LAST_NEWTON_STEPS if warm_start and not rules else None
+    slopes = pilot_estimates(head, warm_start)
+    prior = learn(head, slopes, rules, rows=rows, warm_start=warm_start, steps=steps)
+    posterior = Posterior(prior, head)
     values, std = posterior.shapley, posterior.shapley_std
     if len(head.values) < len(known.values):
         values, std = correct_by_residuals(posterior, observed)
-    if observed.follows_size:
-        values = np.full_like(values, values.mean())  # nothing tells the players apart
+    std = np.hypot(std, rare_rules.beside_posterior(known, posterior, model))
     std = np.hypot(std, known.standard_error(head.on_values(posterior.shapley_weights)))
     base = known.values[1] if known.paired else posterior.base_value
-    return Estimate(values, std, base, "Gaussian process")
+    return Estimate(values, std, base, GAUSSIAN_PROCESS)
 
 
 def _rules(model: SparseModel, observed: Observed) -> Rules:
     """The rules as a kernel, less those on so few coalitions that they may be chance."""
     literals = model.terms.astype(float) - model.absent
-    orders = np.abs(literals).sum(1)
+    orders = model.orders
     holds = np.sum(Points.of(observed.coalitions).signs @ literals.T == orders, axis=0)
     # The odd part of a shorter rule is a line, which the prior has already.
     kept = (orders > 2 * observed.paired) & (holds >= tuning.FEWEST_RULE_ROWS)

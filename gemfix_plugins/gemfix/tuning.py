@@ -9,17 +9,23 @@ BASE_BUDGET, BUDGET_PER_PLAYER = 512, 4  # the default beyond: enough to list in
 TOLERANCE_BUDGET = 8192  # the least default ceiling with a tolerance
 FEWEST_TRUSTED, TRUSTED_PER_PLAYER = 128, 3  # lower stops sooner, on less reliable error bars
 LAST_STAGE_SHARE = 0.75  # a stage above this share of the budget saves too little to be fitted
+EVALUATIONS_TIMES_TOLERANCE, ALWAYS_ENOUGH = 5, 2048  # to stop: fewer miss more rare rules
+STALLED_SHARE = 0.85  # of its error, which a sampled game keeps over a doubling if it is to stop
+NOISE_MULTIPLE = 3  # of the least error that noise allows, within which a noisy game may stop
 
 # The adaptive design. Choosing lowers the error and costs solver time.
 DRAWN_SHARE, FEWEST_DRAWN = 0.3, 8  # drawn first: more gives a better prior, and fewer to choose
 MOST_CHOSEN = 640  # past this, choosing gains little on drawing
-MOST_ROUNDS, FEWEST_PER_ROUND = 7, 7  # each round learns the prior again
-ROUNDS_TIMES_POINTS = 1024  # small designs can afford most rounds, and gain most from them
+MOST_ROUNDS, FEWEST_PER_ROUND = 4, 7  # each round learns the prior again
+ROUNDS_TIMES_POINTS = 512  # small designs can afford most rounds, and gain most from them
 FEWEST_ROUNDS = {True: 2, False: 4}  # by whether the design is paired
-FEWEST_OFFERED, OFFERED_PER_PICK = 512, 3  # more candidates give better picks
+FEWEST_OFFERED, OFFERED_PER_PICK = 256, 3  # more candidates give better picks
+FIRST_NEWTON_STEPS, NEWTON_STEPS_PER_ROUND = 2, 1  # a later round goes on from the last prior
+ROUND_LEARNING_ROWS = 96  # for the prior of a round, which need only rank the candidates
+LAST_NEWTON_STEPS = 2  # from the last round's prior, for the values
 GUIDING_OUTPUTS = 3  # the outputs that take turns to choose; each needs a prior of its own
-SIZE_EXPONENT = 0.4  # 0 draws all sizes alike; 1 favours the extremes as KernelSHAP does
-FULL_RANK_SIZE_EXPONENT = -2  # middling sizes, which give a square design its full rank
+SIZE_EXPONENT = 0.6  # 0 draws all sizes alike; 1 favours the extremes as KernelSHAP does
+MIDDLING_SIZE_EXPONENT = -2  # lower tells players apart better, and sees less of the extremes
 
 # Solvers.
 SPARE_ROWS = 8  # that must confirm a least-squares fit: fewer is exact sooner, and more by luck
@@ -30,8 +36,19 @@ RULE_VARIANCE = 30  # times a rule's squared weight: higher trusts the search mo
 
 # Lists of terms. Each trades terms missed against false ones and time.
 SIGNIFICANCE = 3.0  # the standard errors from zero at which a term is listed
+NOISY_SIGNIFICANCE = 4.0  # if the model is noisy, when every set of players has a coefficient
 FEW_TERMS = 16  # a full table with more nonzero coefficients is searched for those that matter
 HIGHEST_DENSE_ORDER = 8  # of a dense game's candidates, each of which costs 2^order subsets
 STRONGEST_PAIRS = 10  # of a smooth game, which are candidates even if the search missed them
 SMOOTH_ERROR_RATIO = 0.85  # the Gaussian process's error over the sparse fit's, for it to win
 HIGHEST_CONFIRMED_ORDER = 10  # confirming a term costs 2^order evaluations
+
+# Rare rules. Each trades coverage against the width of error bars, or against evaluations.
+ORDINARY_RULE_LENGTH = 8  # the conditions in the longest rule that an exact fit must rule out
+EXPOSING_HITS = 4  # the coalitions on which it is expected to hold: it is then missed once in 50
+EFFECT_FACTOR = 1.5  # this and the next three multiply a height: an exact fit's largest effect,
+SURPRISE_FACTOR = 9  # the largest leave-one-out residual,
+INDEX_FACTOR = 8  # a single-index model's largest error on held-out values,
+STEP_FACTOR = 7  # and the step of a game such as a vote
+STEPPED_SHARE = 0.5  # of the values, which recur in a game with steps
+SURPRISED_PLAYERS = 40  # the most that one surprise is taken to involve

@@ -103,6 +103,13 @@ class ProductSum:
             sum(products @ slopes[players, sides].prod(1) for products, slopes in at_nodes)
         )
 
+    def shapley(self) -> Floats:
+        total = np.zeros(len(self.factors))
+        for products, slopes in self._nodes("shapley"):
+            outside, step = slopes[:, 0], slopes[:, 1] - slopes[:, 0]
+            total += products.sum() * outside + (products @ self.anchors) * step
+        return total
+
     def pairs(self) -> Floats:
         total, anchors = np.zeros((len(self.factors),) * 2), self.anchors.astype(float)
         for products, slopes in self._nodes("shapley"):
@@ -134,6 +141,9 @@ class WaveSum:
     def index(self, players: list[int], index: Index) -> float:
         products, slopes = self._terms(index)
         return float((products * slopes[..., players].prod(-1)).sum().real)
+
+    def shapley(self) -> Floats:
+        return np.einsum("uk,ukj->j", *self._terms("shapley")).real
 
     def pairs(self) -> Floats:
         products, slopes = self._terms("shapley")
@@ -175,6 +185,9 @@ class SizeSum:
     def index(self, players: list[int], index: Index) -> float:
         constant, members = self._derivative(len(players), index)
         return float(constant + members[players].sum())
+
+    def shapley(self) -> Floats:
+        return np.add(*self._derivative(1, "shapley"))
 
     def pairs(self) -> Floats:
         constant, members = self._derivative(2, "shapley")

@@ -19,11 +19,15 @@ def learn(
     observed: Observed,
     slopes: Floats,
     extra: Sequence[Kernel] = (),
+    *,
     rows: int = tuning.LEARNING_ROWS,
+    warm_start: Prior | None = None,
+    steps: int | None = None,
 ) -> Prior:
     """The prior for one game, whose Shapley values are roughly in proportion to `slopes`.
 
-    `extra` are further kernels to weigh, and `rows` about how many points to learn from.
+    `extra` are further kernels to weigh, and `rows` about how many points to learn from. At most
+    `steps` Newton steps are taken, from the weights of `warm_start` if there is one.
     """
     slopes = slopes / (np.abs(slopes).mean() or 1) + 1e-100
     index = find_single_index(observed, slopes)
@@ -31,14 +35,21 @@ def learn(
     guess = Prior.guess(observed.paired, np.abs(slopes) + tuning.LEAST_RELEVANCE, link, extra)
     rows = max(rows, len(slopes) * 3 // 2) * (1 if observed.paired else 2)
     head = slice(min(rows, tuning.MOST_LEARNING_ROWS))
-    return tuned(guess, observed.points.take(head), observed.targets[head])
+    start = _with_weights(guess, warm_start) if warm_start else None
+    return tuned(guess, observed.points.take(head), observed.targets[head], start, steps)
 
 
-def tuned(guess: Prior, points: Points, targets: Floats) -> Prior:
+def tuned(
+    guess: Prior,
+    points: Points,
+    targets: Floats,
+    start: Prior | None = None,
+    steps: int | None = None,
+) -> Prior:
     """The weights that fit one game, or several. Newton steps go on while they gain much."""
-    prior, likelihood = guess, _Likelihood(guess, points, targets)
+    prior, likelihood = start or guess, _Likelihood(guess, points, targets)
     precision = _hyperprior_precision(guess)
-    for _ in range(tuning.MOST_NEWTON_STEPS):
+    for _ in range(steps or tuning.MOST_NEWTON_STEPS):
         gradient, curvature = likelihood.derivatives(prior)
         gradient += precision @ (_flat(prior) - _flat(guess))
         curvature += precision
@@ -48,6 +59,18 @@ def tuned(guess: Prior, points: Points, targets: Floats) -> Prior:
         if -gradient @ step < tuning.WORTH_A_STEP * targets.size:
             break
     return prior
+
+
+def _with_weights(guess: Prior, earlier: Prior) -> Prior:
+    """`guess`, with the weights of the kernels that an earlier prior also has."""
+    indexed = bool(guess.link and earlier.link)
+    shared = len(tuning.LOG_SCALES + tuning.LOG_INDEX_SCALES * indexed)
+    return replace(
+        guess,
+        log_interaction_scales=earlier.log_interaction_scales,
+        log_scales=np.r_[earlier.log_scales[:shared], guess.log_scales[shared:]],
+        noise_weights=earlier.noise_weights,
+    )
 
 
 def _flat(prior: Prior) -> Floats:

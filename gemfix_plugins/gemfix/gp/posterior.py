@@ -13,7 +13,7 @@ from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import cholesky, solve_factored, whitener
 from gemfix_plugins.gemfix.gp.observed import Observed, Points
 from gemfix_plugins.gemfix.gp.prior import Prior
-from gemfix_plugins.gemfix.gp.single_index import generalisation_gap, shrunken_slopes
+from gemfix_plugins.gemfix.gp.single_index import IndexErrors, held_out_errors, shrunken_slopes
 from gemfix_plugins.results.closed_form import Part
 
 
@@ -53,8 +53,8 @@ class Posterior:
         return np.einsum("nm,nm->n", self._white, self._white)
 
     @cached_property
-    def _index_error(self) -> float:
-        return generalisation_gap(self.observed) if self.prior.link else 0.0
+    def index_errors(self) -> IndexErrors:
+        return held_out_errors(self.observed) if self.prior.link else IndexErrors()
 
     @cached_property
     def shapley(self) -> Floats:
@@ -79,7 +79,7 @@ class Posterior:
         scarcity = n_players / count
         pooled = tuning.POOLED_SHARE + np.clip(scarcity - tuning.SCARCE, 0, tuning.MOST_SCARCITY)
         inflation = 1 + min(scarcity, tuning.MOST_SCARCITY) + tuning.OVERFIT_ROWS / count
-        misdirected = tuning.INDEX_ERROR_SHARE * self._index_error * unseen.mean() / count
+        misdirected = tuning.INDEX_ERROR_SHARE * self.index_errors.excess * unseen.mean() / count
         variance = (variance + pooled * variance.mean()) * inflation + misdirected
         return self.observed.unit * np.sqrt(variance)
 
@@ -110,7 +110,7 @@ class Posterior:
         surprise = small @ (self.duals**2 / self._precisions) / small.sum(1)
         variances *= tuning.MOBIUS_INFLATION * np.maximum(self._scale, surprise)
         std = self.observed.unit * np.sqrt(
-            variances + self._index_error * (~same.any(0) @ np.abs(signs))
+            variances + self.index_errors.excess * (~same.any(0) @ np.abs(signs))
         )
         return self.observed.unit * self.duals @ covariances, std, self._white @ known
 

@@ -116,9 +116,10 @@ class Prior:
     def between(self, left: Points, right: Points) -> Floats:
         """The covariance of two sets of points that share none."""
         linear = self.linear(left, right)
-        gram = np.zeros_like(linear)
-        for scale, kernel in self._smooth:
-            gram += scale * kernel.gram(left, right, linear)
+        grams = (scale * kernel.gram(left, right, linear) for scale, kernel in self._smooth)
+        gram = next(grams)
+        for other in grams:
+            gram += other
         return gram
 
     def within(self, points: Points) -> Floats:

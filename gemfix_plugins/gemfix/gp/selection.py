@@ -1,8 +1,9 @@
 """Choose the coalitions to evaluate next, by greedy A-optimal design."""
 
 import numpy as np
+from scipy.linalg.blas import sger
 
-from gemfix_plugins.arrays import Indices, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import whitener
 from gemfix_plugins.gemfix.gp.observed import Points
@@ -12,33 +13,39 @@ _LEAST_VARIANCE = 1e-5  # as a share: single precision can tell no less
 
 
 def most_informative(prior: Prior, known: Masks, offered: Masks, count: int) -> Indices:
-    """Those on offer that most shrink the Shapley values' total variance, a few at a time."""
-    seen, candidates = Points.of(known, np.float32), Points.of(offered, np.float32)
+    """Those on offer that most shrink the Shapley values' total variance."""
+    both = Points.of(np.vstack([known, offered]), np.float32)
+    seen, candidates = both.take(slice(len(known))), both.take(slice(len(known), None))
     variances = prior.variance(candidates)
     least = _LEAST_VARIANCE * float(variances.max())
     white = whitener(prior.within(seen))
-    # Each pick adds a row to `factor`, as if it had been evaluated.
-    factor = np.empty((len(known) + count, len(offered)), np.float32)
-    update = np.matmul(white.T, prior.between(seen, candidates), out=factor[: len(known)])
-    gains, explained = prior.with_shapley(candidates), white.T @ prior.with_shapley(seen)
+    explained = white.T @ prior.between(seen, candidates)
+    of_seen, gains = np.split(prior.with_shapley(both), [len(known)])
+    gains -= explained.T @ (white.T @ of_seen)
+    variances -= np.einsum("nc,nc->c", explained, explained)
 
-    chosen = np.empty(0, np.intp)
-    for size in np.diff(np.linspace(0, count, min(tuning.PICKS_PER_ROUND, count) + 1).astype(int)):
-        gains -= update.T @ explained
-        variances -= np.einsum("nc,nc->c", update, update)
-        scores = np.einsum("cj,cj->c", gains, gains) / np.maximum(variances, least)
-        scores[chosen] = -1
-        best, rows = np.argpartition(-scores, size - 1)[:size], len(known) + len(chosen)
-        chosen = np.concatenate([chosen, best])
-        if len(chosen) < count:
-            left = prior.between(candidates.take(best), candidates)
-            left[np.arange(size), best] += (
-                prior.white_noise.variances[candidates.sizes[best]] + least
-            )
-            left -= factor[:rows, best].T @ factor[:rows]
-            # Rounding can leave what should be a covariance with a negative eigenvalue.
-            spectrum, axes = np.linalg.eigh(left[:, best])
-            unit = (axes / np.sqrt(np.maximum(spectrum, least))).T
-            update = np.matmul(unit, left, out=factor[rows : rows + size])
-            explained = unit @ gains[best]
+    # Only a shortlist has its posterior covariance worked out.
+    length = max(int(tuning.SHORTLIST_PER_PICK * count), tuning.SHORTEST_LIST)
+    short = np.argsort(-_scores(gains, variances, least))[:length]
+    covariance = prior.within(candidates.take(short)) - explained[:, short].T @ explained[:, short]
+    return short[_greedy(covariance, gains[short], count, least)]
+
+
+def _scores(gains: Floats, variances: Floats, least: float) -> Floats:
+    return np.vecdot(gains, gains) / np.maximum(variances, least)
+
+
+def _greedy(covariance: Floats, gains: Floats, count: int, least: float) -> Indices:
+    """A pivoted Cholesky factorisation: each pick is conditioned on as if it had been evaluated.
+
+    `gains` are the candidates' covariances with the Shapley values.
+    """
+    variances, chosen = covariance.diagonal().copy(), np.empty(count, np.intp)
+    factor, taken = np.empty((count, len(variances)), np.float32), np.zeros_like(variances)
+    for step, column in enumerate(factor):
+        chosen[step] = best = (_scores(gains, variances, least) + taken).argmax()
+        taken[best], scale = -np.inf, (max(variances[best], 0) + least) ** -0.5
+        column[:] = (covariance[best] - factor[:step, best] @ factor[:step]) * scale
+        gains = sger(-scale, gains[best].copy(), column, a=gains.T, overwrite_a=True).T
+        variances -= column * column
     return chosen

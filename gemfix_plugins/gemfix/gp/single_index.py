@@ -1,9 +1,11 @@
 """The single-index model: a link function of one weighted sum, as in a classifier."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.gp import tuning
@@ -23,10 +25,14 @@ def shrunken_slopes(observed: Observed) -> Floats:
         signs, targets = signs - signs.mean(0), targets - targets.mean()
     gram, moments = signs.T @ signs, signs.T @ targets
     shares = np.full(len(gram), 1 / len(gram))  # of the variance
+    noise, spare = tuning.PILOT_NOISE, len(signs) - len(gram)
+    total = np.mean(targets**2) or 1
     for _ in range(tuning.PILOT_PASSES):
-        slopes = solve_positive(gram + np.diag(tuning.PILOT_NOISE / shares), moments)
-        squares = slopes**2 + tuning.PILOT_FLOOR * np.mean(slopes**2)
-        shares = squares / (np.mean(targets**2) or 1) + 1e-12
+        slopes = solve_positive(gram + np.diag(noise / shares), moments)
+        shares = (slopes**2 + tuning.PILOT_FLOOR * np.mean(slopes**2)) / total + 1e-12
+        if spare > 1:
+            left = np.sum((targets - signs @ slopes) ** 2) / spare / total
+            noise = np.clip(left, tuning.LEAST_NOISE, tuning.PILOT_NOISE)
     return slopes
 
 
@@ -77,43 +83,72 @@ class SingleIndex:
 
 
 def find_single_index(observed: Observed, slopes: Floats) -> SingleIndex | None:
-    """The model near `slopes`, by Gauss-Newton steps, if it explains what a line does not."""
-    direction = slopes / np.abs(slopes).sum()
-    if observed.follows_size or not _is_curved(observed, direction):
+    """The model near `slopes`, if it explains what a line does not."""
+    if observed.follows_size or not _is_curved(observed, slopes):
         return None
-    return _fit(Points.of(observed.coalitions).signs, _standardised(observed), direction)
+    return _fit(observed, slopes)
 
 
-def generalisation_gap(observed: Observed) -> float:
-    """The mean square error on held-out values, beyond twice that on the fitted ones.
+class IndexErrors(NamedTuple):
+    """A model's mean square error on held-out values beyond twice its own, and the largest one."""
+
+    excess: float = 0.0
+    largest: float = 0.0
+
+
+def held_out_errors(observed: Observed) -> IndexErrors:
+    """Of a model fitted to two thirds of the values, in `observed.unit`.
 
     A single index can separate the wins and losses of a vote and still point the wrong way.
     """
-    signs, values = Points.of(observed.coalitions).signs, _standardised(observed)
-    held = np.arange(len(values)) // 2 % 3 == 2
-    slopes = shrunken_slopes(Observed(observed.coalitions[~held], values[~held], observed.paired))
-    index = _fit(signs[~held], values[~held], (slopes + 1e-100) / np.abs(slopes + 1e-100).sum())
-    squares = (values - waves(signs @ index.direction) @ index.curve) ** 2
-    excess = max(squares[held].mean() - 2 * squares[~held].mean(), 0)
-    return float(excess * np.var(observed.values / observed.unit))
+    held = np.arange(len(observed.values)) // 2 % 3 == 2
+    kept = Observed(observed.coalitions[~held], observed.values[~held], observed.paired)
+    index = _fit(kept, shrunken_slopes(kept))
+    centre, scale = _moments(kept.values)
+    fitted = centre + scale * index.waves(Points.of(observed.coalitions)) @ index.curve
+    residuals = (observed.values - fitted) / observed.unit
+    excess = np.mean(residuals[held] ** 2) - 2 * np.mean(residuals[~held] ** 2)
+    unseen = observed.unseen_shares()[observed.coalitions.sum(1)]
+    return IndexErrors(max(excess, 0), np.abs(residuals * unseen**0.5)[held].max())
 
 
-def _standardised(observed: Observed) -> Floats:
-    values = observed.values / observed.unit
-    return (values - values.mean()) / (values.std() or 1)
+def _moments(values: Floats) -> tuple[float, float]:
+    """The mean and the standard deviation, whose square could overflow."""
+    return values.mean(), np.hypot.reduce(values - values.mean()) / len(values) ** 0.5 or 1.0
 
 
-def _fit(signs: Floats, values: Floats, direction: Floats) -> SingleIndex:
-    """Steps go on while they fit much better, as they do where the model is the whole game."""
-    noise = tuning.FIRST_NOISE
-    for taken in range(tuning.MOST_INDEX_STEPS + 1):
+def _log_odds(observed: Observed) -> Observed | None:
+    """The game as log-odds, if its values can be probabilities."""
+    margins = np.minimum(observed.values, 1 - observed.values)
+    if margins.min() < 0 or not margins.any():
+        return None
+    least = max(margins[margins > 0].min(), np.finfo(float).eps)
+    return replace(observed, values=logit(observed.values.clip(least, 1 - least)))
+
+
+def _fit(observed: Observed, direction: Floats) -> SingleIndex:
+    """Gauss-Newton steps from `direction`, for as long as they fit much better.
+
+    A saturated probability tells those steps nothing, but its log-odds still give the direction.
+    """
+    signs, (centre, scale) = Points.of(observed.coalitions).signs, _moments(observed.values)
+    values, noise, steps = (
+        (observed.values - centre) / scale,
+        tuning.FIRST_NOISE,
+        tuning.MOST_INDEX_STEPS,
+    )
+    if log_odds := _log_odds(observed):
+        direction = shrunken_slopes(log_odds)
+        steps *= len(values) > tuning.ROWS_PER_INDEX_WEIGHT * len(direction)
+    for taken in range(steps + 1):
+        direction = _normalised(direction + 1e-100, signs)
         basis = waves(signs @ direction)
         system = basis.T @ basis + np.diag(noise / np.tile(tuning.LINK_VARIANCE * SPECTRUM, 2))
         index = SingleIndex(direction, solve_positive(system, basis.T @ values))
         residual = values - basis @ index.curve
         before, noise = noise, max(residual.var(), tuning.LEAST_NOISE)
         stalled = taken >= tuning.FEWEST_INDEX_STEPS and noise > tuning.INDEX_PROGRESS * before
-        if stalled or taken == tuning.MOST_INDEX_STEPS:
+        if stalled or taken == steps:
             break
         tangent = signs * (basis @ index.steepness)[:, None]
         tangent -= basis @ solve_positive(system, basis.T @ tangent)
@@ -121,8 +156,13 @@ def _fit(signs: Floats, values: Floats, direction: Floats) -> SingleIndex:
         direction = direction + solve_positive(
             tangent.T @ tangent + np.diag(pull), tangent.T @ residual - pull * direction
         )
-        direction /= np.abs(direction).sum()
     return index
+
+
+def _normalised(direction: Floats, signs: Floats) -> Floats:
+    """Scaled so that the scores fill the link's range, with a margin for those not yet seen."""
+    widest = tuning.SCORE_MARGIN * np.abs(signs @ direction).max()
+    return direction / (min(np.abs(direction).sum(), widest) or 1)
 
 
 def _is_curved(observed: Observed, direction: Floats) -> bool:

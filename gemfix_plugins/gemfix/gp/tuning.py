@@ -4,7 +4,7 @@
 DENSE_ROWS, SPARE_DENSE_ROWS = 1536, 256  # in one solve; or two per player and the spare ones
 LEARNING_ROWS, MOST_LEARNING_ROWS = 256, 1280  # for the hyperparameters, by default and at most
 PILOT_ROWS = 512  # and two per player, for pilot estimates under a warm start
-PICKS_PER_ROUND = 8  # batches of a greedy selection: more batches overlap less
+SHORTLIST_PER_PICK, SHORTEST_LIST = 2, 64  # of a round's candidates: longer picks more varied ones
 
 # The prior's shape and starting point.
 LOG_SCALES = (-3.0, 0.0, -1.0, -2.0, -3.0)  # white noise, product, additive, drift, size
@@ -34,17 +34,19 @@ PILOT_FLOOR = 0.05  # of the mean square slope, which keeps a small slope from b
 N_FREQUENCIES = 18  # of the link's Fourier basis: more follow a sharper step, in more time
 HALF_PERIOD = 2.4  # scores lie in [-1, 1]; a longer period keeps the two ends from meeting
 SPECTRUM_CORNER, SPECTRUM_DECAY = 3, 1.5  # the link's Matérn spectrum: smoothness against steps
+SCORE_MARGIN = 1.2  # of the range over the scores seen: wider extrapolates, narrower resolves more
 LINK_VARIANCE, FIRST_NOISE, LEAST_NOISE = 10, 1e-3, 1e-6  # of standardised values
 DIRECTION_FLOOR = 0.2  # of the mean square weight: higher makes the direction less sparse
 FEWEST_INDEX_STEPS, MOST_INDEX_STEPS = 3, 10  # Gauss-Newton steps
+ROWS_PER_INDEX_WEIGHT = 6  # with fewer, those steps spoil the direction that log-odds give
 INDEX_PROGRESS = 0.8  # steps go on while each leaves less than this share of the residual
 FEWEST_INDEX_ROWS, LINK_GAIN = 16, 0.2  # the share of a line's residual that a link must explain
 
 # Error bars: coverage against width. `gemfix bench contest` checks both.
-POSTERIOR_SHARE, LOO_SHARE = 0.5, 0.12  # of the posterior's variance, and the leave-one-out one
+POSTERIOR_SHARE, LOO_SHARE = 0.5, 0.06  # of the posterior's variance, and the leave-one-out one
 SEEN_SIZE_SHARE = 0.2  # what a leave-one-out residual still counts at a size that is all seen
 POOLED_SHARE = 0.15  # of the mean variance, for a large player taken for a small one
 SCARCE, MOST_SCARCITY = 0.5, 1.5  # players per row at which pooling grows, and where it stops
-OVERFIT_ROWS = 60  # the rows that learning the prior is worth
+OVERFIT_ROWS = 15  # the rows that learning the prior is worth
 INDEX_ERROR_SHARE = 2.5  # of the single-index model's excess error on held-out rows
 MOBIUS_INFLATION = 1.5  # of a Möbius coefficient's posterior variance

@@ -7,7 +7,7 @@ from gemfix_plugins.gemfix.sparse.models import (
     find_terms,
     quick_model,
 )
-from gemfix_plugins.gemfix.sparse.screening import exact_within, rounding_error
+from gemfix_plugins.gemfix.sparse.screening import exact_within, recurring_share, rounding_error
 from gemfix_plugins.gemfix.sparse.tuning import SEARCHED_ROWS
 
 __all__ = [
@@ -18,5 +18,6 @@ __all__ = [
     "exact_within",
     "find_terms",
     "quick_model",
+    "recurring_share",
     "rounding_error",
 ]

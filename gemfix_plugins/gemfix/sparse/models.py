@@ -1,25 +1,25 @@
 """Sparse models of a game: exact where the evaluations prove one, and the best found otherwise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.coalitions import as_masks
 from gemfix_plugins.gemfix.sparse import tuning
 from gemfix_plugins.gemfix.sparse.checks import has_structure, is_uneven, is_whole, trusted_terms
 from gemfix_plugins.gemfix.sparse.least_squares import LeastSquares
-from gemfix_plugins.gemfix.sparse.proof import is_beyond_chance, proven_fit
+from gemfix_plugins.gemfix.sparse.proof import proven_fit
 from gemfix_plugins.gemfix.sparse.rules import Literals, mobius_terms
 from gemfix_plugins.gemfix.sparse.screening import (
     entropy,
     exact_within,
-    may_be_sparse,
     rounding_error,
     saturates,
+    tied_share,
     without_repeats,
 )
 from gemfix_plugins.gemfix.sparse.search import Plan, search
@@ -31,6 +31,8 @@ EXACT_PLANS = (
 )
 SPARSE_PLAN = Plan(limit=tuning.NOISY_RULES)
 DENSE_PLAN = Plan(limit=tuning.DENSE_RULES, patience=1, price=tuning.DENSE_PRICE)
+
+Found = TypeVar("Found", "SparseModel", "SparseModel | None")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,40 +62,54 @@ class SparseModel:
     dense: bool = False
     absent: Masks | None = None
 
+    @property
+    def orders(self) -> Indices:
+        return (self.terms if self.absent is None else self.terms | self.absent).sum(1)
 
-Found = TypeVar("Found", SparseModel, SparseModel | None)
+    def scaled(self, factor: float) -> "SparseModel":
+        """The model of the values times `factor`."""
+        return replace(
+            self,
+            intercept=self.intercept * factor,
+            weights=self.weights * factor,
+            std=self.std * abs(factor),
+            residual_std=self.residual_std * abs(factor),
+        )
 
 
-def _at_unit_scale(find: Callable[[Masks, Floats], Found]) -> Callable[[Masks, Floats], Found]:
+def _at_unit_scale(find: Callable[..., Found]) -> Callable[..., Found]:
     """Search values scaled by a power of two, which is exact and keeps their squares in range."""
 
     @wraps(find)
-    def scaled(coalitions: Masks, values: Floats) -> Found:
+    @one_blas_thread()
+    def scaled(coalitions: Masks, values: Floats, *more: Any) -> Any:
         unit = 2.0 ** int(np.frexp(np.ptp(values))[1])
-        with one_blas_thread():
-            model = find(coalitions, values / unit)
-        if model is None:
-            return model
-        sized = ("intercept", "weights", "std", "residual_std")
-        return replace(model, **{name: getattr(model, name) * unit for name in sized})
+        model = find(coalitions, values / unit, *more)
+        return model and model.scaled(unit)
 
     return scaled
 
 
 @_at_unit_scale
-def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
-    """The few terms that a sparse description of the evaluations needs."""
-    if model := exact_model(coalitions, values):
+def find_terms(
+    coalitions: Masks, values: Floats, earlier: SparseModel | None = None
+) -> SparseModel:
+    """The few terms that a sparse description of the evaluations needs.
+
+    `earlier` is an inexact `quick_model`. Its search is continued, and not made again.
+    """
+    if earlier is None and (model := exact_model(coalitions, values)):
         return model
     coalitions, values = without_repeats(coalitions, values) or (coalitions, values)
-    literals = Literals(coalitions, absences=False)
-    terms, perfect = search(coalitions, values, SPARSE_PLAN)
+    literals, start = Literals(coalitions, absences=False), []
+    if earlier is not None and not np.any(earlier.absent):
+        start = [tuple(np.flatnonzero(term).tolist()) for term in earlier.terms]
+    terms, perfect = search(coalitions, values, replace(SPARSE_PLAN, start=tuple(start)))
+    if perfect and (proven := proven_fit(Literals(coalitions, absences=True), terms, values)):
+        return _expanded(proven, coalitions.shape[1], rounding_error(values))
     # Enough terms fit any game of few values, such as a rare event, and mean nothing.
-    lucky = (
-        sum(len(term) > 1 for term in terms) > 2
-        and entropy(values) < 1
-        and not (perfect and is_beyond_chance(literals, terms, values))
-    )
+    many = sum(len(term) > 1 for term in terms) > tuning.MOST_LUCKY_TERMS
+    lucky = many and entropy(values) < tuning.FEW_VALUES_ENTROPY
     if lucky:
         terms, perfect = [term for term in terms if len(term) == 1], False
     fit = LeastSquares(literals, terms, values)
@@ -118,7 +134,7 @@ def find_terms(coalitions: Masks, values: Floats) -> SparseModel:
 @_at_unit_scale
 def exact_model(coalitions: Masks, values: Floats) -> SparseModel | None:
     """An exact model if one is found. Most dense or noisy games are refused without a search."""
-    model = _by_plans(coalitions, values, EXACT_PLANS)
+    model = _by_plans(coalitions, values, *EXACT_PLANS)
     return model if model and model.exact else None
 
 
@@ -133,21 +149,22 @@ def quick_model(coalitions: Masks, values: Floats) -> SparseModel | None:
     limit = int(np.clip(len(values) // tuning.EVALUATIONS_PER_LEAF, *tuning.QUICK_LEAVES))
     leaves = Plan(
         limit=limit,
-        patience=1,
-        longest=tuning.LONGEST_LEAF,
         rows=tuning.QUICK_LEAF_ROWS,
         absences=True,
+        patience=1,
+        longest=tuning.LONGEST_LEAF,
     )
-    return _by_plans(coalitions, values, [terms, leaves])
+    return _by_plans(coalitions, values, terms, leaves)
 
 
-def _by_plans(coalitions: Masks, values: Floats, plans: Sequence[Plan]) -> SparseModel | None:
+def _by_plans(coalitions: Masks, values: Floats, terms: Plan, leaves: Plan) -> SparseModel | None:
     distinct = without_repeats(coalitions, values)
-    if distinct is None or not may_be_sparse(*distinct):
+    if distinct is None or (ties := tied_share(*distinct)) < tuning.TIED_SHARE:
         return None
     coalitions, values = distinct
     literals, n_players = Literals(coalitions, absences=True), coalitions.shape[1]
-    for plan in plans:
+    leafy = ties > tuning.LEAF_TIED_SHARE or len(values) >= tuning.LEAF_EVALUATIONS
+    for plan in (terms, leaves) if leafy else (terms,):
         rules, perfect = search(coalitions, values, plan)
         if perfect and (fit := proven_fit(literals, rules, values)):
             return _expanded(fit, n_players, rounding_error(values))

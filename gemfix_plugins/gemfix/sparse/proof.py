@@ -35,7 +35,7 @@ def proven_fit(literals: Literals, rules: list[Rule], values: Floats) -> LeastSq
         rules = simpler[1:]
     absences = max(sum(literal >= literals.n_players for literal in rule) for rule in fit.rules)
     proven = (
-        is_beyond_chance(literals, fit.rules, values)
+        _is_beyond_chance(literals, fit.rules, values)
         and np.abs(fit.residual).max() <= exact_within(values)
         and fit.leverages().max() < 1 - _TINY
         and absences <= tuning.MOST_ABSENCES
@@ -44,7 +44,7 @@ def proven_fit(literals: Literals, rules: list[Rule], values: Floats) -> LeastSq
     return fit if proven else None
 
 
-def is_beyond_chance(literals: Literals, rules: list[Rule], values: Floats) -> bool:
+def _is_beyond_chance(literals: Literals, rules: list[Rule], values: Floats) -> bool:
     """Whether the spare rows hold far more information than the rules' description length.
 
     In a game of few values, such as a vote, a simple rule can agree with many rows by luck. Such

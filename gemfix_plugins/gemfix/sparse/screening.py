@@ -41,26 +41,30 @@ def without_repeats(coalitions: Masks, values: Floats) -> tuple[Masks, Floats] |
     return coalitions[first], values[first]
 
 
-def may_be_sparse(coalitions: Masks, values: Floats) -> bool:
+def tied_share(coalitions: Masks, values: Floats) -> float:
     """A quick test, on distinct coalitions, of whether a few terms could give these values.
 
     Main effects cancel in ``v(S) + v(Sᶜ)``, which then depends only on the terms that the split
     leaves whole. With few terms many sums tie; in a dense or noisy game only chance ties them.
-    A design with few complementary pairs cannot be judged, and passes.
+    A design with few complementary pairs cannot be judged so, and is always worth a search.
     """
     keys = pair_keys(coalitions)
     order = np.argsort(keys)
     first = np.flatnonzero(keys[order[:-1]] == keys[order[1:]])
     if len(first) < len(values) / 4:
-        return True
+        return max(recurring_share(values, rounding_error(values)), tuning.TIED_SHARE)
     # A split of one player from the rest ties with the empty one whenever the model ignores it.
     sizes = coalitions[order[first]].sum(1)
     first = first[(sizes > 1) & (sizes < coalitions.shape[1] - 1)]
-    gaps = np.diff(np.sort(values[order[first]] + values[order[first + 1]]))
-    tolerance = 2 * rounding_error(values)
+    return recurring_share(values[order[first]] + values[order[first + 1]], rounding_error(values))
+
+
+def recurring_share(numbers: Floats, rounding: float) -> float:
+    """The share of the numbers that repeat another to rounding, beyond what chance explains."""
+    gaps = np.diff(np.sort(numbers))
     # Chance gaps are as likely just above the tolerance as just below it.
-    ties, ties_and_chance = np.sum(gaps <= tolerance), np.sum(gaps <= 2 * tolerance)
-    return bool(2 * ties - ties_and_chance > 2 + tuning.TIED_SHARE * len(gaps))
+    ties, ties_and_chance = np.sum(gaps <= 2 * rounding), np.sum(gaps <= 4 * rounding)
+    return float(2 * ties - ties_and_chance - tuning.CHANCE_TIES) / max(len(gaps), 1)
 
 
 def saturates(values: Floats) -> bool:

@@ -21,11 +21,14 @@ DENSE_PRICE = 0.25  # of a dense game's candidates, which the Gaussian process t
 
 # Screening: searches saved against sparse games missed.
 TIED_SHARE = 0.005  # of the sums of complementary pairs, which must tie for a game to be searched
+CHANCE_TIES = 2  # ties that count for nothing
+LEAF_TIED_SHARE, LEAF_EVALUATIONS = 0.5, 1024  # either makes a search for leaves pay as well
 SATURATED_SHARE = 0.01  # of the values, in each decade towards an extreme, for it not to be
 
 # Tests of a fit: stricter ones accept fewer fits, both right and wrong.
 RESIDUAL_ROUNDINGS = 8  # the rounding errors that an exact fit may leave at a coalition
 SURPRISE = 40  # the nats that spare rows must hold beyond the rules' description
+FEW_VALUES_ENTROPY, MOST_LUCKY_TERMS = 1, 2  # below these nats a value, more terms need a proof
 SPARE_SPLITS, SPARE_ROWS = 8, 16  # beyond the main effects, and beyond terms known beforehand
 STRUCTURE_Z, STRUCTURE_ROWS = 8.0, 1024  # the test for dependent residuals, and its sample
 UNEVENNESS = 14.0  # for heteroscedastic ones: the 99.9% point of χ² with two degrees of freedom
