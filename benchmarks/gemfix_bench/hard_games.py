@@ -12,8 +12,10 @@ from sklearn.tree import DecisionTreeRegressor
 
 from gemfix_bench import truth
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import FunctionGame, Game
+from gemfix_plugins.games import FunctionGame, Game, Link
 from gemfix_plugins.games.coalitions import all_coalitions
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.table import Table
 
 
 class Case(NamedTuple):
@@ -22,6 +24,37 @@ class Case(NamedTuple):
     game: Game
     exact: Floats
     counts: Callable[[], bool] = lambda: True
+
+
+def rare_event(rng: np.random.Generator) -> Case:
+    """Two to four of 4 to 20 features must pass a threshold, against 500 to 5,000 rows.
+
+    The explained row passes on all but one. In half of the games a line is added.
+    """
+    background = rng.normal(size=(rng.integers(500, 5000), rng.integers(4, 21)))
+    order, threshold = rng.integers(2, 5), rng.uniform(1.2, 2.4)
+    slopes = rng.normal(size=background.shape[1]) / 20 * rng.integers(2)
+    row = np.r_[0, np.full(len(slopes) - 1, 3.0)]
+
+    def event(x: Floats) -> Floats:
+        return (x[:, :order] > threshold).all(1)
+
+    exact = slopes * (row - background.mean(0))
+    exact[:order] += _against_all(Table(event, background[:, :order], sample=False), row[:order])
+    return Case(TableGames(Table(lambda x: event(x) + x @ slopes, background), row)[0], exact)
+
+
+def rare_probability(rng: np.random.Generator) -> Case:
+    """The log-odds of the mean of a logistic model that is seldom positive, on 4 to 8 features."""
+    background = rng.normal(size=(rng.integers(500, 3000), rng.integers(4, 9)))
+    slopes = rng.uniform(0.5, 3) * rng.choice([-1, 1], background.shape[1])
+    offset, row = rng.uniform(2, 3.5) * np.linalg.norm(slopes), rng.normal(size=len(slopes))
+    table = Table(lambda x: expit(x @ slopes - offset), background, link=Link.logit())
+    return Case(TableGames(table, row)[0], _against_all(table.replace(sampled=False), row))
+
+
+def _against_all(table: Table, row: Floats) -> Floats:
+    return truth.of_game(TableGames(table, row)[0])
 
 
 def vote(rng: np.random.Generator) -> Case:

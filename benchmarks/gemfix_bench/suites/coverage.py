@@ -38,6 +38,8 @@ INTERVALS = (
     Family("A rare rule that was seen, 128 evaluations", hard_games.rare_rule, 128),
     Family("A rare rule that was seen", hard_games.rare_rule),
     Family("Saturated probabilities, 1 per player", hard_games.saturated, per_player=1),
+    Family("A rare event in a sampled background", hard_games.rare_event),
+    Family("Rare probabilities, logit link, sampled background", hard_games.rare_probability),
 )
 TOLERANCES = tuple(
     Family(f"{name}, tolerance {tolerance}", draw, tolerance=tolerance)

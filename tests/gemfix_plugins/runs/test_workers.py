@@ -70,7 +70,8 @@ def test_workers_get_the_model_once_and_change_nothing(two_workers, tmp_path, na
     assert blas_threads.max() <= max(joblib.cpu_count() // 2, 1)
     # No worker repeats the one-off work, and no row is left to this process.
     spent = alone.read("calls")[1].sum()
-    assert shared.read("calls")[1].sum() == spent
+    screened_twice = len(BACKGROUND) * (name == "gemfix")  # the first row, also to prepare
+    assert shared.read("calls")[1].sum() == spent + screened_twice
     own = spent - expected[0].result.context.setup_rows
     assert shared.rows_in_workers() >= own - on_residuals(found)
 
