@@ -104,6 +104,63 @@ def test_dependence_that_only_a_later_row_shows_is_found(host):
     assert_allclose(host(fills_gaps, rows, background)[1].values, truth.shapley(game, 3))
 
 
+GAPPY = np.where((np.arange(40) % 13 == 4)[:, None] & [True, False, False], np.nan, X[:40] ** 3 + 2)
+
+
+@pytest.mark.parametrize("host", [through_shap, through_captum])
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda x: np.where(np.isnan(x), np.nansum(x, 0) / len(x), x).sum(1),
+        lambda x: np.clip(y := np.nan_to_num(x), *np.quantile(y, [0.05, 0.95], axis=0)).sum(1),
+    ],
+    ids=["gaps", "outliers"],
+)
+def test_dependence_that_only_some_background_rows_show_is_found(host, model):
+    wanted = 2 - np.nan_to_num(GAPPY).mean(0)
+    assert_allclose(host(model, np.full((1, 3), 2.0), GAPPY)[0].values, wanted)
+
+
+def test_noise_that_only_some_background_rows_show_is_found():
+    rng = np.random.default_rng(0)
+    with pytest.warns(NoisyModelWarning):
+        (result,) = through_shap(
+            lambda x: np.where(np.isnan(x), rng.normal(size=x.shape), x).sum(1), X[:1], GAPPY
+        )
+    assert not result.exact and result.std.min() > 0.01
+
+
+def test_lime_refuses_a_model_that_tells_integers_from_floats():
+    lime = LimeTabularExplainer(X, mode="regression", feature_names=list("abc"))
+    row = pd.DataFrame({"a": [1], "b": [0.5], "c": [0.5]})
+    with pytest.raises(ValueError, match="floats"):
+        gemfix_lime.Explainer(lime).explain_instance(row, lambda f: f.a.astype(str) == "1")
+
+
+@pytest.mark.parametrize("host", [through_shap, through_masker])
+@pytest.mark.parametrize("row", [[[2**53 + 1, 0.5]], pd.DataFrame({"a": [2**53 + 1], "b": [0.5]})])
+def test_a_whole_number_beside_a_fraction_is_not_rounded(host, row):
+    with pytest.raises(ValueError, match="would be rounded"):
+        host(lambda x: np.asarray(x)[:, 0] % 2, row, np.zeros((1, 2)))
+
+
+def test_half_precision_is_found_behind_a_cast():
+    found = 0
+    for seed in range(20):
+        torch.manual_seed(seed)
+        net, x = torch.nn.Linear(4, 1).bfloat16(), torch.randn(1, 4)
+        explainer = gemfix_captum.GemFix(lambda z, net=net: net(z.bfloat16()).float())
+        found += not explainer.explain(x)[0].exact
+    assert found >= 12
+
+
+def test_a_forest_of_256_votes_is_not_taken_for_half_precision():
+    (result,) = through_shap(
+        lambda x: (x @ [129, 65, 33, 7]) / 256, np.ones((1, 4)), np.zeros((1, 4))
+    )
+    assert result.exact
+
+
 def test_a_masker_of_many_rows_cannot_serve_such_a_model():
     explainer = shap.Explainer(
         BY_BATCH["centred"], lambda mask, x: np.where(mask, x, X[:5]), algorithm="gemfix"
@@ -167,13 +224,14 @@ def test_a_whole_number_that_floats_would_round_is_refused(container):
     [
         (lambda x: x[:, 0] + x[:, 1], np.uint8([[200, 100]]), X[:60, :2]),
         (lambda f: f.a.astype(str).str.len(), {"a": [1]}, {"a": [1.5, 2.25]}),
+        (lambda f: f.a.astype(str) == "1", {"a": [np.nan]}, {"a": [1, 2]}),
         (
             lambda f: f.t.dt.hour,
             {"t": pd.date_range("2020", periods=1, tz="Asia/Tokyo")},
             {"t": pd.date_range("2020", periods=2, tz="UTC")},
         ),
     ],
-    ids=["overflow", "printed", "time zone"],
+    ids=["overflow", "printed", "printed background", "time zone"],
 )
 def test_a_cast_that_changes_the_answer_is_refused(algorithm, model, row, background):
     with pytest.raises(ValueError, match="another dtype"):

@@ -117,6 +117,13 @@ def test_lime_takes_it_through_the_hook(shrink):
     assert exp.results[1].names == tuple("abcd") and len(exp.as_list()) == 2
 
 
+def test_lime_takes_it_as_an_argument(shrink):
+    explainer = gemfix_lime.Explainer(LimeTabularExplainer(np.eye(4)), imputer=shrink)
+    assert_allclose(
+        explainer.explain_instance(ROW, classes).results[1].values, halved([0, 1, 2, 3])
+    )
+
+
 def test_lime_gives_it_an_image_and_each_pixels_presence(shrink):
     lime, image = LimeImageExplainer(), np.ones((2, 3, 3))
     lime.shrinks = True

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.tabular.alignment import require_exact, with_room_for
+from gemfix_plugins.tabular.alignment import with_room_for
+from gemfix_plugins.tabular.cells import require_exact
 from gemfix_plugins.tabular.rows import as_rows
 
 
@@ -57,7 +58,7 @@ def as_sparse(container: type, columns: list[int], width: int, rows: Floats) -> 
 
 
 def as_numbers(data: Any) -> Floats:
-    cells = as_rows(data).data if np.ma.isMaskedArray(data) else np.asarray(data)
+    cells = np.reshape(as_rows(data).data, np.shape(data))
     try:
         known = np.where(pd.isna(cells), np.nan, cells) if cells.dtype == object else cells
         numbers = known.astype(float)

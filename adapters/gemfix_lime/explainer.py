@@ -15,6 +15,7 @@ from gemfix_lime.tabular import RecurrentInstance, TabularInstance
 from gemfix_lime.text import TextInstance
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
+from gemfix_plugins.games import Imputer
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.registry import get_backend, plugin_games, plugin_imputer
 
@@ -32,6 +33,8 @@ class Explainer(Cloudpickled):
         is never changed.
     algorithm
         A back end's name, or a configured back end.
+    imputer
+        Removes features in place of lime's own way.
     seed
         Replaces the back end's seed. lime's ``random_state`` plays no part.
     tolerance
@@ -43,6 +46,7 @@ class Explainer(Cloudpickled):
         explainer: Any,
         algorithm: str | Backend = "gemfix",
         *,
+        imputer: Imputer | None = None,
         seed: int | None = None,
         tolerance: float | None = None,
     ) -> None:
@@ -51,9 +55,10 @@ class Explainer(Cloudpickled):
             raise TypeError(
                 "Expected a LimeTabularExplainer, RecurrentTabularExplainer, LimeTextExplainer or "
                 f"LimeImageExplainer, got {type(explainer).__name__}. To remove features your own "
-                "way, give one of those an imputer through the gemfix_imputer hook."
+                "way, pass one of those with imputer=."
             )
         self.explainer, self._kind = explainer, kinds[0]
+        self.imputer = imputer
         _warn_of_unused_settings(explainer, kinds[0])
         self.backend = get_backend(algorithm, seed=seed, tolerance=tolerance)
         self._tables: dict[Any, Any] = {}
@@ -69,7 +74,8 @@ class Explainer(Cloudpickled):
         labels, top = _choose_labels(instance, instance.prediction, given)
         options |= {"labels": labels, "tables": self._tables}
         games = plugin_games("lime", self.explainer, model, data, options)
-        games = games or [instance.game(labels, plugin_imputer("lime", self.explainer))]
+        imputer = self.imputer or plugin_imputer("lime", self.explainer)
+        games = games or [instance.game(labels, imputer)]
         budget = instance.budget(games[0], options["num_samples"], self.backend.budget)
         (result,) = self.backend.using(budget=budget, tolerance=tolerance).solve_all(games)
         exp = instance.explanation()

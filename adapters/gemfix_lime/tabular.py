@@ -26,11 +26,13 @@ from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND, Table
 
 DEFAULT_ROWS = 5000
 SURROGATE_ROWS = 2048
-_CHECK_ROWS = 43  # the prediction twice, the probes, and the full coalition in its batch
+_CHECK_ROWS = 44  # the prediction twice, the probes, and the full coalition in its batch
 
 
 class SampledRows(BackgroundRows):
-    advice = "lime's samples have no index, so give the model what it needs as a column."
+    advice = (
+        "lime's samples have no index, and their numbers are floats. The model must allow that."
+    )
 
 
 class TabularInstance(Instance):
@@ -66,6 +68,7 @@ class TabularInstance(Instance):
         self.untouched, self.model = self.example[None], self.model.after(self._shape)
         if self._index is not None:
             self.untouched = self._shape(self.untouched).set_axis(self._index)
+            self.untouched = self._with_own_dtypes(self.untouched)
 
     def own_game(self, model: Model) -> Game:
         """Against a few rows, corrected. A back end that fits the model gets a larger table."""
@@ -130,8 +133,19 @@ class TabularInstance(Instance):
         elif frame.shape[1] != len(self.columns):
             return frame
         self.columns, self._index = list(map(str, frame.columns)), frame.index
+        self._whole = {name: dtype for name, dtype in frame.dtypes.items() if dtype.kind in "biu"}
         self._shape = codec = FrameCodec(frame, category_names(self.explainer))
         return codec.cells
+
+    def _with_own_dtypes(self, row: pd.DataFrame) -> pd.DataFrame:
+        """lime draws floats, but the prediction is for the row's integers, if they work."""
+        if not self._whole:
+            return row
+        try:
+            self.source(row.astype(self._whole))
+        except Exception:
+            return row
+        return row.astype(self._whole)
 
     def _large(self, model: Model, sampler: Sampler) -> TableGames:
         """The row against a large table, whose work is kept for the latest function."""
@@ -160,9 +174,9 @@ def _background_size(rows: int, n_players: int) -> int:
     """Share `rows` between coalitions and the rows that each is averaged over.
 
     The background gets as many rows as there are coalitions per player, or more if every
-    coalition still fits. It must leave room for two coalitions.
+    coalition still fits. The checks take it twice, and it must leave room for two coalitions.
     """
     spare = max(rows - _CHECK_ROWS, 0)
-    complete = (spare - usual_rows(rows, n_players)) // 2**n_players
+    complete = (spare - usual_rows(rows, n_players)) // (2**n_players + 2)
     count = max(isqrt(spare // max(n_players, 1)), complete)
-    return max(min(count, spare // 2, MAX_WHOLE_BACKGROUND), 1)
+    return max(min(count, spare // 4, MAX_WHOLE_BACKGROUND), 1)

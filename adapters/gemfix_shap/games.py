@@ -14,6 +14,7 @@ from gemfix_plugins.games import Game, Imputer, Model, ModelGame
 from gemfix_plugins.games.groups import assign_players
 from gemfix_plugins.registry import plugin_games, plugin_imputer
 from gemfix_plugins.tabular.alignment import like_frame, with_label
+from gemfix_plugins.tabular.cells import require_exact
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.threads import lock_for
@@ -82,8 +83,17 @@ def _layouts(first: Game, cells: list[list[Cells]], inputs: Any, players: Any) -
 def _examples(argument: Any) -> Sequence[Any]:
     """As in shap, a masker gets a DataFrame's rows as arrays."""
     if isinstance(argument, pd.DataFrame):
-        return list(argument.to_numpy())
-    return [np.array(example) if isinstance(example, list) else example for example in argument]
+        cells = argument.to_numpy()
+        for _, column in argument.items():
+            require_exact(column.to_numpy(), cells.dtype)
+        return list(cells)
+    return [_as_array(example) if isinstance(example, list) else example for example in argument]
+
+
+def _as_array(cells: list[Any]) -> np.ndarray:
+    array = np.array(cells)
+    require_exact(np.array(cells, object), array.dtype)
+    return array
 
 
 def _inner(masker: Any) -> Any:

@@ -33,11 +33,11 @@ def rare_event(rng: np.random.Generator) -> Case:
     """
     background = rng.normal(size=(rng.integers(500, 5000), rng.integers(4, 21)))
     order, threshold = rng.integers(2, 5), rng.uniform(1.2, 2.4)
-    slopes = rng.normal(size=background.shape[1]) / 20 * rng.integers(2)
+    slopes: Floats = rng.standard_normal(background.shape[1:]) / 20 * rng.integers(2)
     row = np.r_[0, np.full(len(slopes) - 1, 3.0)]
 
     def event(x: Floats) -> Floats:
-        return (x[:, :order] > threshold).all(1)
+        return np.all(x[:, :order] > threshold, axis=1).astype(float)
 
     exact = slopes * (row - background.mean(0))
     exact[:order] += _against_all(Table(event, background[:, :order], sample=False), row[:order])

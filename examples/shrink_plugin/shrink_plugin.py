@@ -8,7 +8,7 @@ import gemfix_plugins as gf
 
 
 class Shrink(gf.Imputer):
-    """Pass it as shap's masker, or as Captum's ``background``."""
+    """Pass it as shap's masker, as Captum's ``background``, or as ``imputer`` for lime."""
 
     def impute(self, example: np.ndarray, coalitions: np.ndarray, draws: np.ndarray) -> np.ndarray:
         return np.where(coalitions, example, example / 2)
@@ -16,5 +16,5 @@ class Shrink(gf.Imputer):
 
 @gf.hookimpl
 def gemfix_imputer(host: str, remover: Any) -> gf.Imputer | None:
-    """lime has no argument for it, so this takes over explainers that have ``shrinks = True``."""
+    """Also takes over those of lime's explainers that have ``shrinks = True``."""
     return Shrink() if host == "lime" and getattr(remover, "shrinks", False) else None

@@ -4,7 +4,8 @@ import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,11 +17,20 @@ from gemfix_plugins.games.outputs import OutputError, require_finite
 
 DEPENDS_ON_BATCH = "answers differently in a batch"
 REPEATS_FOR_NOISE, _CALLS_FOR_NOISE = 32, 8
+_OTHER_COMPANIES = 3
 _IDENTICAL = 1e-6  # as a share of the range: sums in another order differ by less
 _EPSILONS = {"bfloat16": 2.0**-7, "float16": 2.0**-10}
 
 Ask = Callable[[Model, Indices], Floats]
 """A model's ``(n, outputs)`` for some of a game's probes: 0 is the full coalition, 1 the empty."""
+
+
+class Probes(NamedTuple):
+    """Some coalitions, each in a batch so many times; then so many background rows as they are."""
+
+    n_coalitions: int
+    copies: int
+    n_rows: int
 
 
 class NoisyModelWarning(UserWarning):
@@ -71,8 +81,22 @@ def epsilon_of(numbers: Any) -> float:
     return _EPSILONS.get(str(getattr(numbers, "dtype", "")).removeprefix("torch."), 0.0)
 
 
+def _epsilon_shown_by(outputs: Floats) -> float:
+    """Of outputs that were widened from half precision: they fill its digits at several scales."""
+    fractions, exponents = np.frexp(outputs)
+    for epsilon in _EPSILONS.values():
+        last_digits = fractions * 2 / epsilon % 2
+        if (last_digits % 1 == 0).all() and (outputs % 1).any():
+            return epsilon * (len(np.unique(exponents[last_digits == 1])) > 1)
+    return 0.0
+
+
 def predict_alone(model: Model, untouched: Any) -> Behaviour:
-    returned = model.function(copy.deepcopy(untouched))  # some models edit their input
+    try:
+        returned = model.function(copy.deepcopy(untouched))  # some models edit their input
+    except Exception as error:
+        error.add_note("The model got the example alone, in a batch of one. It must take that.")
+        raise
     everything = model.read(returned, 1)
     model = replace(model.choose(everything), precision=max(model.precision, epsilon_of(returned)))
     prediction = model.keep(everything)
@@ -80,35 +104,45 @@ def predict_alone(model: Model, untouched: Any) -> Behaviour:
     return Behaviour(model, prediction)
 
 
-def probe(found: Behaviour, ask: Ask, n_probes: int, copies: int, imputer: Imputer) -> Behaviour:
-    """Compare some imputed inputs alone and in one batch, which holds `copies` of each."""
+def probe(found: Behaviour, ask: Ask, probes: Probes, imputer: Imputer) -> Behaviour:
+    """Compare some imputed inputs alone and in one batch."""
     counts: list[int] = []
     batched = replace(found.model, on_call=counts.append)
-    single, probes = replace(batched, rows_per_call=1), np.arange(n_probes)
+    single, lone = replace(batched, rows_per_call=1), np.arange(probes.n_coalitions)
     try:
-        full = ask(single, probes[:1])
+        full = ask(single, lone[:1])
     except Exception as error:
         error.add_note(f"The model takes the example, but not its imputed copy. {imputer.advice}")
         raise
-    alone = np.vstack([full, ask(single, probes[1:])]) if n_probes > 1 else full
-    rounding = batched.precision / 2 * np.abs(alone).max(0) if batched.precision else None
+    alone = np.vstack([full, ask(single, lone[1:])]) if len(lone) > 1 else full
 
-    tiled, reason = np.tile(probes, copies), None
+    tiled, rows = np.tile(lone, probes.copies), len(lone) + np.arange(probes.n_rows)
+    reason = None
     try:
-        together = ask(batched, tiled)
+        together = ask(batched, np.r_[tiled, rows])
     except OutputError:
         raise
     except Exception as error:
         # A function for Captum's KernelShap, or a language model without a pad token, may fail.
-        batched, tiled, reason = single, probes, f"fails on a batch ({type(error).__name__})"
-        together = ask(single, probes)
+        batched, tiled, reason = single, lone, f"fails on a batch ({type(error).__name__})"
+        together = ask(single, np.r_[tiled, rows])
+    precision = batched.precision or _epsilon_shown_by(together)
+    rounding = precision / 2 * np.abs(together).max(0) if precision else None
+
+    expected, noisiest = together.copy(), lone[:2]
+    expected[: len(tiled)] = alone[tiled]
+    if len(rows):
+        changed = _most_changed(partial(ask, batched), rows, together[len(tiled) :])
+        expected[len(tiled) + changed] = ask(single, rows[[changed]])[0]
+        noisiest = np.r_[noisiest, rows[changed]]
 
     repeats = None
-    if not agree(alone[tiled], together, noise=rounding, share=_IDENTICAL):
-        if not agree(together, ask(batched, tiled), noise=rounding, share=_IDENTICAL):
+    if not agree(expected, together, noise=rounding, share=_IDENTICAL):
+        again = ask(batched, np.r_[tiled, rows])
+        if not agree(together, again, noise=rounding, share=_IDENTICAL):
             # In several calls, since a model may draw once for a whole batch.
-            ends = np.tile(probes[:2], REPEATS_FOR_NOISE // _CALLS_FOR_NOISE)
-            repeats = np.vstack([ask(batched, ends) for _ in range(_CALLS_FOR_NOISE)])
+            some = np.tile(noisiest, REPEATS_FOR_NOISE // _CALLS_FOR_NOISE)
+            repeats = np.vstack([ask(batched, some) for _ in range(_CALLS_FOR_NOISE)])
             repeats = repeats.reshape(REPEATS_FOR_NOISE, -1, alone.shape[1]).swapaxes(0, 1)
             warnings.warn(
                 "The model gives different outputs for the same input. If it is a network with "
@@ -116,7 +150,7 @@ def probe(found: Behaviour, ask: Ask, n_probes: int, copies: int, imputer: Imput
                 NoisyModelWarning,
                 stacklevel=2,
             )
-        elif not agree(alone[tiled], together, noise=rounding):
+        elif not agree(expected, together, noise=rounding):
             reason = DEPENDS_ON_BATCH
     found = replace(found, repeats=repeats, rounding=rounding, n_inputs=sum(counts))
 
@@ -127,6 +161,14 @@ def probe(found: Behaviour, ask: Ask, n_probes: int, copies: int, imputer: Imput
             f"imputed copy with every feature present. {imputer.advice}"
         )
     return one_at_a_time(found, reason, imputer) if reason else found
+
+
+def _most_changed(ask: Callable[[Indices], Floats], rows: Indices, outputs: Floats) -> int:
+    """The background row whose outputs move most in other company, as a gap or an outlier may."""
+    order = np.argsort(outputs[:, 0], kind="stable")
+    parts = np.array_split(rows[order], min(_OTHER_COMPANIES, len(rows)))
+    changes = np.abs(np.vstack(list(map(ask, parts))) - outputs[order])
+    return int(order[(changes / (np.ptp(outputs, axis=0) + 1e-300)).max(1).argmax()])
 
 
 def one_at_a_time(found: Behaviour, reason: str, imputer: Imputer) -> Behaviour:

@@ -21,6 +21,7 @@ from gemfix_plugins.games.sample import ERROR_DRAWS, Sample
 from gemfix_plugins.games.strata import DrawStrata
 from gemfix_plugins.results import Context
 
+PROBED_DRAWS = 128
 _CELLS_AT_ONCE = 2**23
 _ROWS_PER_PROBE_COPY = 4096  # light dropout may spare a narrow row, which is also cheap to repeat
 
@@ -254,13 +255,16 @@ class ModelGame(Game):
         coalitions = probe_coalitions(self.differs.shape[1])[: self._most_probes]
         if not len(coalitions):
             return found
-        draws = np.linspace(0, len(self.draws) - 1, len(coalitions)).astype(np.intp)
+        count, last = len(coalitions), len(self.draws) - 1
+        n_rows = min(len(self.draws), PROBED_DRAWS) if last and count > 1 else 0
+        masks = np.r_[np.arange(count), np.ones(n_rows, np.intp)]
+        draws = np.r_[np.linspace(0, last, count), np.linspace(0, last, n_rows)].round().astype(int)
 
         def ask(model: Model, probes: Indices) -> Floats:
-            return self._predict(model, coalitions, probes, draws[probes])
+            return self._predict(model, coalitions, masks[probes], draws[probes])
 
         copies = max(self.imputer.rows_per_call(self.example) // _ROWS_PER_PROBE_COPY, 1)
-        return checks.probe(found, ask, len(coalitions), copies, self.imputer)
+        return checks.probe(found, ask, checks.Probes(count, copies, n_rows), self.imputer)
 
 
 class _Coalitions(Imputer):

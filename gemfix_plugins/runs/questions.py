@@ -8,6 +8,7 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import Game, ModelGame
 from gemfix_plugins.games.checks import BatchDependenceError
+from gemfix_plugins.games.coalitions import probe_coalitions
 from gemfix_plugins.runs.checkpoint import Checkpoint, Question
 from gemfix_plugins.tabular.cache import background_answers
 from gemfix_plugins.tabular.games import TableGames
@@ -22,14 +23,14 @@ def remember_backgrounds(checkpoint: Checkpoint, games: Sequence[Game]) -> None:
 
 
 def questions_about(games: Sequence[Game], rows: range) -> list[Question]:
-    """Both ends of every game. Of the first, also two fixed pairs and the user's own sampler."""
+    """Both ends of every game. Of the first, also its probes and the user's own sampler."""
     rng = np.random.default_rng(0)
     questions: list[Question] = []
     for row in rows:
-        game, count = games[row], 3 if row == rows[0] else 1
-        halves = rng.random((count, game.n_players)) < [[0.0], [0.5], [0.5]][:count]
-        proposed = game.propose(4, rng) if row == rows[0] else None
-        coalitions = np.vstack([halves, ~halves, halves[:0] if proposed is None else proposed])
+        game, is_first = games[row], row == rows[0]
+        coalitions = game.widen(probe_coalitions(int(game.active.sum()))[: None if is_first else 2])
+        if is_first and (proposed := game.propose(4, rng)) is not None:
+            coalitions = np.vstack([coalitions, proposed])
         questions.append(partial(_outputs, game, coalitions))
     return questions
 

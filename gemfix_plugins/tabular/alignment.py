@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_float_dtype, is_integer_dtype
 from scipy import sparse
 
+from gemfix_plugins.tabular.cells import require_exact
 from gemfix_plugins.tabular.rows import ArrayRows, FrameRows, Rows, SparseRows, as_rows
 
 
@@ -49,19 +50,6 @@ def as_given(rows: Any, aligned: Rows) -> Rows | None:
     for name, column in cast.items():
         given[name] = column.array
     return FrameRows(given) if cast else None
-
-
-def require_exact(cells: np.ndarray, dtype: Any) -> None:
-    """Refuse whole numbers that a floating `dtype` would round."""
-    if cells.dtype.kind in "iuO" and dtype.kind == "f":
-        floats = np.dtype(getattr(dtype, "numpy_dtype", dtype))
-        numbers = cells[~pd.isna(cells)]
-        large = numbers[np.abs(numbers.astype(float)) >= 2 ** np.finfo(floats).nmant].tolist()
-        if rounded := [n for n in large if isinstance(n, int) and int(floats.type(n)) != n]:
-            raise ValueError(
-                f"The whole number {rounded[0]} would be rounded to share a column with {dtype}. "
-                "Give that column an integer dtype, in the background and the rows to explain."
-            )
 
 
 def match_columns(frame: pd.DataFrame, columns: pd.Index) -> pd.DataFrame:

@@ -72,3 +72,16 @@ def as_frame(columns: Iterable[Any], names: pd.Index) -> pd.DataFrame:
     frame = pd.DataFrame(dict(enumerate(typed)), copy=False)
     frame.columns = names
     return frame
+
+
+def require_exact(cells: np.ndarray, dtype: Any) -> None:
+    """Refuse whole numbers that a floating `dtype` would round."""
+    if cells.dtype.kind in "iuO" and dtype.kind == "f":
+        floats = np.dtype(getattr(dtype, "numpy_dtype", dtype))
+        numbers = cells[~pd.isna(cells)]
+        large = numbers[np.abs(numbers.astype(float)) >= 2 ** np.finfo(floats).nmant].tolist()
+        if rounded := [n for n in large if isinstance(n, int) and int(floats.type(n)) != n]:
+            raise ValueError(
+                f"The whole number {rounded[0]} would be rounded to share a column with {dtype}. "
+                "Give that column an integer dtype, in the background and the rows to explain."
+            )

@@ -13,6 +13,7 @@ from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import ModelGame
 from gemfix_plugins.games.agreement import agree
 from gemfix_plugins.games.imputer import rows_that_fit
+from gemfix_plugins.games.model_game import PROBED_DRAWS
 from gemfix_plugins.games.sample import Sample
 from gemfix_plugins.results import Context
 from gemfix_plugins.tabular.alignment import as_given
@@ -23,7 +24,7 @@ from gemfix_plugins.tabular.sampling import choose_sample, random_sample, requir
 from gemfix_plugins.tabular.screening import rows_needed
 from gemfix_plugins.tabular.table import Table
 
-_PROBED_DRAWS = 8
+_ROWS_FOR_SCALE = 8
 
 
 class TableGames(Sequence[ModelGame]):
@@ -37,7 +38,14 @@ class TableGames(Sequence[ModelGame]):
 
     def __init__(self, table: Table, rows: Any) -> None:
         self.background, self.rows = table.align(rows)
-        self._given = as_given(rows, self.rows)
+        first = (
+            table.background.take(slice(PROBED_DRAWS)),
+            self.background.take(slice(PROBED_DRAWS)),
+        )
+        self._casts = [
+            (as_given(rows, self.rows), self.rows),
+            (as_given(first[0].data, first[1]), first[1]),
+        ]
         self.aligned, self._all = table.replace(background=self.background), self
 
     def __len__(self) -> int:
@@ -59,8 +67,9 @@ class TableGames(Sequence[ModelGame]):
     def table(self) -> Table:
         """With the model as the checks left it."""
         table = self.aligned.replace(model=self._probed.behaviour.model)
-        if self._given:
-            _require_same_answers(table, self._given, self.rows, self._probed.behaviour.noise)
+        for given, cast in self._casts:
+            if given:
+                _require_same_answers(table, given, cast, self._probed.behaviour.noise)
         return table
 
     def once(self, key: Hashable, work: Callable[[Table], Any]) -> tuple[Any, int]:
@@ -110,7 +119,7 @@ class TableGames(Sequence[ModelGame]):
     def _probed(self) -> ModelGame:
         """The first row against a few background rows, whose checks vouch for all rows."""
         count = len(self.background)
-        return self._game(0, draws=np.linspace(0, count - 1, min(count, _PROBED_DRAWS), dtype=int))
+        return self._game(0, draws=np.linspace(0, count - 1, min(count, PROBED_DRAWS), dtype=int))
 
     @unlocked_cached_property
     def _imputer(self) -> BackgroundRows:
@@ -163,17 +172,17 @@ class MixedGames(Sequence[ModelGame]):
 
 
 def _require_same_answers(table: Table, given: Rows, cast: Rows, noise: Floats | None) -> None:
-    """Rows that were cast to share the background's dtypes must still be the same to the model."""
+    """Rows that were cast to a common dtype must still be the same to the model."""
     try:
         theirs = table.predict(given)
     except Exception:  # so it needs the cast
         return
-    among = table.predict(table.background.take(slice(_PROBED_DRAWS)))
+    among = table.predict(table.background.take(slice(_ROWS_FOR_SCALE)))
     if not agree(theirs, table.predict(cast), among=among, noise=noise):
         before, after = (set(map(str, rows.to_frame().dtypes)) for rows in (given, cast))
         raise ValueError(
-            f"The rows to explain hold {sorted(before - after or before)} where the background "
-            "has another dtype, and the model answers differently once they share one. Give both "
+            "The rows to explain have another dtype than the background, and the model answers "
+            f"differently once {sorted(before - after or before)} is cast to share one. Give both "
             "the dtypes that the model expects."
         )
 

@@ -11,7 +11,15 @@ import pandas as pd
 from scipy import sparse
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.tabular.cells import as_frame, cells_of, comparable, joined, select, unequal
+from gemfix_plugins.tabular.cells import (
+    as_frame,
+    cells_of,
+    comparable,
+    joined,
+    require_exact,
+    select,
+    unequal,
+)
 
 
 class Picks(NamedTuple):
@@ -253,6 +261,8 @@ def as_rows(data: Any) -> Rows:
     if np.ma.is_masked(data):
         raise ValueError("The table has masked cells. Say what they are, as in X.filled(np.nan).")
     array = np.asarray(data)
+    if array.dtype.kind == "f" and isinstance(data, list | tuple):
+        require_exact(np.array(data, dtype=object), array.dtype)
     if array.dtype.kind == "U" and not isinstance(data, np.ndarray):
         array = np.array(data, dtype=object)  # a list of strings and numbers keeps its numbers
     return ArrayRows(np.atleast_2d(array))

@@ -13,10 +13,10 @@ from gemfix_plugins.tabular.rows import Picks, Rows
 from gemfix_plugins.tabular.table import Table
 
 SCREENED_ROWS = 1024
-_COALITIONS = 16
+_COALITIONS, _COALITIONS_UNDER_LINK = 16, 4  # a link caps the kurtosis at the rows per coalition
 _ROUNDING = 1e-6
 _USUAL_KURTOSIS = 30  # intervals cover 95% below 15, and about 75% past this
-_HIGH_KURTOSIS, _HIGH_UNDER_LINK = 128, 50  # under a link it cannot pass the rows per coalition
+_HIGH_KURTOSIS = 128
 _MORE_ROWS, _MOST_ROWS = 2048, 16_384
 
 
@@ -32,8 +32,7 @@ def rows_needed(table: Table, pool: Pool, row: Rows) -> int | None:
     kurtosis = _kurtosis(table, pool, row)
     if kurtosis <= _USUAL_KURTOSIS:
         return None
-    high = _HIGH_KURTOSIS if table.link.function is None else _HIGH_UNDER_LINK
-    return min(_MOST_ROWS if kurtosis > high else _MORE_ROWS, len(table.background))
+    return min(_MOST_ROWS if kurtosis > _HIGH_KURTOSIS else _MORE_ROWS, len(table.background))
 
 
 def _kurtosis(table: Table, pool: Pool, row: Rows) -> float:
@@ -42,15 +41,16 @@ def _kurtosis(table: Table, pool: Pool, row: Rows) -> float:
     Each row of the pool is tried on one of a few coalitions.
     """
     rng, count, n_players = np.random.default_rng(0), len(pool.draws), len(table.names)
-    sizes = np.linspace(0, n_players, _COALITIONS + 2)[1:-1].astype(int)
+    tried = _COALITIONS if table.link.function is None else _COALITIONS_UNDER_LINK
+    sizes = np.linspace(0, n_players, tried + 2)[1:-1].astype(int)
     coalitions = rng.permuted(np.arange(n_players) < sizes[:, None], axis=1)
-    turns = np.arange(count) % _COALITIONS
+    turns = np.arange(count) % tried
     picks = Picks(turns, pool.draws, np.zeros_like(turns))
     outputs = table.predict_mixed(table.background, row, coalitions, picks)
     if not np.ptp(outputs, axis=0).any():  # nothing happened, which is how a rare event looks
         return np.inf if table.background.take(pool.draws).differs(row).any() else 0.0
 
-    averaging = np.eye(_COALITIONS)[turns] / np.bincount(turns, minlength=_COALITIONS).clip(1)
+    averaging = np.eye(tried)[turns] / np.bincount(turns, minlength=tried).clip(1)
     means = (averaging.T @ outputs)[turns]
     deviations = (outputs - means) * table.link.slope(means)
     errors = deviations - np.einsum("np,npk->nk", ~coalitions[turns], pool.effects)

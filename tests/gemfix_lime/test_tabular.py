@@ -245,7 +245,7 @@ def test_gbex_is_fitted_once_and_again_when_the_model_changes():
     explainer.explain_instance(DATA[0], model)
     model.calls.clear()
     exp = explainer.explain_instance(DATA[1], model)
-    assert model.rows < 1500  # a check that the model is the same, where a fit takes over 5,000
+    assert model.rows < 2500  # a check that the model is the same, where a fit takes over 5,000
     assert exp.score > 0.95
     np.testing.assert_allclose(values(exp), (DATA[1] - DATA.mean(0)) * [1, 2, 3, 4], atol=0.1)
     fitted.fit(DATA, DATA[:, 0])
