@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from gemfix_plugins.loading import load
     from gemfix_plugins.results import Result, Results
     from gemfix_plugins.tabular.conditional import Conditional
+    from gemfix_plugins.tabular.weights import Background
 
 __all__ = [
     "Backend",
+    "Background",
     "Conditional",
     "GBEx",
     "Game",
@@ -34,6 +36,7 @@ __all__ = [
 
 _HOMES = {
     "Backend": "backend",
+    "Background": "tabular.weights",
     "Conditional": "tabular.conditional",
     "GBEx": "gbex",
     "Game": "games",

@@ -21,6 +21,7 @@ from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.registry import get_backend
 from gemfix_plugins.results import Results
 from gemfix_plugins.runs import Run
+from gemfix_plugins.tabular.weights import Background, is_summary
 
 
 # LLMAttribution gives per-token scores only to the classes that it lists, and their subclasses.
@@ -143,7 +144,8 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         perturbations_per_eval
             The most masked copies per forward call; by default as many as is safe.
         background
-            A set of baselines, over which every example's values are averaged, or an `Imputer`.
+            A set of baselines, over which every example's values are averaged; a weighted
+            `Background`; or an `Imputer`.
         feature_names
             One per distinct id; by default the ids themselves.
         checkpoint
@@ -155,6 +157,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         backend = self.backend.using(budget=n_samples, tolerance=tolerance, seed=seed)
         n_jobs = self.n_jobs if n_jobs is None else n_jobs
         remover = baselines if background is None else background
+        remover = Background.of(remover) if is_summary(remover) else remover
         options = {
             "is_set": background is not None,
             "target": target,

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from torch import Tensor
 
 from gemfix_captum.arguments import Tensors, as_tuple, read_baselines, read_inputs, select
@@ -15,6 +16,7 @@ from gemfix_captum.examples import Example, split
 from gemfix_captum.masking import Baselines
 from gemfix_captum.perturbation import draw_coalitions
 from gemfix_captum.tables import Flattening, table_games
+from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game, Imputer, Model, ModelGame
 from gemfix_plugins.games.checks import epsilon_of
 from gemfix_plugins.registry import plugin_games, plugin_imputer
@@ -23,6 +25,7 @@ from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND
+from gemfix_plugins.tabular.weights import Background
 
 
 def build_games(
@@ -32,7 +35,7 @@ def build_games(
     if (games := plugin_games("captum", baselines, device.function, inputs, options)) is not None:
         return games
     tensors, stranger = read_inputs(inputs), plugin_imputer("captum", baselines)
-    rows = _read_rows(None if stranger else baselines, tensors, is_set=options["is_set"])
+    rows, weights = _read_rows(None if stranger else baselines, tensors, is_set=options["is_set"])
     examples = split(device, tensors, options)
     given = options["feature_names"]
     names = distinct_names(examples[0].players.ids.tolist() if given is None else given)
@@ -42,10 +45,10 @@ def build_games(
         return _conditional(stranger, tensors, examples, names, options)
     perturb, tables = options["perturb_func"], {}
     if options["is_set"] and len(rows[0]) > 1 and examples[0].position is not None:
-        tables = _tables(examples, tuple(part[:, None] for part in rows), names, options)
+        tables = _tables(examples, rows, weights, names, options)
     built: list[ModelGame] = []
     for at, example in enumerate(examples):
-        own = _baselines(rows, example, is_set=options["is_set"])
+        own = _baselines(rows, weights, example, is_set=options["is_set"])
         model = _model(example, options, (stranger or own).n_draws)
         context = Context(
             background=(stranger or own).description,
@@ -74,7 +77,14 @@ def build_games(
     return built
 
 
-def _read_rows(baselines: Any, inputs: Tensors, *, is_set: bool) -> Tensors:
+def _read_rows(baselines: Any, inputs: Tensors, *, is_set: bool) -> tuple[Tensors, Floats | None]:
+    """The rows that count, and their weights unless all are the same."""
+    weighted = Background.of(baselines)
+    if not is_set and weighted.data is not baselines:
+        raise TypeError("Weighted rows are a set to average over. Pass them as background=.")
+    baselines = (
+        weighted.data.to_numpy() if isinstance(weighted.data, pd.DataFrame) else weighted.data
+    )
     if not all(isinstance(part, Tensor | np.ndarray | Real | None) for part in as_tuple(baselines)):
         raise TypeError(
             "baselines must be a number, a tensor, a tuple of those, or a gemfix_plugins.Imputer, "
@@ -86,15 +96,19 @@ def _read_rows(baselines: Any, inputs: Tensors, *, is_set: bool) -> Tensors:
             f"baselines has {len(rows[0])} rows. As in Captum it needs one, or one for each of the "
             f"{len(inputs[0])} examples. To average over a set of them, pass it as background=."
         )
-    return rows
+    counted, weights = weighted.counted(len(rows[0]))
+    return tuple(part[counted] for part in rows), weights
 
 
-def _baselines(rows: Tensors, example: Example, *, is_set: bool) -> Baselines:
+def _baselines(
+    rows: Tensors, weights: Floats | None, example: Example, *, is_set: bool
+) -> Baselines:
     if not is_set and example.position is not None:
         rows = select(rows, example.position)
     sets = tuple(part[:, None] if is_set else part[None] for part in rows)
     forward = example.forward
-    return Baselines(sets, example.players, forward.most_copies(example.inputs), forward.rows)
+    copies = forward.most_copies(example.inputs)
+    return Baselines(sets, example.players, copies, forward.rows, weights)
 
 
 def _model(example: Example, options: Mapping[str, Any], n_draws: int) -> Model:
@@ -147,13 +161,17 @@ def _conditional(
             "Conditional needs one output per example and every id of the feature mask in each "
             "example, and takes no perturb_func."
         )
-    rows = _read_rows(conditional.data, inputs, is_set=True)
-    tables = _tables(examples, tuple(part[:, None] for part in rows), names, options)
+    rows, weights = _read_rows(conditional.data, inputs, is_set=True)
+    tables = _tables(examples, rows, weights, names, options)
     return [conditional.games(tables[at]())[0] for at in range(len(examples))]
 
 
 def _tables(
-    examples: list[Example], baselines: Tensors, names: Sequence[Any], options: Mapping[str, Any]
+    examples: list[Example],
+    baselines: Tensors,
+    weights: Floats | None,
+    names: Sequence[Any],
+    options: Mapping[str, Any],
 ) -> dict[int, Callable[[], TableGames]]:
     """For each example that can have one, its game against a table, which is built on first use."""
     members: dict[Any, list[int]] = {}
@@ -167,7 +185,7 @@ def _tables(
         if alike[0] not in built:
             first, inputs = examples[alike[0]], [examples[at].inputs for at in alike]
             model = replace(_model(first, options, 1), on_call=None)
-            built[alike[0]] = table_games(model, inputs, baselines, first.players, names)
+            built[alike[0]] = table_games(model, inputs, baselines, weights, first.players, names)
         return built[alike[0]].take([place])
 
     return {

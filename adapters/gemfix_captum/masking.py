@@ -22,13 +22,17 @@ class Baselines(Imputer):
     players: Players
     copies_per_call: int
     rows_per_input: int
+    weights: Floats | None = None
 
     def __post_init__(self) -> None:
         self.n_draws = len(self.baselines[0])
 
     @property
     def description(self) -> str:
-        return "the baseline" if self.n_draws == 1 else f"the mean over {self.n_draws:,} baselines"
+        mean = "mean" if self.weights is None else "weighted mean"
+        return (
+            "the baseline" if self.n_draws == 1 else f"the {mean} over {self.n_draws:,} baselines"
+        )
 
     def impute(self, example: Tensors, coalitions: Masks, draws: Indices) -> Tensors:
         present, mixed = torch.tensor(coalitions), []

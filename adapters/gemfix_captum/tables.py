@@ -9,11 +9,12 @@ import numpy as np
 import torch
 
 from gemfix_captum.arguments import Players, Tensors, cast_like
-from gemfix_plugins.arrays import Indices
+from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import Model
 from gemfix_plugins.results import Name
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.tabular.weights import Background
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def table_games(
     model: Model,
     examples: list[Tensors],
     baselines: Tensors,
+    weights: Floats | None,
     players: Players,
     names: Sequence[Name],
 ) -> TableGames:
@@ -55,7 +57,7 @@ def table_games(
     # A table orders its players by their first columns, so the cells are sorted by player.
     order = np.argsort(columns, kind="stable")
     model = model.after(flat.tensors).after(partial(np.take, indices=np.argsort(order), axis=1))
-    background = flat.cells(tuple(rows[:, 0] for rows in baselines))[:, order]
+    background = Background(flat.cells(baselines)[:, order], weights)
     if len(columns) == len(names):
         table = Table(model, background, column_names=names)
     else:

@@ -9,7 +9,6 @@ from typing import Any, BinaryIO, Literal
 import shap
 from shap._serializable import Deserializer, Serializer
 from shap.utils import OpChain
-from shap.utils._legacy import DenseData
 
 from gemfix_plugins import registry
 from gemfix_plugins.backend import Backend, solve_resumably
@@ -18,7 +17,9 @@ from gemfix_plugins.games import Game, Imputer
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.tabular.conditional import Conditional
+from gemfix_plugins.tabular.games import MixedGames, TableGames
 from gemfix_plugins.tabular.rows import as_rows
+from gemfix_plugins.tabular.weights import Background
 from gemfix_shap.assembly import assemble
 from gemfix_shap.games import build_games
 from gemfix_shap.inputs import as_batch
@@ -95,11 +96,6 @@ class Explainer(Cloudpickled, shap.Explainer):
         silent: bool = False,
         keep_index: bool = False,
     ) -> None:
-        if isinstance(masker, DenseData):
-            raise TypeError(
-                "The background is a summary from shap.kmeans, which only KernelExplainer takes. "
-                "Pass the rows themselves: any number is fine, as a large background is sampled."
-            )
         if not is_table(masker):
             wrapped = _Wrapping(model, masker)
             model, masker = wrapped.model, wrapped.masker
@@ -145,7 +141,8 @@ class Explainer(Cloudpickled, shap.Explainer):
     @cached_property
     def masker(self) -> Any:
         """As in shap, a background reads as a masker. Games use the table as it was given."""
-        if callable(self._masker) or not is_table(self._masker):
+        is_weighted = Background.of(self._masker).data is not self._masker
+        if callable(self._masker) or is_weighted or not is_table(self._masker):
             return self._masker
         rows = as_rows(self._masker)
         view = shap.maskers.Independent(rows.data, max_samples=len(rows))
@@ -280,8 +277,8 @@ class Explainer(Cloudpickled, shap.Explainer):
 
 def _identity(games: Sequence[Game], masker: Any, batch: Any, options: Options) -> dict[str, Any]:
     """What a checkpoint compares. A masker without a table shows in the model's answers."""
-    if hasattr(games, "background"):  # aligned, so the order of named columns is no difference
-        masker, batch = games.background.data, games.rows.data  # type: ignore[attr-defined]
+    if isinstance(games, TableGames | MixedGames):  # aligned, so columns may come in any order
+        masker, batch = Background(games.background.data, games.aligned.weights), games.rows.data
     ignored = {"batch_size": None, "shared": None}
     described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.scale}
     described["keep_index"] = options.keep_index and list(batch.index)

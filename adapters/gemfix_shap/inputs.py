@@ -9,6 +9,7 @@ from shap import maskers
 
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.rows import as_rows, with_names
+from gemfix_plugins.tabular.weights import Background
 from gemfix_shap.tables import is_table
 
 
@@ -20,7 +21,7 @@ def as_batch(masker: Any, inputs: Any) -> tuple[Any, bool]:
     if not (inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)):
         raise ValueError("There is nothing to explain: the input is empty.")
     if is_table(masker):
-        return _table_batch(masker.data if callable(masker) else masker, inputs)
+        return _table_batch((masker if callable(masker) else Background.of(masker)).data, inputs)
     if isinstance(inputs, Mapping):  # a batch from a Hugging Face data set
         return as_batch(masker, inputs["text"])
     if not _is_one_array(masker, inputs):

@@ -15,6 +15,7 @@ from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.games import MixedGames, TableGames
 from gemfix_plugins.tabular.rows import FrameRows, as_rows
 from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.tabular.weights import Background, is_summary
 from gemfix_shap.layout import Layout, table_layout
 from gemfix_shap.options import Options
 
@@ -24,7 +25,8 @@ def is_table(masker: Any) -> bool:
     if callable(masker):
         return type(masker).__call__ is Independent.__call__
     return (
-        isinstance(masker, list | tuple | Mapping)
+        isinstance(masker, list | tuple | Mapping | Background)
+        or is_summary(masker)
         or hasattr(masker, "__array__")
         or sparse.issparse(masker)
     )
@@ -42,7 +44,7 @@ def table_games(
     masker = conditional.data if conditional else masker
     table = Table(
         options.model(function),
-        _masker_data(masker, inputs) if callable(masker) else masker,
+        _background(masker, inputs),
         groups=options.groups,
         column_names=options.feature_names,
         link=options.link,
@@ -72,11 +74,19 @@ def table_games(
     return MixedGames(games, kind_of), layouts
 
 
-def _masker_data(masker: Independent, rows: Any) -> Any:
-    """A masker's background. shap flattens a DataFrame's dtypes, so `rows` lend theirs back."""
-    if not masker.output_dataframe:
-        return masker.data
-    frame = pd.DataFrame(masker.data, columns=masker.feature_names).infer_objects()
+def _background(masker: Any, rows: Any) -> Background:
+    if callable(masker) and masker.output_dataframe:
+        frame = pd.DataFrame(masker.data, columns=masker.feature_names)
+        return Background(_with_dtypes_of(rows, frame))
+    given = Background.of(masker.data if callable(masker) else masker)
+    if is_summary(masker) and isinstance(given.data, pd.DataFrame):
+        return Background(_with_dtypes_of(rows, given.data), given.weights)
+    return given
+
+
+def _with_dtypes_of(rows: Any, frame: pd.DataFrame) -> Any:
+    """shap's maskers and summaries flatten a DataFrame's dtypes, so `rows` lend theirs back."""
+    frame = frame.infer_objects()
     for position in np.flatnonzero(frame.dtypes == np.dtype(object)):
         if any(cell is pd.NA for cell in frame.iloc[:, position]):
             frame.isetitem(position, frame.iloc[:, position].convert_dtypes())

@@ -24,6 +24,8 @@ class Imputer(ABC):
     ----------
     n_draws
         How many background rows or draws the model's output is averaged over.
+    weights
+        Each draw's weight in that mean, all above zero, unless they are equal.
     advice
         What to try if, with every feature present, the model answers otherwise than on the example.
     pads
@@ -41,6 +43,7 @@ class Imputer(ABC):
     """
 
     n_draws = 1
+    weights: Floats | None = None
     advice = "Leave present features as they are, and move any preprocessing into the model."
     pads = False
     rows_per_input = 1

@@ -75,7 +75,9 @@ class ModelGame(Game):
     def _use(self, draws: Indices, sample: Sample | None) -> None:
         """Set the draws, and with them which players can change anything."""
         self.draws, self.sample = sample.draws if sample else draws, sample
-        self.weights = sample.weights if sample else np.ones(len(self.draws))
+        given = self.imputer.weights
+        own = np.ones(len(self.draws)) if given is None else np.asarray(given, float)[self.draws]
+        self.weights = sample.weights if sample else own
         players = np.arange(self.n_players) if self.players is None else self.players
         differs = self.imputer.differs(self.example, self.draws)
         differs = np.ones((len(self.draws), players.size), bool) if differs is None else differs
@@ -122,7 +124,7 @@ class ModelGame(Game):
             noise = found.rounding * self.link.slope(found.prediction.ravel())
         else:
             return None
-        return noise / np.sqrt(len(self.draws))
+        return noise * np.linalg.norm(self.weights / self.weights.sum())
 
     def has_output_axis(self, n_outputs: int) -> bool:
         return self.behaviour.prediction.ndim == 2
@@ -140,7 +142,7 @@ class ModelGame(Game):
             if self.sample:
                 found.append(self.sample.mean(outputs, ~batch, self.link))
             else:
-                found.append((self.link(outputs.mean(1)), None))
+                found.append((self.link(np.average(outputs, 1, self.weights)), None))
         values, errors = zip(*found, strict=True)
         return np.concatenate(values), None if errors[0] is None else np.concatenate(errors)
 

@@ -14,8 +14,8 @@ class BackgroundRows(Imputer):
 
     advice = "If the model reads the frame's index, pass keep_index=True to shap.Explainer."
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows, self.n_draws = rows, len(rows)
+    def __init__(self, rows: Rows, weights: Floats | None = None) -> None:
+        self.rows, self.n_draws, self.weights = rows, len(rows), weights
 
     def impute(self, example: Rows, coalitions: Masks, draws: Indices) -> Any:
         return self.rows.mix(example, coalitions, Picks(None, draws, np.zeros_like(draws)))

@@ -48,7 +48,7 @@ def background_answers(table: Table) -> Floats:
     first, second = rng.integers(len(background), size=(2, _CHECKED_MIXES))
     coalitions = rng.random((_CHECKED_MIXES, len(table.names))) < 0.5
     mixed = table.predict_mixed(background, background, coalitions, Picks(None, first, second))
-    whole = table.predict(background.take(_some_of(len(background))))
+    whole = table.predict(background.take(np.sort(table.draw(CHECKED_ROWS, rng)[0])))
     return np.vstack([whole.reshape(len(whole), -1), mixed])
 
 

@@ -29,7 +29,7 @@ def main_effects(table: Table, rows: Indices, n_outputs: int, rng: np.random.Gen
     levels = [_Levels(table, player, rows) for player in players]
     coarse = [level.curve(COARSE_KNOTS) for level in levels]
     count = np.clip(COARSE_ROWS // sum(len(c.knots) for c in coarse), 1, MOST_REFERENCES)
-    references = rng.choice(len(table.background), count, replace=False)
+    references, shares = table.draw(count, rng)
     limit = _knot_limit(np.array([len(level.counts) for level in levels]))
     fine = [level.curve(limit) for level in levels]
 
@@ -50,7 +50,7 @@ def main_effects(table: Table, rows: Indices, n_outputs: int, rng: np.random.Gen
 
     averaged = along(coarse, references)
     effects[:, players] = _read(fine, along(fine, references[:1])[0])
-    effects[:, players] += _read(coarse, (averaged - averaged[0]).mean(0))
+    effects[:, players] += _read(coarse, np.average(averaged - averaged[0], 0, shares))
     return effects
 
 
@@ -106,7 +106,9 @@ class _Levels:
             coded = [pd.factorize(comparable(column))[0] for column in columns]
             keys = pd.MultiIndex.from_arrays(coded).factorize()[0]
         order = np.argsort(keys)
-        self.positions, firsts, self.counts = np.unique(keys[order], True, return_counts=True)
+        self.positions, firsts, counts = np.unique(keys[order], True, return_counts=True)
+        is_weighted = table.weights is not None
+        self.counts = np.add.reduceat(table.shares[order], firsts) if is_weighted else counts
         self.examples, self.wanted = order[firsts], self.positions.searchsorted(keys[rows])
 
     def curve(self, limit: int) -> _Curve:

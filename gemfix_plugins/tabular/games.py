@@ -123,7 +123,7 @@ class TableGames(Sequence[ModelGame]):
 
     @unlocked_cached_property
     def _imputer(self) -> BackgroundRows:
-        return BackgroundRows(self.background)
+        return BackgroundRows(self.background, self.aligned.weights)
 
     def _game(self, position: int, **options: Any) -> ModelGame:
         table, imputer, row = self.aligned, self._imputer, self.rows.take([position])
@@ -131,11 +131,8 @@ class TableGames(Sequence[ModelGame]):
         if isinstance(row, SparseRows):  # columns that hold only zeros cost nothing
             columns = np.union1d(self._filled_columns, row.data.indices)
             model = model.after(partial(SparseRows.spread, columns, row.n_columns))
-            imputer, players = (
-                BackgroundRows(_narrow(self.background, columns)),
-                table.players[columns],
-            )
-            row = _narrow(row, columns)
+            imputer = BackgroundRows(_narrow(self.background, columns), table.weights)
+            row, players = _narrow(row, columns), table.players[columns]
         return ModelGame(
             model, imputer, row, row.data, table.names, players=players, link=table.link, **options
         )
@@ -149,11 +146,8 @@ class MixedGames(Sequence[ModelGame]):
     """Rows that play against different tables. `kind_of` gives a row's table, after its key."""
 
     def __init__(self, games: TableGames, kind_of: Callable[[int], tuple[Hashable, Table]]) -> None:
-        self.background, self.rows, self.count_active = (
-            games.background,
-            games.rows,
-            games.count_active,
-        )
+        self.background, self.rows, self.aligned = games.background, games.rows, games.aligned
+        self.count_active = games.count_active
         keys, tables = zip(*map(kind_of, range(len(games))), strict=True)
         members: dict[Hashable, list[int]] = {}
         for row, key in enumerate(keys):

@@ -1,7 +1,7 @@
 """Choose a sample that stands for a large background."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gemfix_plugins.tabular.effects import FINE_ROWS, main_effects
 from gemfix_plugins.tabular.rows import Picks
 from gemfix_plugins.tabular.screening import SCREENED_ROWS, Pool
 from gemfix_plugins.tabular.table import SAMPLE_SIZE, WIDER_SAMPLE_SIZE, Table
+from gemfix_plugins.tabular.weights import draw, inclusion_chances, systematic
 
 POOL = 2048
 PROBES, CHECKS = 48, 16
@@ -37,89 +38,121 @@ def choose_sample(table: Table, predictions: Floats) -> tuple[Sample, Pool]:
     """
     predictions = predictions.reshape(len(predictions), -1)
     rng, count = np.random.default_rng(0), len(table.background)
-    size = min(
-        count, POOL, max(2**23 // (len(table.names) * predictions.shape[1]), 2 * SAMPLE_SIZE)
-    )
     fix = "Explain fewer outputs, group the features, or pass at most 128 background rows."
     per_row, n_outputs = len(table.names) * predictions.shape[1], predictions.shape[1]
     require_at_most(per_row, MAX_SAMPLED_EFFECTS, "features times outputs to sample for", fix)
     n_values = min(count * per_row, FINE_ROWS * n_outputs)
     require_at_most(n_values, MAX_SAMPLING_VALUES, "background cells times outputs", fix)
-    drawn, extreme = rng.choice(count, size, replace=False), _extreme_rows(table, predictions)
-    pool = np.r_[drawn, np.setdiff1d(extreme, drawn)]
+    room = max(2**23 // (len(table.names) * predictions.shape[1]), 2 * SAMPLE_SIZE)
+    (drawn, masses), extreme = table.draw(min(POOL, room), rng), _extreme_rows(table, predictions)
+    pool, size = np.r_[drawn, np.setdiff1d(extreme, drawn)], len(drawn)
     effects = main_effects(table, pool, predictions.shape[1], rng)
     probes, checks = (_probe(table, pool, effects, some, rng) for some in (PROBES, CHECKS))
     unit = 2.0 ** np.frexp(np.abs(probes).max())[1]  # keeps squares in range, and rounds nothing
     blocks = [block.reshape(len(pool), -1) / unit for block in (probes, effects)]
 
     # Rows that act far from the others are kept, each at the weight of the rows it stands for.
-    far = _beyond(np.linalg.norm(_features(blocks, np.arange(size)), axis=1), MOST_OUTLIERS)
-    own_weights = np.where(np.isin(pool[far], extreme), 1 / count, 1 / size)
-    usual = np.setdiff1d(np.arange(size), far)
-    features = _features(blocks, usual)[usual]
+    shares, distances = table.shares[pool], _features(blocks, np.arange(size), masses)
+    far = _beyond(np.linalg.norm(distances, axis=1), MOST_OUTLIERS)
+    usual, stands_for = np.setdiff1d(np.arange(size), far), np.r_[masses, shares[size:]]
+    stands_for[far] = np.where(np.isin(pool[far], extreme), shares[far], stands_for[far])
+    stands_for[usual] *= (1 - stands_for[far].sum()) / stands_for[usual].sum()
+
+    def divide(n_rows: int) -> tuple[Indices, Indices]:
+        """The rows that a sample is sure to keep, and the rest. Heavy rows take up to half."""
+        places = n_rows - len(far)
+        chances = inclusion_chances(stands_for[usual], places // (1 + (places < len(usual))))
+        return np.r_[far, usual[chances == 1]], usual[chances < 1]
 
     def sample_of(n_rows: int) -> Sample:
-        thinned = rng.permutation(_thin(features, n_rows - len(far), rng))
-        chosen = np.r_[far, usual[thinned]]
-        weights = np.r_[own_weights, np.full(len(thinned), (1 - own_weights.sum()) / len(thinned))]
-        unsampled = _unsampled(checks[chosen], weights, checks[:size], count)
-        linked = effects[chosen] * table.link.slope(predictions.mean(0))
+        chosen, rest = divide(n_rows)
+        weights = stands_for[chosen]
+        sampled = shares[chosen] / weights
+        if len(rest):
+            copies = rest[_equal_copies(stands_for[rest])]
+            features = _features(blocks, rest, stands_for[rest])[copies]
+            thinned = copies[rng.permutation(_thin(features, n_rows - len(chosen), rng))]
+            others, each = max(count - np.sum(1 / sampled), len(rest)), np.ones(len(thinned))
+            chosen, sampled = np.r_[chosen, thinned], np.r_[sampled, each * len(each) / others]
+            weights = np.r_[weights, each * stands_for[rest].sum() / len(each)]
+        unsampled = np.maximum(1 - sampled, 0).round(9)
+        if at_random := weights**2 @ unsampled:
+            estimate = np.average(checks[chosen], 0, weights)
+            unsampled *= _imbalance(estimate, at_random, checks[:size], masses, shares[:size])
+        linked = effects[chosen] * table.link.slope(table.mean(predictions))
         scaled = linked / (np.abs(linked).max((0, 1)) + 1e-300)
         moments = np.average(linked, 0, weights), np.average(scaled**2, 0, weights)
         shifts = _closing_gap(table, predictions, pool[chosen], weights, *moments)
         return Sample(pool[chosen], weights, unsampled, linked + shifts, shifts)
 
     sample = replace(sample_of(SAMPLE_SIZE), wider=sample_of(WIDER_SAMPLE_SIZE))
-    screened = usual[:SCREENED_ROWS]
+    rest = divide(SAMPLE_SIZE)[1]
+    screened = rest[_equal_copies(stands_for[rest])][:SCREENED_ROWS]
     return sample, Pool(pool[screened], effects[screened])
 
 
 def random_sample(table: Table, predictions: Floats, size: int) -> Sample:
     """So many rows at random, and the far-out ones, each of which stands for itself."""
-    count, predictions = len(predictions), predictions.reshape(len(predictions), -1)
+    predictions, shares = predictions.reshape(len(predictions), -1), table.shares
     extreme = _extreme_rows(table, predictions)
-    others = np.setdiff1d(np.arange(count), extreme)
-    drawn = np.random.default_rng(0).permutation(others)[:size]
-    weights = np.r_[np.ones(len(extreme)), np.full(len(drawn), len(others) / len(drawn))]
-    rows, none = np.r_[extreme, drawn], np.zeros((1, len(table.names), predictions.shape[1]))
-    shifts = _closing_gap(table, predictions, rows, weights, none[0], none[0] + 1)
+    others = np.setdiff1d(np.arange(len(predictions)), extreme)
+    rng = np.random.default_rng(0)
+    if table.weights is None:
+        drawn = rng.permutation(len(others))[:size]
+        masses = np.full(len(drawn), 1 / len(drawn))
+    else:
+        drawn, masses = draw(len(others), shares[others], size, rng)
+    weights = np.r_[shares[extreme], masses * shares[others].sum()]
+    rows = np.r_[extreme, others[drawn]]
+    none = np.zeros((len(table.names), predictions.shape[1]))
+    shifts = _closing_gap(table, predictions, rows, weights, none, none + 1)
     effects = np.broadcast_to(shifts, (len(rows), *shifts.shape))
-    return Sample(rows, weights / count, 1 - 1 / weights, effects, shifts)
-
-
-def _unsampled(sample: Floats, weights: Floats, pool: Floats, count: int) -> Floats:
-    """`Sample.unsampled`, from how near the sample comes to the pool on mixes that it never saw."""
-    left_out = np.maximum(1 - 1 / (weights * count), 0).round(9)
-    if not (at_random := weights**2 @ left_out):
-        return left_out
-    centre, unit = pool.mean(0), np.abs(pool).max((0, 1)) + 1e-300
-    missed = np.sum(((np.average(sample, 0, weights) - centre) / unit) ** 2, axis=0)
-    expected = at_random * np.sum(np.var(pool / unit, axis=0), axis=0) + 1e-300
-    # Values gain less from the balance than outputs do, and the pool is itself a random draw.
-    share = (
-        1.5 * np.sqrt(np.max(missed / expected)) + 0.02 + (1 / len(pool) - 1 / count) / at_random
+    return Sample(
+        rows, weights, np.maximum(1 - shares[rows] / weights, 0).round(9), effects, shifts
     )
-    return left_out * min(share, 1)
+
+
+def _equal_copies(weights: Floats) -> Indices:
+    """Positions, repeated so that each stands for the same share of `weights`."""
+    if not np.ptp(weights):
+        return np.arange(len(weights))
+    return np.random.default_rng(0).permutation(systematic(weights, POOL))
+
+
+def _imbalance(
+    estimate: Floats, at_random: float, pool: Floats, masses: Floats, shares: Floats
+) -> float:
+    """A sample's variance beside a random one's, from mixes that it was not balanced on.
+
+    `estimate` is its mean there. Each row of the `pool` stands for one of `masses`, and has one of
+    `shares` itself.
+    """
+    centre, unit = np.average(pool, 0, masses), np.abs(np.r_[pool, [estimate]]).max((0, 1)) + 1e-300
+    missed = np.sum(((estimate - centre) / unit) ** 2, axis=0)
+    expected = at_random * np.average(((pool - centre) / unit) ** 2, 0, masses).sum(0) + 1e-300
+    # Values gain less from the balance than outputs do, and the pool is itself a random draw.
+    of_pool = masses @ (masses - shares) / at_random
+    return min(1.5 * np.max(np.sqrt(missed) / np.sqrt(expected)) + 0.02 + of_pool, 1)
 
 
 def _extreme_rows(table: Table, predictions: Floats) -> Indices:
     """Rows with a far-out prediction or number, which a draw would probably miss."""
     columns = (table.background.column(at) for at in np.flatnonzero(~table.constant_columns))
     numbers = (c.to_numpy(float, na_value=np.nan) for c in columns if c.dtype.kind in "iuf")
-    found = []
+    found, score = [], partial(_standard_scores, table.shares)
     for series in (predictions.T, numbers):
-        scores = reduce(np.fmax, map(_standard_scores, series), np.zeros(len(table.background)))
+        scores = reduce(np.fmax, map(score, series), np.zeros(len(table.background)))
         found.append(_beyond(scores, MOST_EXTREMES))
     return np.union1d(*found)
 
 
-def _standard_scores(values: Floats) -> Floats:
+def _standard_scores(shares: Floats, values: Floats) -> Floats:
     """Distances from the mean in standard deviations; NaN for gaps and for a constant."""
-    values = np.where(np.isfinite(values), values, np.nan)
-    count = np.count_nonzero(~np.isnan(values))
+    known = np.isfinite(values)
     with np.errstate(all="ignore"):
-        distances = np.abs(values - np.nansum(values) / count)
-        return distances / (np.hypot.reduce(np.nan_to_num(distances)) / np.sqrt(count))
+        shares, values = shares * known / (shares @ known), np.where(known, values, 0)
+        distances = np.abs(values - shares @ values)
+        return np.where(known, distances, np.nan) / np.hypot.reduce(np.sqrt(shares) * distances)
 
 
 def _beyond(scores: Floats, most: int) -> Indices:
@@ -128,11 +161,12 @@ def _beyond(scores: Floats, most: int) -> Indices:
     return far[np.argsort(-scores[far], kind="stable")[:most]]
 
 
-def _features(blocks: list[Floats], reference: Indices) -> Floats:
+def _features(blocks: list[Floats], reference: Indices, weights: Floats) -> Floats:
     """The probes and the effects side by side, with mean square 1 about the `reference` rows."""
-    centred = [block - block[reference].mean(0) for block in blocks]
-    probes, effects = (block / (np.linalg.norm(block[reference]) or 1) for block in centred)
-    return np.c_[probes, effects / 2] * np.sqrt(len(reference) / 1.25)
+    centred = [block - np.average(block[reference], 0, weights) for block in blocks]
+    roots = np.sqrt(weights / weights.sum())[:, None]
+    probes, effects = (part / (np.linalg.norm(roots * part[reference]) or 1) for part in centred)
+    return np.c_[probes, effects / 2] / np.sqrt(1.25)
 
 
 def _probe(
@@ -178,7 +212,7 @@ def _closing_gap(
 ) -> Floats:
     """What the mean `effects` leave of the sample's offset, shared out among players by `sizes`."""
     own = np.average(predictions[rows], 0, weights)
-    gap = table.link(own) - table.link(predictions.mean(0)) - effects.sum(0)
+    gap = table.link(own) - table.link(table.mean(predictions)) - effects.sum(0)
     varying = np.isin(np.arange(len(table.names)), table.varying_players)[:, None]
     shares = (sizes + 1e-300) * varying
     return gap * shares / np.maximum(shares.sum(0), 1e-300)

@@ -16,6 +16,7 @@ from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.tabular.alignment import align, match_columns
 from gemfix_plugins.tabular.rows import Picks, Rows, as_rows
+from gemfix_plugins.tabular.weights import Background, draw
 
 MAX_WHOLE_BACKGROUND = 128
 SAMPLE_SIZE, WIDER_SAMPLE_SIZE = 100, 400
@@ -29,7 +30,7 @@ class Table:
     model
         A `Model`, a function of a table, or a fitted estimator.
     background
-        An array with any number of axes, a DataFrame or a sparse matrix.
+        An array with any number of axes, a DataFrame, a sparse matrix or a `Background`.
     groups
         Names for sets of columns that join and leave together.
     column_names
@@ -45,6 +46,8 @@ class Table:
     ----------
     players, names
         Each column's player, and each player's name.
+    weights
+        Each background row's share, unless all are the same.
     """
 
     def __init__(
@@ -60,7 +63,10 @@ class Table:
         caches: dict[Hashable, Any] | None = None,
     ) -> None:
         self.model = model if isinstance(model, Model) else Model.of(model)
-        self.background = as_rows(background)
+        weighted = Background.of(background)
+        rows = as_rows(weighted.data)
+        counted, self.weights = weighted.counted(len(rows))
+        self.background = rows.take(counted)
         if not len(self.background):
             raise ValueError("The background is empty. It needs at least one row.")
         self.groups, self.column_names, self.link = groups, column_names, link or Link()
@@ -94,8 +100,8 @@ class Table:
 
     @property
     def context(self) -> Context:
-        count = len(self.background)
-        described = "one row" if count == 1 else f"the mean over {count:,} rows"
+        count, weighted = len(self.background), "weighted " * (self.weights is not None)
+        described = "one row" if count == 1 else f"the {weighted}mean over {count:,} rows"
         described += ", estimated from a sample" * self.sampled
         return replace(self.model.context, background=described)
 
@@ -106,6 +112,19 @@ class Table:
     @property
     def varying_players(self) -> Indices:
         return np.unique(self.players[~self.constant_columns])
+
+    @property
+    def shares(self) -> Floats:
+        count = len(self.background)
+        return np.full(count, 1 / count) if self.weights is None else self.weights
+
+    def mean(self, numbers: Floats) -> Floats:
+        """Over the background's rows, along the first axis."""
+        return np.average(numbers, 0, self.weights)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
+        """Up to `count` distinct background rows, and the share that each stands for."""
+        return draw(len(self.background), self.weights, count, rng)
 
     def align(self, rows: Any) -> tuple[Rows, Rows]:
         """The background and `rows` in one container."""

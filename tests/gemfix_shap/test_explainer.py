@@ -260,11 +260,6 @@ def test_call_arguments_in_the_constructor_are_defaults_that_are_saved(outputs):
         assert e.lower_bounds is None
 
 
-def test_a_kmeans_summary_is_refused_with_the_fix():
-    with pytest.raises(TypeError, match=r"shap\.kmeans.*rows themselves"):
-        shap.Explainer(model, shap.kmeans(TABLE, 2), algorithm="gemfix")
-
-
 def test_a_result_is_named_after_its_back_end():
     class Even(gf.Backend):
         def solve(self, game):

@@ -91,7 +91,8 @@ def _fit(table: Table, settings: Settings, progress: bool) -> tuple[Fitted, Floa
         lambda rows: linked(table.predict(rows)),
         log_odds=table.link.is_logit,
         players=table.players,
+        weights=table.weights,
     )
     fitted = train(task, settings, progress=progress)
-    context = replace(fitted.context, background=f"the mean over {len(table.background):,} rows")
-    return replace(fitted, context=context), predictions.mean(0, keepdims=True)
+    context = replace(fitted.context, background=table.replace(sampled=False).context.background)
+    return replace(fitted, context=context), table.mean(predictions)[None]

@@ -57,20 +57,21 @@ class Surrogate:
         halves = sparse.csr_array(entries, shape=(len(self.nodes), count))
         return np.hstack([nodes + halves @ edges for nodes, edges in self.effects(positions)])
 
-    def strengths(self, positions: Floats) -> list[Floats]:
+    def strengths(self, positions: Floats, weights: Floats | None = None) -> list[Floats]:
         """The mean absolute effect of each node, then of each edge."""
-        totals = sum(np.abs(np.vstack(effects)).sum(1) for effects in self.effects(positions))
-        return np.split(np.asarray(totals) / positions.shape[1], [len(self.nodes)])
+        sizes = (np.abs(np.vstack(effects)) for effects in self.effects(positions))
+        return np.split(_mean(sizes, _shares(positions, weights)), [len(self.nodes)])
 
-    def purified(self, background: Floats) -> Self:
+    def purified(self, background: Floats, weights: Floats | None = None) -> Self:
         """The same function, with terms that are the Möbius coefficients of each row's game.
 
         A table can absorb any effect of its two columns. As in functional ANOVA, moving its row
         and column means under the background into the nodes leaves the one form that has none.
         """
-        masses = bin_masses(background, [len(node) for node in self.nodes])
-        totals = sum(edges.sum(1) for _, edges in self.effects(background))
-        means = np.asarray(totals) / background.shape[1]
+        masses = bin_masses(background, [len(node) for node in self.nodes], weights)
+        means = _mean(
+            (edges for _, edges in self.effects(background)), _shares(background, weights)
+        )
         nodes = [node - mass @ node for node, mass in zip(self.nodes, masses, strict=True)]
         base = self.base + means.sum() + sum(map(np.dot, masses, self.nodes))
         sides = [Interpolation.at(grid) for grid in self.grids]
@@ -98,9 +99,24 @@ class Surrogate:
         return PackedArrays(self.nodes), PackedArrays(self.grids), PackedArrays(self.tables)
 
 
-def bin_masses(positions: Floats, sizes: list[int]) -> list[Floats]:
+def bin_masses(positions: Floats, sizes: list[int], weights: Floats | None = None) -> list[Floats]:
     """For each column, the share of the rows at each bin."""
+    each, total = (1.0, positions.shape[1]) if weights is None else (weights, weights.sum())
     return [
-        Interpolation.at(row).transpose(size) / len(row)
+        Interpolation.at(row).transpose(size, each) / total
         for row, size in zip(positions, sizes, strict=True)
     ]
+
+
+def _shares(positions: Floats, weights: Floats | None) -> Floats:
+    weights = np.ones(positions.shape[1]) if weights is None else weights
+    return weights / weights.sum()
+
+
+def _mean(runs: Iterator[Floats], shares: Floats) -> Floats:
+    """Along the last axis, of runs of rows that follow each other."""
+    total, start = np.zeros(()), 0
+    for run in runs:
+        total = total + (run * shares[start : start + run.shape[1]]).sum(1)
+        start += run.shape[1]
+    return total

@@ -38,6 +38,8 @@ class Task:
         Whether the outputs are probabilities that are to be fitted as log-odds.
     players
         Each column's player. New rows take a player's cells from one row.
+    weights
+        Each row's weight in the background, unless all are the same.
     by_name
         Whether `names` are the columns' own. A host may have renamed or grouped them.
     """
@@ -49,6 +51,7 @@ class Task:
     ask: Callable[[Rows], Floats] | None
     log_odds: bool
     players: Indices
+    weights: Floats | None = None
     by_name: bool = False
 
 

@@ -42,9 +42,9 @@ def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
         for done, output in enumerate(distinct, start=1):
             trial, final = trainer.fit_twice(output, bar.update)
             trials.append(trial.predict(data.positions[:, data.held_out]))
-            base = float(link.on_scale(outputs[:, output], margin).mean())
-            final = replace(final.purified(positions), base=base)
-            fits.append(Output(final, *final.strengths(positions)))
+            base = float(np.average(link.on_scale(outputs[:, output], margin), 0, task.weights))
+            final = replace(final.purified(positions, task.weights), base=base)
+            fits.append(Output(final, *final.strengths(positions, task.weights)))
             bar.update(1 + MAX_SOLVES * done - bar.n)
     if is_mirror:
         total = 1.0 if margin is None else 0.0

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from gemfix_plugins.arrays import Indices, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Imputer, ModelGame
 from gemfix_plugins.tabular.alignment import align
 from gemfix_plugins.tabular.conditional.games import ConditionalGames, ShiftedRows, describe
@@ -77,13 +77,12 @@ class Conditional(Imputer):
         return ConditionalGames(marginal, self.fit, int(self.sample_size))
 
     def fit(self, table: Table) -> Law:
-        return self._fit(table.background, table.players)
+        return self._fit(table.background, table.shares, table.players)
 
     @one_blas_thread()
-    def _fit(self, rows: Rows, players: Indices) -> Law:
+    def _fit(self, rows: Rows, weights: Floats, players: Indices) -> Law:
         if isinstance(rows, SparseRows):
             raise TypeError("Conditional needs dense tables. Convert them with toarray().")
-        weights = np.full(len(rows), 1 / len(rows))
         return Normal(rows, weights) if self.is_gaussian else Copula(rows, weights, players)
 
     @property
@@ -97,7 +96,7 @@ class Conditional(Imputer):
     def impute(self, example: Any, coalitions: Masks, draws: Indices) -> Any:
         """By itself it fits the law anew, and draws from every row. The hosts use `games`."""
         rows, row = align(as_rows(self.data), as_rows(np.asarray(example)[None]))
-        law = self._fit(rows, np.arange(rows.n_columns))
+        law = self._fit(rows, np.full(len(rows), 1 / len(rows)), np.arange(rows.n_columns))
         shifted = ShiftedRows(rows, law, law.encode(row), rows.constant_columns())
         return np.asarray(shifted.impute(row, coalitions.reshape(len(draws), -1), draws))
 
