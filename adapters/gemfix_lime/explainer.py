@@ -30,7 +30,7 @@ class Explainer(Cloudpickled):
     ----------
     explainer
         lime's tabular, recurrent, text or image explainer. It says how a feature is removed, and
-        is never changed.
+        no call changes it. Its attributes can be read and set through the wrapper.
     algorithm
         A back end's name, or a configured back end.
     imputer
@@ -81,11 +81,25 @@ class Explainer(Cloudpickled):
         exp = instance.explanation()
         if instance.is_regression:
             fill_regression(exp, result.single(), instance.ids, options["num_features"])
+            exp.predicted_value = float(instance.prediction[labels[0]])
             return exp
         results = {label: result.output(at) for at, label in enumerate(labels)}
         fill(exp, results, instance.ids, options["num_features"])
         exp.top_labels = top
         return exp
+
+    def __getattr__(self, name: str) -> Any:
+        """lime's own attributes, such as ``class_names`` and ``mode``, read as on its explainer."""
+        if name.startswith(("_", "explain")):  # its other ways to explain would give lime's weights
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self.explainer, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_limes = name in getattr(vars(self).get("explainer"), "__dict__", ())
+        if is_limes:
+            setattr(self.explainer, name, value)
+        else:
+            super().__setattr__(name, value)
 
     def __getstate__(self) -> bytes:
         # The tables hold past calls' models, which are no part of the wrapper.
@@ -126,12 +140,13 @@ def _choose_labels(
     """The outputs to explain, and lime's ``top_labels``: the likeliest first, if asked for."""
     count = prediction.size
     if instance.is_regression:
-        if count > 1:
+        chosen = np.ravel(instance.options["labels"]).tolist() if "labels" in given else []
+        if count > 1 and not (len(chosen) == 1 and chosen[0] in range(count)):
             raise ValueError(
                 f"The lime explainer is in regression mode, but the model gives {count} outputs. "
-                "Return one of them, or use mode='classification'."
+                "Choose one by its position, as in labels=(0,), or use mode='classification'."
             )
-        return [0], None
+        return [int(chosen[0]) if count > 1 else 0], None
     labels, top = instance.options["labels"], None
     several = np.iterable(labels) and not isinstance(labels, str)
     wanted = [] if labels is None else list(labels) if several else [labels]

@@ -76,7 +76,8 @@ class Instance(ABC):
 
     def game(self, labels: list[int], imputer: Imputer | None) -> Game:
         """The game with one output per label."""
-        model = replace(self.model, outputs=None if self.is_regression else tuple(labels))
+        one_target = labels[0] if self.prediction.size > 1 else None
+        model = replace(self.model, outputs=one_target if self.is_regression else tuple(labels))
         return self.game_with(model, imputer) if imputer else self.own_game(model)
 
     def game_with(self, model: Model, imputer: Imputer, background: str | None = None) -> ModelGame:

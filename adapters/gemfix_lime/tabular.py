@@ -20,6 +20,7 @@ from gemfix_plugins.games import Game, Model, ModelGame
 from gemfix_plugins.results import Context
 from gemfix_plugins.tabular.alignment import match_columns
 from gemfix_plugins.tabular.background import BackgroundRows
+from gemfix_plugins.tabular.containers import converter, in_container
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.rows import as_rows, with_names
 from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND, Table
@@ -50,6 +51,7 @@ class TabularInstance(Instance):
         self.ids = list(range(len(self.columns)))
         self._shape: Callable[[Floats], Any] = np.asarray
         self._index = None
+        convert = converter(data) if hasattr(data, "columns") else None
         if isinstance(data := with_names(data), pd.Series | pd.DataFrame):
             data = self._read_frame(as_rows(data).data)
         cells = as_numbers(data.toarray() if sparse.issparse(data) else data)
@@ -65,6 +67,8 @@ class TabularInstance(Instance):
             self.ids = np.flatnonzero(self.cells).tolist()
             self._shape = partial(as_sparse, type(data.tocsr()), self.ids, len(self.cells))
         self.names, self.example = [self.columns[at] for at in self.ids], self.cells[self.ids]
+        if convert and self._index is not None:
+            self.model = in_container(self.model, convert, self._shape(np.tile(self.cells, (2, 1))))
         self.untouched, self.model = self.example[None], self.model.after(self._shape)
         if self._index is not None:
             self.untouched = self._shape(self.untouched).set_axis(self._index)

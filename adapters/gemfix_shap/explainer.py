@@ -2,10 +2,12 @@
 
 import copy
 import time
+import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, BinaryIO, Literal
 
+import numpy as np
 import shap
 from shap._serializable import Deserializer, Serializer
 from shap.utils import OpChain
@@ -22,12 +24,21 @@ from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.tabular.weights import Background
 from gemfix_shap.assembly import assemble
 from gemfix_shap.games import build_games
-from gemfix_shap.inputs import as_batch
+from gemfix_shap.inputs import read_inputs, read_labels
 from gemfix_shap.options import Options, as_link, as_rule
-from gemfix_shap.tables import is_table
+from gemfix_shap.several import are_tables
+from gemfix_shap.tables import as_conditional, is_table
 
 _SAVED_BLOCK = "gemfix_shap.Explainer"
-_DEFINE_THE_GAME = ("model", "masker", "link", "feature_names", "output_names")
+_DEFINE_THE_GAME = ("model", "masker", "link", "feature_names", "output_names", "model_output")
+_FOR_SHAPS_OWN = {
+    "fixed_context": "these are Shapley values, which need no tree of the features",
+    "l1_reg": "every feature gets its value",
+    "approximate": "max_evals sets the effort",
+    "tree_limit": "the whole model is explained",
+    # These change no value in shap either.
+    **dict.fromkeys(("check_additivity", "gc_collect", "batch_evals")),
+}
 _restore_rule = as_rule  # saved explainers name it
 
 
@@ -61,6 +72,11 @@ class Explainer(Cloudpickled, shap.Explainer):
         Stop evaluating once the error bars are this small relative to the values.
     keep_index
         Give the model the explained row's label as the index of every frame.
+    model_output
+        ``"probability"``, which is a classifier's default; ``"raw"`` for its margins or log-odds;
+        or ``"log_loss"``, for which each call takes the labels as well.
+    feature_perturbation
+        As for ``TreeExplainer``, but only its ``"interventional"`` is a black box's to give.
     max_evals, main_effects, error_bounds, batch_size, outputs, silent
         Defaults for each call.
 
@@ -95,12 +111,23 @@ class Explainer(Cloudpickled, shap.Explainer):
         outputs: Any = None,
         silent: bool = False,
         keep_index: bool = False,
+        model_output: str | None = None,
+        feature_perturbation: str = "interventional",
     ) -> None:
-        if not is_table(masker):
+        if feature_perturbation not in ("interventional", "auto"):
+            raise ValueError(
+                f"feature_perturbation={feature_perturbation!r} reads a model's insides. For "
+                "dependent features, pass gemfix_plugins.Conditional(X) as the masker."
+            )
+        if not (is_table(masker) or isinstance(masker, shap.maskers.Impute)):
             wrapped = _Wrapping(model, masker)
             model, masker = wrapped.model, wrapped.masker
         if masker is None:
-            raise TypeError("Pass background data or a masker, to stand in for absent features.")
+            raise TypeError(
+                "Pass background data or a masker, to stand in for absent features: "
+                'shap.Explainer(model, X_train, algorithm="gemfix"). A tree model needs it too, '
+                "since only its predictions are used."
+            )
         is_image, is_text = (getattr(masker, f"{kind}_data", False) for kind in ("image", "text"))
         takes_segments = is_image or (
             isinstance(masker, Imputer) and not isinstance(masker, Conditional)
@@ -110,6 +137,7 @@ class Explainer(Cloudpickled, shap.Explainer):
         as_link(link)
         self.model, self.masker, self.link, self.linearize_link = model, masker, link, False
         self.output_names, self.feature_names = output_names, feature_names
+        self.model_output = model_output
         self.backend = registry.get_backend(
             algorithm,
             seed=seed,
@@ -141,10 +169,11 @@ class Explainer(Cloudpickled, shap.Explainer):
     @cached_property
     def masker(self) -> Any:
         """As in shap, a background reads as a masker. Games use the table as it was given."""
-        is_weighted = Background.of(self._masker).data is not self._masker
-        if callable(self._masker) or is_weighted or not is_table(self._masker):
-            return self._masker
-        rows = as_rows(self._masker)
+        given = self._masker
+        is_plain = Background.of(given).data is given and not are_tables(given)
+        if callable(given) or not (is_plain and is_table(given)) or as_conditional(given):
+            return given
+        rows = as_rows(given)
         view = shap.maskers.Independent(rows.data, max_samples=len(rows))
         self._viewed = view.data
         return view
@@ -164,6 +193,8 @@ class Explainer(Cloudpickled, shap.Explainer):
         n_jobs: int | None = None,
         tolerance: float | None = None,
         checkpoint: Location | None = None,
+        y: Any = None,
+        **for_shaps_own: Any,
     ) -> Any:
         """Explain each example. A single example gives an explanation without an axis for rows.
 
@@ -182,7 +213,10 @@ class Explainer(Cloudpickled, shap.Explainer):
             Give a plain explanation whose values are the ``interaction_values``.
         checkpoint
             A folder that keeps finished rows. The same call resumes from it.
+        y
+            The labels for ``model_output="log_loss"``. They may also be the last argument.
         """
+        _pass_over(for_shaps_own)
         started = time.perf_counter()
         backend = self.backend.using(
             budget=_unless_auto(max_evals), confirm=confirm, tolerance=tolerance
@@ -190,7 +224,9 @@ class Explainer(Cloudpickled, shap.Explainer):
         view = vars(self).get("masker", self._masker)
         if view is not self._masker and view.data is not self._viewed:  # assigned through the view
             self.masker = view.data
-        batch, single = as_batch(self._masker, inputs)
+        masker = as_conditional(self._masker) or self._masker
+        given, y = _with_labels_apart(self.model_output, (inputs, *further_inputs), y)
+        (batch, *further), single, container = read_inputs(masker, given)
         outputs = self._setting("outputs", outputs)
         options = Options(
             link=as_link(self.link),
@@ -201,17 +237,20 @@ class Explainer(Cloudpickled, shap.Explainer):
             segments=self.segments,
             keep_index=self.keep_index,
             batch_size=_unless_auto(self._setting("batch_size", batch_size)),
-            further_inputs=tuple([given] if single else given for given in further_inputs),
+            further_inputs=tuple(further),
+            model_output=self.model_output,
+            labels=None if y is None else read_labels(y, batch),
+            container=container,
             shared=self._shared,
         )
         if self.keep_index and not hasattr(batch, "columns"):
             raise TypeError("keep_index=True needs a DataFrame or a Series to explain.")
-        games, layouts = build_games(self._masker, self.model, batch, options)
+        games, layouts = build_games(masker, self.model, batch, options)
         results = solve_resumably(
             backend,
             games,
             checkpoint,
-            _identity(games, self._masker, batch, options),
+            _identity(games, masker, batch, options),
             n_jobs=self.n_jobs if n_jobs is None else n_jobs,
             progress=not self._setting("silent", silent),
         )
@@ -229,13 +268,25 @@ class Explainer(Cloudpickled, shap.Explainer):
             explanation.compute_time = time.perf_counter() - started
         return explanations[0] if len(explanations) == 1 else explanations
 
-    def shap_values(self, X: Any, nsamples: int | Literal["auto"] = "auto", **options: Any) -> Any:
+    def shap_values(
+        self,
+        X: Any,
+        nsamples: int | Literal["auto"] = "auto",
+        *,
+        npermutations: int | None = None,
+        **options: Any,
+    ) -> Any:
         """The values alone, as shap's older explainers give them. Sets ``expected_value``."""
-        options.setdefault("max_evals", nsamples)
-        explanation = self(X, **options)
-        single = as_batch(self._masker, X)[1]
-        self.expected_value = explanation.base_values if single else explanation.base_values[0]
-        return explanation.values
+        if np.ndim(nsamples):  # TreeExplainer has the labels here
+            options["y"], nsamples = nsamples, "auto"
+        (batch, *_), single, _ = read_inputs(as_conditional(self._masker) or self._masker, (X,))
+        if npermutations is not None:  # the evaluations that shap gives its Permutation explainer
+            nsamples = npermutations * as_rows(batch).n_columns
+        found = self(X, **{"max_evals": nsamples} | options)
+        first = found[0] if isinstance(found, list) else found
+        is_shared = not single and self.model_output != "log_loss"
+        self.expected_value = first.base_values[0] if is_shared else first.base_values
+        return [e.values for e in found] if isinstance(found, list) else found.values
 
     def save(self, out_file: BinaryIO, *savers: Any, **named_savers: Any) -> None:
         """Write the explainer with all its settings, in shap's pickle-based format."""
@@ -250,6 +301,7 @@ class Explainer(Cloudpickled, shap.Explainer):
             "groups": self.groups,
             "segments": self.segments,
             "keep_index": self.keep_index,
+            "model_output": self.model_output,
             "n_jobs": self.n_jobs,
             **self._defaults,
         }
@@ -279,10 +331,30 @@ def _identity(games: Sequence[Game], masker: Any, batch: Any, options: Options) 
     """What a checkpoint compares. A masker without a table shows in the model's answers."""
     if isinstance(games, TableGames | MixedGames):  # aligned, so columns may come in any order
         masker, batch = Background(games.background.data, games.aligned.weights), games.rows.data
-    ignored = {"batch_size": None, "shared": None}
+    ignored = {"batch_size": None, "shared": None, "container": None}
     described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.scale}
     described["keep_index"] = options.keep_index and list(batch.index)
     return vars(options) | ignored | described | {"background": masker, "rows": batch}
+
+
+def _with_labels_apart(
+    model_output: str | None, given: tuple[Any, ...], y: Any
+) -> tuple[tuple[Any, ...], Any]:
+    if model_output != "log_loss" and y is not None:
+        raise TypeError('Labels are for an explainer with model_output="log_loss".')
+    if model_output != "log_loss" or y is not None:
+        return given, y
+    if len(given) == 1 or given[-1] is None:
+        raise TypeError('model_output="log_loss" needs the labels too: explainer(X, y).')
+    return given[:-1], given[-1]
+
+
+def _pass_over(settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        if name not in _FOR_SHAPS_OWN:
+            raise TypeError(f"The explainer got an unexpected keyword argument {name!r}.")
+        if (reason := _FOR_SHAPS_OWN[name]) and value is not None and value is not False:
+            warnings.warn(f"{name} has no effect: {reason}.", stacklevel=3)
 
 
 def _of_pairs(e: Any) -> Any:

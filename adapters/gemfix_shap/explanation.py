@@ -67,6 +67,15 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         for name in _STALE_ON_CHANGE:
             setattr(self._s, name, Obj(None))
 
+    @shap.Explanation.base_values.setter
+    def base_values(self, changed: Any) -> None:
+        # shap would keep the old axes, so that one class's column, or one number, fails to slice.
+        rows = self._axes("base_values")[:1] if self._results is None else self._axes("row_index")
+        if rows == [0] and np.ndim(changed) == 0 and changed is not None:
+            changed = np.full(len(self.values), changed)
+        axes = self._axes("base_values")[: np.ndim(changed)]
+        self._s.base_values = Obj(changed, axes)
+
     @shap.Explanation.output_names.getter
     def output_names(self) -> Any:
         if not isinstance(names := self._s.output_names, str):

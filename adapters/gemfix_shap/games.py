@@ -16,12 +16,13 @@ from gemfix_plugins.registry import plugin_games, plugin_imputer
 from gemfix_plugins.tabular.alignment import like_frame, with_label
 from gemfix_plugins.tabular.cells import require_exact
 from gemfix_plugins.tabular.conditional import Conditional
+from gemfix_plugins.tabular.containers import in_container
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.threads import lock_for
 from gemfix_shap.images import ImageImputer, regions
 from gemfix_shap.layout import Cells, Layout, example_layouts, table_layout
 from gemfix_shap.masking import Arguments, MaskerImputer, averaged, turn_with
-from gemfix_shap.options import Options
+from gemfix_shap.options import Options, flat_names
 from gemfix_shap.tables import is_table, table_games
 from gemfix_shap.text import TextImputer, as_texts, with_every_label, word_in
 
@@ -64,9 +65,9 @@ def build_games(
         with turn_with(masker):
             if imputer:
                 frame = inputs.iloc[[row]] if isinstance(inputs, pd.DataFrame) else None
-                example = _for_imputer(imputer, options.model(model), args, frame, options)
+                example = _for_imputer(imputer, options.model(model, row), args, frame, options)
             else:
-                example = _for_masker(masker, model, args, options)
+                example = _for_masker(masker, model, args, options, row)
             game, shown = _game(example, _inner(masker), options, built[0] if built else None)
         built.append(game)
         cells.append(shown)
@@ -109,6 +110,9 @@ def _for_imputer(
     if others or (names is None and not np.ndim(data)):
         raise TypeError("An imputer takes one array per example, unless it has feature_names.")
     untouched: Any = data[None] if np.ndim(data) else [data]
+    if options.container:
+        pair = untouched.repeat(2, 0) if frame is None else frame.iloc[[0, 0]]
+        model = in_container(model, options.container, pair)
     if frame is not None:
         model = model.after(partial(with_label, frame.index)) if options.keep_index else model
         model, untouched = model.after(partial(like_frame, frame)), frame
@@ -116,7 +120,7 @@ def _for_imputer(
     return Example(model, imputer, data, untouched, [shape], [data if np.ndim(data) else names])
 
 
-def _for_masker(masker: Any, function: Any, args: Arguments, options: Options) -> Example:
+def _for_masker(masker: Any, function: Any, args: Arguments, options: Options, row: int) -> Example:
     # These two append the same target to every masked input. Left to itself, the first would
     # generate that target again for each coalition.
     if isinstance(masker, maskers.OutputComposite):
@@ -124,7 +128,9 @@ def _for_masker(masker: Any, function: Any, args: Arguments, options: Options) -
         masker, function, args = masker.masker, _WithTarget(function, target, args[0]), args[:1]
     elif isinstance(masker, maskers.FixedComposite) and len(args) == 1:
         masker, function = masker.masker, _WithTarget(function, np.array(args), args[0])
-    model, shapes = options.model(with_every_label(function, options.batch_size)), None
+    model, shapes = options.model(with_every_label(function, options.batch_size), row), None
+    if options.container:
+        model = in_container(model, options.container, as_texts([args[0]] * 2))
     if isinstance(masker, maskers.Text) and (text := TextImputer.of(masker, *args)):
         tokens = np.array(text.tokens, str)
         return Example(model, text, args[0], as_texts([*args]), [tokens.shape], [tokens])
@@ -152,7 +158,7 @@ def _game(
         )
     else:
         given = None if is_text else options.feature_names
-        listed = _flat_names(imputer.feature_names(data) if given is None else given, shapes)
+        listed = flat_names(imputer.feature_names(data) if given is None else given, shapes)
         players, names = assign_players(
             list(map(word_in, listed)) if is_text else listed, options.groups
         )
@@ -174,17 +180,6 @@ def _game(
         )
         for part, shape, cells in zip(parts, shapes, shown, strict=False)
     ]
-
-
-def _flat_names(names: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
-    count = sum(map(prod, shapes))
-    if names is None:
-        return list(range(count))
-    if len(names) and isinstance(names[0], list | tuple):
-        names = [name for of_one_argument in names for name in of_one_argument]
-    if len(names) != count:
-        raise ValueError(f"Got {len(names)} feature names for {count} features.")
-    return list(names)
 
 
 class _WithTarget:

@@ -33,6 +33,8 @@ class Layout:
         One list for all rows, one per row, or ``None`` where a row has several axes.
     is_table
         Whether every row has one cell per player, in order.
+    clustering
+        A masker's tree of the features, for shap's bar plot.
     """
 
     players: np.ndarray
@@ -40,6 +42,7 @@ class Layout:
     data: np.ndarray | None = None
     display_data: np.ndarray | None = None
     is_table: bool = False
+    clustering: np.ndarray | None = None
 
     def arrange(self, numbers: Floats | Sequence[Floats]) -> np.ndarray:
         """Numbers by row and player, as numbers by row and cell."""
@@ -63,6 +66,15 @@ def table_layout(rows: Rows, players: Indices, names: Sequence[Name]) -> Layout:
     data, display = player_data(rows, players)
     in_order = np.broadcast_to(np.arange(len(names)).reshape(data.shape[1:]), data.shape)
     return Layout(in_order, _labels(names) if data.ndim == 2 else None, data, display, True)
+
+
+def argument_layout(rows: Rows, players: Indices, names: Sequence[Name]) -> Layout:
+    """For one of several tables, whose columns belong to `players`."""
+    data, display = player_data(rows, np.arange(rows.n_columns))
+    labels = _labels([names[player] for player in players]) if data.ndim == 2 else None
+    return Layout(
+        np.broadcast_to(players.reshape(rows.row_shape), data.shape), labels, data, display
+    )
 
 
 def example_layouts(examples: Sequence[Sequence[Cells]]) -> list[Layout]:

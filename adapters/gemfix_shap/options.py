@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from numbers import Integral
 from typing import Any
 
@@ -26,6 +27,10 @@ class Options:
         The most coalitions per model call, or ``None`` for a bounded default.
     further_inputs
         The call's positional arguments after the first, for a model with several inputs.
+    labels
+        One for each example, if `model_output` is ``"log_loss"``.
+    container
+        Turns an array or a pandas frame into the kind of table that the user passed.
     shared
         Keeps one-off work for as long as the explainer's model and masker stay.
     """
@@ -39,18 +44,37 @@ class Options:
     keep_index: bool
     batch_size: int | None
     further_inputs: tuple[Any, ...]
+    model_output: str | None
+    labels: list[Any] | None
+    container: Callable[[Any], Any] | None
     shared: dict[Hashable, Any]
 
     def __post_init__(self) -> None:
         size = self.batch_size
         if size is not None and (not isinstance(size, Integral) or size < 1):
             raise ValueError(f"batch_size must be 'auto' or a whole number from 1, got {size!r}.")
+        if self.labels and self.outputs is not None:
+            raise TypeError("The loss is one output, so there are no outputs= to choose.")
 
-    def model(self, model: Any) -> Model:
+    def model(self, model: Any, row: int) -> Model:
+        """The model as one example's game has it."""
         names, outputs = self.output_names, self.outputs
         names = getattr(model, "output_names", None) if names is None else names
+        if self.labels:
+            return Model.of_loss(model, self.labels[row], names)
         rule = partial(_apply_rule, vars(outputs)) if isinstance(outputs, OpChain) else outputs
-        return Model.of(model, names, rule)
+        return Model.of(model, names, rule, self.model_output)
+
+
+def flat_names(names: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
+    count = sum(map(prod, shapes))
+    if names is None:
+        return list(range(count))
+    if len(names) and isinstance(names[0], list | tuple):
+        names = [name for of_one_argument in names for name in of_one_argument]
+    if len(names) != count:
+        raise ValueError(f"Got {len(names)} feature names for {count} features.")
+    return list(names)
 
 
 def as_rule(state: dict[str, Any]) -> OpChain:
@@ -68,6 +92,8 @@ def as_link(link: Any) -> Link:
     """One of shap's links, or any function of one number, as a `Link`."""
     if isinstance(link, Link):
         return link
+    if isinstance(link, str):  # as KernelExplainer takes them
+        link = {"identity": shap.links.identity, "logit": shap.links.logit}.get(link, link)
     if not callable(link):
         raise TypeError(f"The link must be a function such as shap.links.logit, got {link!r}.")
     if link is shap.links.identity:

@@ -1,23 +1,28 @@
 """Backgrounds, and the Independent and Partition maskers, as tabular games."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
-from shap.maskers import Independent
+from shap.maskers import Impute, Independent
 
-from gemfix_plugins.games import Game
+from gemfix_plugins.games import Game, Model
 from gemfix_plugins.tabular.alignment import align, match_columns, with_label
 from gemfix_plugins.tabular.conditional import Conditional
+from gemfix_plugins.tabular.containers import in_container
 from gemfix_plugins.tabular.games import MixedGames, TableGames
 from gemfix_plugins.tabular.rows import FrameRows, as_rows
 from gemfix_plugins.tabular.table import Table
 from gemfix_plugins.tabular.weights import Background, is_summary
 from gemfix_shap.layout import Layout, table_layout
-from gemfix_shap.options import Options
+from gemfix_shap.options import Options, flat_names
+from gemfix_shap.several import Joint, Packing
 
 
 def is_table(masker: Any) -> bool:
@@ -32,41 +37,99 @@ def is_table(masker: Any) -> bool:
     )
 
 
+def as_conditional(masker: Any) -> Conditional | None:
+    """shap's two ways to say that absent features follow the present ones, as under a Gaussian."""
+    given = masker.data if isinstance(masker, Impute) else masker
+    # A mean of one number is a row of a table, which happens to have these two columns.
+    if isinstance(given, Mapping) and set(given) == {"mean", "cov"} and np.ndim(given["cov"]) == 2:
+        return Conditional.gaussian(given["mean"], given["cov"])
+    if not isinstance(masker, Impute):
+        return None
+    if masker.method != "linear":
+        raise ValueError(f'Impute has only the method "linear", got {masker.method!r}.')
+    rows = as_rows(given)
+    numbers = rows.numbers(np.arange(rows.n_columns))
+    if not np.isfinite(numbers).all():
+        raise ValueError(
+            "Impute is a Gaussian, which needs a number in every cell. For categories and gaps, "
+            "pass gemfix_plugins.Conditional(X)."
+        )
+    mean = numbers.mean(0)
+    named = mean if rows.column_names is None else pd.Series(mean, rows.data.columns)
+    return Conditional.gaussian(named, np.atleast_2d(np.cov(numbers, rowvar=False)))
+
+
+def background_of(masker: Any) -> Background:
+    """For a `Conditional`, and anything that `is_table`."""
+    if isinstance(masker, Conditional):
+        return Background.of(masker.data)
+    if callable(masker) and masker.output_dataframe:
+        return Background(pd.DataFrame(masker.data, columns=masker.feature_names))
+    return Background.of(masker.data if callable(masker) else masker)
+
+
 def table_games(
     masker: Any, function: Any, inputs: Any, options: Options
 ) -> tuple[Sequence[Game], list[Layout]]:
-    if options.further_inputs:
-        raise TypeError(
-            "A background masks one table, but the explainer got several arguments. Pass options "
-            "by keyword, or use a function as the masker."
-        )
+    given, names, joint = background_of(masker), options.feature_names, None
+    background, packing = given.data, options.container
     conditional = masker if isinstance(masker, Conditional) else None
-    masker = conditional.data if conditional else masker
+    if isinstance(packing, Packing):
+        joint = Joint(background, (inputs, *options.further_inputs))
+        background, inputs = joint.background, joint.rows
+        names = joint.column_names if names is None else flat_names(names, [(joint.ends[-1],)])
+    elif options.further_inputs:
+        raise TypeError(
+            "The explainer got several arguments, but one background. Pass a list with a "
+            'background for each input, model_output="log_loss" for labels, or options by keyword.'
+        )
+    elif isinstance(background, pd.DataFrame) and (callable(masker) or is_summary(masker)):
+        background = _with_dtypes_of(inputs, background)
     table = Table(
-        options.model(function),
-        _background(masker, inputs),
+        options.model(function, 0),
+        Background(background, given.weights),
         groups=options.groups,
-        column_names=options.feature_names,
+        column_names=names,
         link=options.link,
         batch_size=options.batch_size,
         sample=not callable(masker),
         caches=options.shared,
     )
-    games = TableGames(table, inputs)
-    layouts = [table_layout(games.rows, games.aligned.players, games.aligned.names)]
-    if not (options.keep_index or callable(table.model.outputs)):
+
+    def called(model: Model) -> Model:
+        """As a function of the table's own rows."""
+        model = replace(model, rows_per_call=table.model.rows_per_call)
+        if joint and isinstance(packing, Packing):
+            return joint.behind(model, packing, function)
+        return in_container(model, packing, packing and table.align(inputs)[1].take([0, 0]).data)
+
+    with _naming_texts_as_the_cause(background):
+        games = TableGames(table.replace(model=called(table.model)), inputs)
+        if _are_texts(background):
+            games.table  # noqa: B018  (calls the model)
+    aligned = games.aligned
+    layouts = joint.layouts(aligned) if joint else [_layout(games, masker)]
+    if not (options.keep_index or callable(table.model.outputs) or options.labels):
         return conditional.games(games) if conditional else games, layouts
+    by_label: dict[Any, Table] = {}
 
     def kind_of(row: int) -> tuple[Any, Table]:
-        """Rows share one-off work if they explain the same outputs under the same label."""
-        own, label, data = games.aligned, None, games.rows.take([row]).data
+        """Rows share one-off work if they explain the same outputs, label and index."""
+        own, index, label, data = aligned, None, None, games.rows.take([row]).data
+        if options.labels:
+            if (label := options.labels[row]) not in by_label:
+                model = called(options.model(function, row))
+                is_class = model.known.scale == "log loss"  # a regressor's labels never repeat
+                caches = options.shared.setdefault(("label", label), {}) if is_class else {}
+                by_label[label] = own.replace(model=model, caches=caches)
+            own = by_label[label]
         if options.keep_index:
-            label = data.index[0]
+            index = data.index[0]
             own = own.replace(model=own.model.after(partial(with_label, data.index)), caches={})
         model = own.model
         if callable(model.outputs):
             model = model.choose(model.read(model.function(data.copy()), 1))
-        return (model.outputs, label), own.replace(model=model)
+        return (model.outputs, label, index), own.replace(model=model)
 
     if conditional:
         alone = (TableGames(kind_of(row)[1], games.rows.take([row])) for row in range(len(games)))
@@ -74,14 +137,32 @@ def table_games(
     return MixedGames(games, kind_of), layouts
 
 
-def _background(masker: Any, rows: Any) -> Background:
-    if callable(masker) and masker.output_dataframe:
-        frame = pd.DataFrame(masker.data, columns=masker.feature_names)
-        return Background(_with_dtypes_of(rows, frame))
-    given = Background.of(masker.data if callable(masker) else masker)
-    if is_summary(masker) and isinstance(given.data, pd.DataFrame):
-        return Background(_with_dtypes_of(rows, given.data), given.weights)
-    return given
+def _layout(games: TableGames, masker: Any) -> Layout:
+    layout = table_layout(games.rows, games.aligned.players, games.aligned.names)
+    tree = getattr(masker, "clustering", None) if callable(masker) else None
+    if tree is None or games.aligned.groups:
+        return layout
+    return replace(layout, clustering=np.broadcast_to(tree, (len(games), *tree.shape)))
+
+
+def _are_texts(background: Any) -> bool:
+    is_flat = isinstance(background, list | tuple) or len(getattr(background, "shape", ())) == 1
+    return is_flat and infer_dtype(list(background)) == "string"
+
+
+@contextmanager
+def _naming_texts_as_the_cause(background: Any) -> Iterator[None]:
+    """A flat list of strings is one row of categories, if the inputs and the model agree."""
+    try:
+        yield
+    except Exception as error:
+        if not _are_texts(background):
+            raise
+        raise TypeError(
+            "The background is a flat list of strings, which does not work as one row. Texts "
+            "need no background, since their words are removed: pass shap.maskers.Text() in its "
+            "place."
+        ) from error
 
 
 def _with_dtypes_of(rows: Any, frame: pd.DataFrame) -> Any:

@@ -1,4 +1,4 @@
-"""The user's model: which method to call, which outputs to keep, and in what batches."""
+"""The user's model: which outputs to keep, and in what batches to call it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,51 +10,9 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.outputs import as_outputs, require_finite
+from gemfix_plugins.games.scales import loss_on, on_scale
 from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
 from gemfix_plugins.results import Context
-
-_METHODS = ("predict_proba", "decision_function", "predict")
-_SCALES = {"predict_proba": "probability", "predict_log_proba": "log-probability"}
-
-
-def as_predictor(model: Any) -> tuple[Callable[..., Any], Context]:
-    """The function to call for a model or a fitted estimator, and what is known of its outputs."""
-    if not callable(model):
-        if not (methods := [name for name in _METHODS if hasattr(model, name)]):
-            raise TypeError(
-                f"Expected a function or a fitted estimator as the model, got {type(model)}."
-            )
-        if methods == ["predict"] and (labels := _labels_of(model)) is not None:
-            context = Context(outputs=tuple(map(str, labels)), scale="membership")
-            return _Membership(model.predict, tuple(labels)), context
-        model = getattr(model, methods[0])
-    if (scale := _SCALES.get(getattr(model, "__name__", ""))) is None:
-        return model, Context()
-    classes = getattr(getattr(model, "__self__", None), "classes_", None)
-    names = tuple(map(str, classes)) if isinstance(classes, np.ndarray) else None
-    return model, Context(outputs=names, scale=scale)
-
-
-def _labels_of(estimator: Any) -> np.ndarray | None:
-    """The classes or clusters that ``predict`` chooses among, if it does not give a quantity."""
-    if hasattr(estimator, "steps"):
-        return _labels_of(estimator.steps[-1][1])
-    if hasattr(estimator, "best_estimator_"):
-        return _labels_of(estimator.best_estimator_)
-    if isinstance(classes := getattr(estimator, "classes_", None), np.ndarray):
-        return classes
-    if hasattr(estimator, "cluster_centers_"):
-        return np.arange(len(estimator.cluster_centers_))
-    return np.unique(estimator.labels_) if hasattr(estimator, "labels_") else None
-
-
-@dataclass(frozen=True)
-class _Membership:
-    predict: Callable[[Any], Any]
-    labels: tuple[Any, ...]
-
-    def __call__(self, inputs: Any) -> np.ndarray:
-        return np.reshape(self.predict(inputs), (-1, 1)) == np.array(self.labels)
 
 
 @dataclass(frozen=True)
@@ -87,12 +45,27 @@ class Model:
     on_call: Callable[[int], Any] | None = None
 
     @classmethod
-    def of(cls, model: Any, names: Sequence[Any] | None = None, outputs: Any = None) -> Self:
+    def of(
+        cls,
+        model: Any,
+        names: Sequence[Any] | None = None,
+        outputs: Any = None,
+        model_output: str | None = None,
+    ) -> Self:
         """From a function or a fitted estimator, with `names` for all of its outputs."""
-        function, known = as_predictor(model)
+        function, known = on_scale(model, model_output)
         if names is not None:
-            known = replace(known, outputs=tuple(map(str, names)))
+            is_of_second = model_output == "raw" and (len(names), len(known.outputs or ())) == (
+                2,
+                1,
+            )
+            known = replace(known, outputs=tuple(map(str, names))[is_of_second:])
         return cls(function, known, outputs)
+
+    @classmethod
+    def of_loss(cls, model: Any, label: Any, names: Sequence[Any] | None = None) -> Self:
+        """Whose one output is the loss of `model` on an input that has this label."""
+        return cls(*loss_on(model, label, None if names is None else tuple(map(str, names))))
 
     @property
     def context(self) -> Context:

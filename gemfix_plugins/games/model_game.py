@@ -107,7 +107,7 @@ class ModelGame(Game):
         return replace(
             found.model.context,
             background=own.background,
-            notes=own.notes + found.notes,
+            notes=tuple(dict.fromkeys(found.model.known.notes + own.notes + found.notes)),
             setup_rows=own.setup_rows + spent,
         )
 

@@ -18,7 +18,12 @@ class OutputError(ValueError):
 
 
 def as_outputs(returned: Any, n_rows: int) -> Floats:
-    """What a model returned for `n_rows` inputs, as float64 ``(n_rows,)`` or ``(n_rows, k)``."""
+    """What a model returned for `n_rows` inputs, as float64 ``(n_rows,)`` or ``(n_rows, k)``.
+
+    Further axes are flattened, and a list with a table for each target is joined side by side.
+    """
+    if isinstance(returned, list | tuple) and getattr(next(iter(returned), 0), "ndim", 0) > 1:
+        return np.column_stack([as_outputs(target, n_rows) for target in returned])
     if hasattr(returned, "detach"):
         returned = returned.detach().cpu()
         returned = (returned.double() if returned.is_floating_point() else returned).numpy()
@@ -36,12 +41,12 @@ def as_outputs(returned: Any, n_rows: int) -> Floats:
         raise OutputError("Complex data not supported: return its real part or its modulus.")
     if n_rows == 1 < len(outputs) and outputs.ndim == 1:
         outputs = outputs[None]  # the model squeezed its only row away
-    if len(outputs) != n_rows or outputs.ndim > 2:
+    if len(outputs) != n_rows:
         raise OutputError(
             f"The model got {n_rows} inputs and returned shape {outputs.shape}. It must return "
             f"({n_rows},) or ({n_rows}, outputs)."
         )
-    return outputs
+    return outputs.reshape(n_rows, -1) if outputs.ndim > 2 else outputs
 
 
 def require_finite(outputs: Floats, describe: Callable[[int], str], start: int = 0) -> None:

@@ -22,8 +22,10 @@ def in_workers(
         # A task stays in its tuple. joblib would scatter a large argument to one Dask worker, and
         # it would die with that worker.
         calls = (delayed(_do)(stand_in, task) for task in tasks)
+        streams = get_active_backend()[0].supports_return_generator  # "multiprocessing" does not
+        order = "generator_unordered" if streams else "list"
         # joblib's own batches would fail as a whole, and on Dask take their size from past calls.
-        yield from Parallel(n_jobs, batch_size=1, return_as="generator_unordered")(calls)
+        yield from Parallel(n_jobs, batch_size=1, return_as=order)(calls)
 
 
 def _do(work: Work, task: tuple[str, Any]) -> tuple[str, Any]:

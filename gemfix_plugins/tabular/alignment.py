@@ -131,7 +131,7 @@ def _common_dtype(known: pd.Series, new: pd.Series) -> Any:
             return known.dtype
         if known.dtype.kind == "b" and new.dtype.kind in "iufO" and present.isin([0, 1]).all():
             return known.dtype
-    if present.empty:
+    if present.empty and new.dtype.kind not in "biu":  # pandas' own integers hold gaps
         return np.dtype(float)
     if all(isinstance(column.dtype, pd.DatetimeTZDtype) for column in (known, new)):
         new = new.dt.tz_convert(known.dt.tz)

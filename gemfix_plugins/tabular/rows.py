@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games.predictors import is_a
 from gemfix_plugins.tabular.cells import (
     as_frame,
     cells_of,
@@ -20,6 +21,7 @@ from gemfix_plugins.tabular.cells import (
     select,
     unequal,
 )
+from gemfix_plugins.tabular.polars_frames import from_polars
 
 
 class Picks(NamedTuple):
@@ -234,7 +236,7 @@ def stack(tables: Sequence[Any]) -> Any:
 
 
 def with_names(data: Any) -> Any:
-    """Any container with named columns as pandas has it, so that columns can match by name."""
+    """Any container with named columns as pandas has it, and a tensor as an array."""
     if isinstance(data, Mapping) and not sparse.issparse(data):
         # Objects, since a common dtype would round large integers.
         return (
@@ -244,6 +246,13 @@ def with_names(data: Any) -> Any:
         )
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping | pd.Series):
         return pd.DataFrame([dict(row) for row in data])
+    if is_a(data, "polars", "DataFrame"):
+        return from_polars(data)
+    if is_a(data, "polars", "Series"):
+        return data.to_numpy()
+    if is_a(data, "torch", "Tensor"):
+        tensor = data.detach().cpu()
+        return (tensor.float() if str(tensor.dtype) == "torch.bfloat16" else tensor).numpy()
     return data.to_pandas() if hasattr(data, "to_pandas") else data
 
 

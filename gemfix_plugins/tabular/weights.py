@@ -90,7 +90,7 @@ def draw(
 
 
 def _shares(weights: Any, data: Any) -> Floats:
-    table = data[0] if isinstance(data, tuple) and data else data
+    table = data[0] if isinstance(data, list | tuple) and data else data
     if isinstance(weights, pd.Series) and isinstance(table, pd.DataFrame):
         weights = _by_label(weights, table.index)
     try:
