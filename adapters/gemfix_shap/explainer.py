@@ -282,7 +282,8 @@ class Explainer(Cloudpickled, shap.Explainer):
         (batch, *_), single, _ = read_inputs(as_conditional(self._masker) or self._masker, (X,))
         if npermutations is not None:  # the evaluations that shap gives its Permutation explainer
             nsamples = npermutations * as_rows(batch).n_columns
-        found = self(X, **{"max_evals": nsamples} | options)
+        options.setdefault("max_evals", nsamples)
+        found = self(X, **options)
         first = found[0] if isinstance(found, list) else found
         is_shared = not single and self.model_output != "log_loss"
         self.expected_value = first.base_values[0] if is_shared else first.base_values

@@ -70,10 +70,11 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     @shap.Explanation.base_values.setter
     def base_values(self, changed: Any) -> None:
         # shap would keep the old axes, so that one class's column, or one number, fails to slice.
-        rows = self._axes("base_values")[:1] if self._results is None else self._axes("row_index")
-        if rows == [0] and np.ndim(changed) == 0 and changed is not None:
-            changed = np.full(len(self.values), changed)
-        axes = self._axes("base_values")[: np.ndim(changed)]
+        axes = self._axes("base_values")
+        if np.isscalar(changed) and axes:
+            changed = np.full(np.shape(self.base_values), changed)
+        if changed is not None and np.ndim(changed) < len(axes):
+            axes, self._s.output_names = axes[: np.ndim(changed)], Obj(None)
         self._s.base_values = Obj(changed, axes)
 
     @shap.Explanation.output_names.getter

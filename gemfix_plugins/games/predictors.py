@@ -106,7 +106,7 @@ class _Network:
         cells = given.to_numpy() if hasattr(given, "columns") else given
         if not (isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf"):
             return given
-        tensor = torch.from_numpy(np.require(cells, requirements="CW"))
+        tensor = torch.from_numpy(np.require(cells, requirements=["C", "W"]))
         weights = next((own for own in self.module.parameters() if own.is_floating_point()), tensor)
         return tensor.to(weights if tensor.is_floating_point() else weights.device)
 

@@ -50,7 +50,9 @@ def loss_on(model: Any, label: Any, names: tuple[str, ...] | None) -> Predictor:
     if not callable(model) and known.scale == Context.scale and class_names(model) is None:
         if not isinstance(label, Real) or not np.isfinite(float(label)):
             raise ValueError(f"A regressor's labels must be finite numbers, got {label!r}.")
-        return _Then(function, partial(_squared_error, label)), Context(scale="squared error")
+        return _Then(function, partial(_squared_error, float(label))), Context(
+            scale="squared error"
+        )
     function, known = _probabilities(model)
     if isinstance(getattr(model, "classes_", None), list):
         raise ValueError('model_output="log_loss" is for a classifier of one target.')

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.files import Location
-from gemfix_plugins.games import Game
+from gemfix_plugins.games import Game, Model
 from gemfix_plugins.gbex.explaining.games import (
     BUDGET_PER_PLAYER,
     MIN_BUDGET,
@@ -43,6 +43,7 @@ from gemfix_plugins.gbex.training.tasks import is_model, logged_outputs, make_ta
 from gemfix_plugins.gbex.training.train import train
 from gemfix_plugins.results import Name, Result, Results, Term, archive
 from gemfix_plugins.runs import Checkpoint, Run
+from gemfix_plugins.tabular.containers import converter, in_container
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.rows import as_rows
 
@@ -111,7 +112,10 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
     def fit(self, X: Any, y: Any) -> Self:
         """Imitate `y` on `X`: a function, a fitted estimator, or its logged predictions."""
         settings = self._settings()
-        task, oracle = make_task(as_rows(X), y, self.link, progress=self.progress)
+        rows = as_rows(X)
+        if is_model(y) and len(rows) and (convert := converter(X)):
+            y = in_container(Model.of(y), convert, rows.take([0, 0]).data)
+        task, oracle = make_task(rows, y, self.link, progress=self.progress)
         self._adopt(train(task, settings, progress=self.progress), oracle)
         warn_if_low(self.fitted_.fidelity)
         return self

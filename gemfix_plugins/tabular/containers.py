@@ -58,7 +58,7 @@ def _answers(model: Model, pair: Any) -> bool:
 
 def _like_tensor(like: Any, cells: Any) -> Any:
     """Floats take the precision of `like`, if it has floats. No number is cast to an integer."""
-    tensor = sys.modules["torch"].from_numpy(np.require(cells, requirements="CW"))
+    tensor = sys.modules["torch"].from_numpy(np.require(cells, requirements=["C", "W"]))
     return tensor.to(like if like.is_floating_point() else like.device)
 
 

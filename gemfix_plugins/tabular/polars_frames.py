@@ -47,7 +47,7 @@ class ToPolars:
     def _column(self, name: str, cells: Any) -> Any:
         import polars as pl
 
-        dtype = self.dtypes.get(name)
+        dtype: Any = self.dtypes.get(name)
         if isinstance(cells, pd.Categorical):
             codes = pl.Series(cells.codes).replace(-1, None)
             return self._column(name, cells.categories.to_numpy(object)).gather(codes)
@@ -61,8 +61,9 @@ class ToPolars:
             times = cells if isinstance(cells, np.ndarray) else cells.tz_convert(None).to_numpy()
             unit = getattr(dtype, "time_unit", "ms")
             return pl.Series(name, times.astype(f"{times.dtype.kind}8[{unit}]")).cast(dtype)
-        objects = np.asarray(cells, object)
-        return pl.Series(name, np.where(pd.isna(objects), None, objects).tolist(), dtype)
+        objects = np.array(cells, object)
+        objects[pd.isna(objects)] = None
+        return pl.Series(name, objects.tolist(), dtype)
 
 
 def _cells(column: Any) -> Any:

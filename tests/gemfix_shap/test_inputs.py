@@ -93,6 +93,13 @@ def test_a_model_of_polars_expressions(algorithm, count, error):
         assert not e.result[0].context.notes
 
 
+def test_a_surrogate_is_fitted_to_a_polars_model():
+    assert sorted(gf.GBEx().fit(as_polars(TABLE), in_polars).graph.edges) == [
+        ("a", "b"),
+        ("c", "e"),
+    ]
+
+
 def test_a_model_that_needs_pandas_gets_it_and_the_result_says_so():
     explainer = shap.Explainer(lambda x: model(x.iloc[:]), as_polars(TABLE[:9]), algorithm="gemfix")
     e = explainer(as_polars(TABLE[-2:]))
