@@ -2,7 +2,6 @@
 
 import copy
 import time
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, BinaryIO, Literal
@@ -24,21 +23,13 @@ from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.tabular.weights import Background
 from gemfix_shap.assembly import assemble
 from gemfix_shap.games import build_games
-from gemfix_shap.inputs import read_inputs, read_labels
-from gemfix_shap.options import Options, as_link, as_rule
+from gemfix_shap.inputs import read_inputs, read_labels, with_labels_apart
+from gemfix_shap.options import Options, as_link, as_rule, pass_over
 from gemfix_shap.several import are_tables
 from gemfix_shap.tables import as_conditional, is_table
 
 _SAVED_BLOCK = "gemfix_shap.Explainer"
 _DEFINE_THE_GAME = ("model", "masker", "link", "feature_names", "output_names", "model_output")
-_FOR_SHAPS_OWN = {
-    "fixed_context": "these are Shapley values, which need no tree of the features",
-    "l1_reg": "every feature gets its value",
-    "approximate": "max_evals sets the effort",
-    "tree_limit": "the whole model is explained",
-    # These change no value in shap either.
-    **dict.fromkeys(("check_additivity", "gc_collect", "batch_evals")),
-}
 _restore_rule = as_rule  # saved explainers name it
 
 
@@ -113,7 +104,9 @@ class Explainer(Cloudpickled, shap.Explainer):
         keep_index: bool = False,
         model_output: str | None = None,
         feature_perturbation: str = "interventional",
+        **for_shaps_own: Any,
     ) -> None:
+        pass_over(for_shaps_own)
         if feature_perturbation not in ("interventional", "auto"):
             raise ValueError(
                 f"feature_perturbation={feature_perturbation!r} reads a model's insides. For "
@@ -216,7 +209,7 @@ class Explainer(Cloudpickled, shap.Explainer):
         y
             The labels for ``model_output="log_loss"``. They may also be the last argument.
         """
-        _pass_over(for_shaps_own)
+        pass_over(for_shaps_own)
         started = time.perf_counter()
         backend = self.backend.using(
             budget=_unless_auto(max_evals), confirm=confirm, tolerance=tolerance
@@ -225,7 +218,7 @@ class Explainer(Cloudpickled, shap.Explainer):
         if view is not self._masker and view.data is not self._viewed:  # assigned through the view
             self.masker = view.data
         masker = as_conditional(self._masker) or self._masker
-        given, y = _with_labels_apart(self.model_output, (inputs, *further_inputs), y)
+        given, y = with_labels_apart(self.model_output, (inputs, *further_inputs), y)
         (batch, *further), single, container = read_inputs(masker, given)
         outputs = self._setting("outputs", outputs)
         options = Options(
@@ -336,26 +329,6 @@ def _identity(games: Sequence[Game], masker: Any, batch: Any, options: Options) 
     described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.scale}
     described["keep_index"] = options.keep_index and list(batch.index)
     return vars(options) | ignored | described | {"background": masker, "rows": batch}
-
-
-def _with_labels_apart(
-    model_output: str | None, given: tuple[Any, ...], y: Any
-) -> tuple[tuple[Any, ...], Any]:
-    if model_output != "log_loss" and y is not None:
-        raise TypeError('Labels are for an explainer with model_output="log_loss".')
-    if model_output != "log_loss" or y is not None:
-        return given, y
-    if len(given) == 1 or given[-1] is None:
-        raise TypeError('model_output="log_loss" needs the labels too: explainer(X, y).')
-    return given[:-1], given[-1]
-
-
-def _pass_over(settings: dict[str, Any]) -> None:
-    for name, value in settings.items():
-        if name not in _FOR_SHAPS_OWN:
-            raise TypeError(f"The explainer got an unexpected keyword argument {name!r}.")
-        if (reason := _FOR_SHAPS_OWN[name]) and value is not None and value is not False:
-            warnings.warn(f"{name} has no effect: {reason}.", stacklevel=3)
 
 
 def _of_pairs(e: Any) -> Any:

@@ -40,6 +40,18 @@ def read_inputs(masker: Any, given: tuple[Any, ...]) -> Inputs:
     return Inputs(batches, all(singles), packing)
 
 
+def with_labels_apart(
+    model_output: str | None, given: tuple[Any, ...], y: Any
+) -> tuple[tuple[Any, ...], Any]:
+    if model_output != "log_loss" and y is not None:
+        raise TypeError('Labels are for an explainer with model_output="log_loss".')
+    if model_output != "log_loss" or y is not None:
+        return given, y
+    if len(given) == 1 or given[-1] is None:
+        raise TypeError('model_output="log_loss" needs the labels too: explainer(X, y).')
+    return given[:-1], given[-1]
+
+
 def read_labels(labels: Any, batch: Any) -> list[Any]:
     """One for each example, by position."""
     if isinstance(labels, pd.Series) and isinstance(batch, pd.DataFrame | pd.Series):

@@ -1,5 +1,6 @@
 """The settings of one shap call, beyond the masker, model and inputs."""
 
+import warnings
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,16 @@ from shap.utils import OpChain
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Link, Model
 from gemfix_plugins.games.groups import Groups
+
+_FOR_SHAPS_OWN = {
+    "fixed_context": "these are Shapley values, which need no tree of the features",
+    "l1_reg": "every feature gets its value",
+    "nsamples": "pass it to shap_values, or pass max_evals",
+    "approximate": "max_evals sets the effort",
+    "tree_limit": "the whole model is explained",
+    # These change no value in shap either.
+    **dict.fromkeys(("check_additivity", "gc_collect")),
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,15 @@ def flat_names(names: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
     if len(names) != count:
         raise ValueError(f"Got {len(names)} feature names for {count} features.")
     return list(names)
+
+
+def pass_over(settings: dict[str, Any]) -> None:
+    """Take the arguments that steer shap's own algorithms, and refuse any others."""
+    for name, value in settings.items():
+        if name not in _FOR_SHAPS_OWN:
+            raise TypeError(f"The explainer got an unexpected keyword argument {name!r}.")
+        if (reason := _FOR_SHAPS_OWN[name]) and value is not None and value is not False:
+            warnings.warn(f"{name} has no effect: {reason}.", stacklevel=3)
 
 
 def as_rule(state: dict[str, Any]) -> OpChain:

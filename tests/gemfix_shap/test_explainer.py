@@ -233,7 +233,7 @@ def test_bad_settings_are_named(masker):
     with pytest.raises(TypeError, match="background"):
         shap.Explainer(model, algorithm="gemfix")
     with pytest.raises(TypeError, match="link"):
-        shap.Explainer(model, masker, link="logit", algorithm="gemfix")
+        shap.Explainer(model, masker, link="probit", algorithm="gemfix")
     with pytest.raises(TypeError, match="segments= for an image"):
         shap.Explainer(model, masker, segments=4, algorithm="gemfix")
     with pytest.raises(ValueError, match="2 output names"):
