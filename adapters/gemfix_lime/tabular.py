@@ -146,7 +146,7 @@ class TabularInstance(Instance):
         if not self._whole:
             return row
         try:
-            self.source(row.astype(self._whole))
+            self.model.function(row.astype(self._whole))
         except Exception:
             return row
         return row.astype(self._whole)
