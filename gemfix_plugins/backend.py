@@ -12,15 +12,17 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gemfix_plugins.arrays import Masks
+from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import FunctionGame, Game, ModelGame
 from gemfix_plugins.games.base import checked_names
 from gemfix_plugins.games.checks import BatchDependenceError
+from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.results import Name, Result, Results
 from gemfix_plugins.runs import Checkpoint, Run
 from gemfix_plugins.runs.questions import questions_about, remember_backgrounds
 from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.loss_game import MAX_ROWS, LossGame
 
 _MOST_ROWS_PER_CHUNK = 32
 _LARGEST_DEFAULT_BUDGET = 8192
@@ -94,6 +96,45 @@ class Backend(ABC):
         players = checked_names(n_players, names)
         probed = len(players) < self.budget_or(_LARGEST_DEFAULT_BUDGET).bit_length()
         return _solve(self, FunctionGame(game, n_players, names=players, probed=probed))
+
+    def explain_loss(
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        *,
+        background: Any = None,
+        loss: str | Callable[[Any, Floats], ArrayLike] = "squared_error",
+        groups: Groups | None = None,
+        population: bool = False,
+        max_rows: int = MAX_ROWS,
+    ) -> Result:
+        """How much each feature, and each interaction, lowers the mean loss on `X` (SAGE).
+
+        Parameters
+        ----------
+        background
+            Rows, a `Background` or a `Conditional`, to stand in for absent features. By default `X`.
+        loss
+            ``"squared_error"``, ``"log_loss"``, or a function from labels and predictions to one
+            loss per row.
+        population
+            Whether these rows are all that matter. If not, error bars count their sampling.
+        max_rows
+            The most rows of `X` to evaluate. A sample of so many stands for a longer table.
+        """
+        game = LossGame(
+            model,
+            X,
+            y,
+            X if background is None else background,
+            loss,
+            groups=groups,
+            population=population,
+            max_rows=max_rows,
+        )
+        budget = game.default_budget(is_ceiling=getattr(self, "tolerance", None) is not None)
+        return _solve(self.using(budget=self.budget_or(budget)), game)
 
     def using(self, **settings: Any) -> Self:
         """A copy with the given attributes replaced; ``None`` keeps the present one."""

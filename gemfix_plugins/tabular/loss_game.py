@@ -1,0 +1,228 @@
+"""The game of a model's loss over many rows (SAGE), in which the rows are the strata."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games import Game
+from gemfix_plugins.games.groups import Groups
+from gemfix_plugins.games.strata import Strata
+from gemfix_plugins.tabular.conditional import Conditional
+from gemfix_plugins.tabular.conditional.games import ShiftedRows, describe
+from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.losses import Loss
+from gemfix_plugins.tabular.rows import Picks
+from gemfix_plugins.tabular.systematic import draw_rows
+from gemfix_plugins.tabular.table import Table
+
+MAX_ROWS = 2048
+DRAWS_PER_ROW = 64
+_DEFAULT_MODEL_ROWS, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 2**22, 64, 1024
+_ERROR_DRAWS = 128
+_OUTPUTS_AT_ONCE = 2**19
+
+
+class LossGame(Game):
+    """Minus the mean loss, when each row is predicted by the mean over the background.
+
+    Attributes
+    ----------
+    weights, unsampled
+        For each row in use, as in `Strata`.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        X: Any,
+        y: Any,
+        background: Any,
+        loss: Any,
+        *,
+        groups: Groups | None = None,
+        population: bool = False,
+        max_rows: int = MAX_ROWS,
+    ) -> None:
+        conditional = background if isinstance(background, Conditional) else None
+        games = TableGames(
+            Table(model, conditional.data if conditional else background, groups=groups), X
+        )
+        if min(len(games), max_rows) < (
+            fewest := 1 if population and len(games) <= max_rows else 2
+        ):
+            raise ValueError(
+                f"X and max_rows must allow at least {fewest} rows, got {len(games)} and "
+                f"{max_rows}. For the loss of just one row, pass population=True."
+            )
+        self._table = table = games.table
+        predictions, at_background = table.predict(games.rows), table.predict(table.background)
+        self._loss = Loss.of(loss, model, y, X, predictions)
+        everyone, mean = np.arange(len(games)), table.mean(at_background)
+        guesses = np.broadcast_to(mean, predictions.shape)
+        ends = np.c_[self._loss(everyone, guesses), self._loss(everyone, predictions)]
+
+        self._positions, self.weights, left_out = _choose_rows(ends, max_rows)
+        self._rows, self._ends = games.rows.take(self._positions), ends[self._positions]
+        self._draws, self._shares = _choose_draws(table, at_background, len(self._rows))
+        self._is_sampled, self._output_shape = table.sampled, mean.shape
+        # A row's own draws err as the mean of so many rows would. Both ends are known exactly.
+        own_draws = table.sampled / DRAWS_PER_ROW
+        self.unsampled = np.minimum((left_out if population else 1) + own_draws, 1) * np.ones(
+            len(left_out)
+        )
+
+        checked = games._probed.context
+        described, notes = table.context.background, checked.notes + self._loss.notes(predictions)
+        self._mixer: Any = table.background
+        if conditional:
+            law = conditional.fit(table)
+            points = law.encode(self._rows)
+            self._mixer = ShiftedRows(table.background, law, points, table.constant_columns)
+            described, notes = describe(len(table.background), table.sampled), notes + law.notes
+        context = replace(
+            checked,
+            outputs=(f"minus the mean {self._loss.name}",),
+            scale=f"fall in {self._loss.name}",
+            background=described,
+            notes=(_about_rows(len(games), len(self._rows), population), *notes),
+            setup_rows=checked.setup_rows + len(predictions) + len(at_background),
+        )
+        is_fixed = table.constant_columns & self._rows.constant_columns()
+        is_fixed &= ~self._rows.take([0]).differs(table.background.take([0]))[0]
+        active = np.bincount(table.players, ~is_fixed) > 0
+        super().__init__(len(table.names), names=table.names, context=context, active=active)
+        if games._probed.behaviour.repeats is not None:
+            again = self._loss(self._positions, table.predict(self._rows))
+            self.noise = np.hypot.reduce(self.weights * (again - self._ends[:, 1]) / 2**0.5)[None]
+
+    def default_budget(self, *, is_ceiling: bool) -> int:
+        """An evaluation takes every row, and many rows average the error of few coalitions."""
+        affordable = min(_DEFAULT_MODEL_ROWS // self._draws.size, _MOST_EVALUATIONS)
+        return max(
+            _MOST_EVALUATIONS if is_ceiling else affordable,
+            _FEWEST_EVALUATIONS,
+            2 * int(self.active.sum()),
+        )
+
+    def evaluate(self, coalitions: Masks) -> Floats:
+        return self.with_errors(coalitions)[0]
+
+    def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
+        strata = RowStrata(self, _ERROR_DRAWS)
+        values = strata.evaluate(np.asarray(coalitions, bool).compress(self.active, 1)[:, None])
+        means = strata.weights @ values
+        if not strata.unsampled.any():
+            return means, None
+        count = len(strata)
+        scales = strata.weights * np.sqrt(strata.unsampled / max(count - 1, 1)) * count
+        return means, (values - means[:, None]) * scales[:, None]
+
+    def split(self, count: int) -> Sequence[tuple[float, Game]]:
+        return RowStrata(self, count)
+
+    def losses(self, coalitions: Masks, masks: Indices, rows: Indices) -> Floats:
+        """The loss of each of `rows`, with the coalition of active players that `masks` picks."""
+        sizes = coalitions.sum(1)[masks]
+        losses = self._ends[rows, (sizes > 0).astype(int)]
+        between = np.flatnonzero((sizes > 0) & (sizes < coalitions.shape[1]))
+        size = max(_OUTPUTS_AT_ONCE // (len(self._shares) * int(np.prod(self._output_shape))), 1)
+        for start in range(0, len(between), size):
+            some = between[start : start + size]
+            losses[some] = self._measure(self.widen(coalitions[masks[some]]), rows[some])
+        return losses
+
+    def _measure(self, coalitions: Masks, rows: Indices) -> Floats:
+        count, labels = len(self._shares), self._positions[rows]
+        picks = Picks(
+            np.arange(len(rows)).repeat(count), self._draws[rows].ravel(), rows.repeat(count)
+        )
+        outputs = self._table.predict_mixed(self._mixer, self._rows, coalitions, picks)
+        outputs = outputs.reshape(len(rows), count, *self._output_shape)
+        means = np.tensordot(outputs, self._shares, (1, 0))
+        losses = self._loss(labels, means)
+        if not self._is_sampled:
+            return losses
+        # The loss of a noisy mean is too high by half its curvature times the mean's variance.
+        # The two independent halves of the draws show both. For squared error that is exact.
+        step = (outputs[:, : count // 2].mean(1) - means) / 2
+        curvature = self._loss(labels, means + step) + self._loss(labels, means - step) - 2 * losses
+        return losses - 2 * curvature
+
+
+class RowStrata(Strata):
+    """The rows of a `LossGame`, assigned in turn to at most `count` strata."""
+
+    whole: LossGame
+
+    def __init__(self, whole: LossGame, count: int) -> None:
+        self._strata = np.arange(len(whole.weights)) % count
+        super().__init__(whole, np.bincount(self._strata, whole.weights).astype(float))
+        self._shares = whole.weights / self.weights[self._strata]
+        self.unsampled = np.bincount(self._strata, self._shares * whole.unsampled).astype(float)
+
+    def __getitem__(self, index: Any) -> Any:
+        stratum = range(len(self))[index]
+        return self.weights[stratum], _Stratum(self, np.flatnonzero(self._strata == stratum))
+
+    def evaluate(self, coalitions: Masks) -> Floats:
+        """As `Strata.evaluate`. A second axis of one gives all strata the same coalitions."""
+        size, rows = max(_OUTPUTS_AT_ONCE // len(self._strata), 1), np.arange(len(self._strata))
+        parts = np.split(coalitions, range(size, len(coalitions), size))
+        return np.concatenate([self.among(rows, part) for part in parts])[..., None]
+
+    def among(self, rows: Indices, coalitions: Masks) -> Floats:
+        """``(n, strata)``: what some `rows` add to the value of each stratum."""
+        count, n_given, width = coalitions.shape
+        turns, rows = np.arange(count).repeat(len(rows)), np.tile(rows, count)
+        masks = turns * n_given + self._strata[rows] % n_given
+        losses = self.whole.losses(coalitions.reshape(count * n_given, width), masks, rows)
+        cells = turns * len(self) + self._strata[rows]
+        totals = np.bincount(cells, self._shares[rows] * losses, count * len(self))
+        return -totals.reshape(count, len(self)).astype(float)
+
+
+class _Stratum(Game):
+    def __init__(self, strata: RowStrata, rows: Indices) -> None:
+        whole = strata.whole
+        super().__init__(whole.n_players, names=whole.names, active=whole.active)
+        self._strata, self._rows = strata, rows
+
+    def evaluate(self, coalitions: Masks) -> Floats:
+        return self._strata.among(self._rows, coalitions[:, None, self.active]).sum(1)
+
+
+def _choose_rows(ends: Floats, count: int) -> tuple[Indices, Floats, Floats]:
+    """Up to `count` rows, with weights calibrated so that both `ends` have the mean of all rows."""
+    centred = ends - ends.mean(0)
+    scores = np.c_[centred[:, 0] - centred[:, 1], centred[:, 1]]
+    rows, weights, left_out = draw_rows(np.full(len(ends), 1 / len(ends)), scores, count)
+    if left_out.any():
+        own = centred[rows] - (offset := weights @ centred[rows])
+        tilt = np.linalg.lstsq(own.T * weights @ own, -offset, rcond=1e-12)[0]
+        weights = weights * np.maximum(1 + own @ tilt, 0.01)
+    return rows, weights / weights.sum(), left_out
+
+
+def _choose_draws(table: Table, predictions: Floats, n_rows: int) -> tuple[Indices, Floats]:
+    """Each row's background rows, and their shares.
+
+    From a large background each row draws its own, so that their errors average out. Each half
+    of them is a sample that is stratified by the model's first output.
+    """
+    count, half = len(predictions), DRAWS_PER_ROW // 2
+    if not table.sampled:
+        return np.broadcast_to(np.arange(count), (n_rows, count)), table.shares
+    order = np.argsort(predictions.reshape(count, -1)[:, 0], kind="stable")
+    quantiles = (np.arange(half) + np.random.default_rng(0).random((n_rows, 2, half))) / half
+    draws = order[table.shares[order].cumsum()[:-1].searchsorted(quantiles, side="right")]
+    return draws.reshape(n_rows, -1), np.full(DRAWS_PER_ROW, 1 / DRAWS_PER_ROW)
+
+
+def _about_rows(count: int, used: int, population: bool) -> str:
+    role = "the whole population" if population else "a sample, which the error bars allow for"
+    return f"The loss is over {count:,} rows, taken as {role}." + (
+        f" {used:,} of them stand for all." * (used < count)
+    )
