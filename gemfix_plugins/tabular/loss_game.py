@@ -21,7 +21,7 @@ from gemfix_plugins.tabular.table import Table
 MAX_ROWS = 2048
 DRAWS_PER_ROW = 64
 _DEFAULT_MODEL_ROWS, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 2**22, 64, 1024
-_ERROR_DRAWS = 128
+_ERROR_DRAWS, _PILOT_ROWS = 128, 256
 _OUTPUTS_AT_ONCE = 2**19
 
 
@@ -94,6 +94,12 @@ class LossGame(Game):
         is_fixed &= ~self._rows.take([0]).differs(table.background.take([0]))[0]
         active = np.bincount(table.players, ~is_fixed) > 0
         super().__init__(len(table.names), names=table.names, context=context, active=active)
+        # Among a sample of rows, their draws' errors are already part of how they differ.
+        self.draws_std = np.zeros(active.sum())
+        if population and table.sampled:
+            self.draws_std = self._std_from_draws(_PILOT_ROWS)
+            spent = _PILOT_ROWS * DRAWS_PER_ROW * max(int(active.sum()) - 1, 0)
+            self.context = replace(context, setup_rows=context.setup_rows + spent)
         if games._probed.behaviour.repeats is not None:
             again = self._loss(self._positions, table.predict(self._rows))
             self.noise = np.hypot.reduce(self.weights * (again - self._ends[:, 1]) / 2**0.5)[None]
@@ -112,26 +118,31 @@ class LossGame(Game):
 
     def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
         strata = RowStrata(self, _ERROR_DRAWS)
-        values = strata.evaluate(np.asarray(coalitions, bool).compress(self.active, 1)[:, None])
+        present = np.asarray(coalitions, bool).compress(self.active, 1)
+        values = strata.evaluate(present[:, None])
         means = strata.weights @ values
         if not strata.unsampled.any():
             return means, None
         count = len(strata)
         scales = strata.weights * np.sqrt(strata.unsampled / max(count - 1, 1)) * count
-        return means, (values - means[:, None]) * scales[:, None]
+        errors = (values - means[:, None]) * scales[:, None]
+        return means, errors + (present @ self.draws_std)[:, None, None]
 
     def split(self, count: int) -> Sequence[tuple[float, Game]]:
         return RowStrata(self, count)
 
     def losses(self, coalitions: Masks, masks: Indices, rows: Indices) -> Floats:
-        """The loss of each of `rows`, with the coalition of active players that `masks` picks."""
+        """``(2, rows)``: each row's loss, and a typical error from its draws of the background.
+
+        `masks` picks each row's coalition of active players.
+        """
         sizes = coalitions.sum(1)[masks]
-        losses = self._ends[rows, (sizes > 0).astype(int)]
+        losses = np.array([self._ends[rows, (sizes > 0).astype(int)], np.zeros(len(rows))])
         between = np.flatnonzero((sizes > 0) & (sizes < coalitions.shape[1]))
         size = max(_OUTPUTS_AT_ONCE // (len(self._shares) * int(np.prod(self._output_shape))), 1)
         for start in range(0, len(between), size):
             some = between[start : start + size]
-            losses[some] = self._measure(self.widen(coalitions[masks[some]]), rows[some])
+            losses[:, some] = self._measure(self.widen(coalitions[masks[some]]), rows[some])
         return losses
 
     def _measure(self, coalitions: Masks, rows: Indices) -> Floats:
@@ -144,12 +155,25 @@ class LossGame(Game):
         means = np.tensordot(outputs, self._shares, (1, 0))
         losses = self._loss(labels, means)
         if not self._is_sampled:
-            return losses
+            return np.array([losses, np.zeros(len(rows))])
         # The loss of a noisy mean is too high by half its curvature times the mean's variance.
         # The two independent halves of the draws show both. For squared error that is exact.
         step = (outputs[:, : count // 2].mean(1) - means) / 2
-        curvature = self._loss(labels, means + step) + self._loss(labels, means - step) - 2 * losses
-        return losses - 2 * curvature
+        above, below = self._loss(labels, means + step), self._loss(labels, means - step)
+        return np.array([losses - 2 * (above + below - 2 * losses), above - below])
+
+    def _std_from_draws(self, n_rows: int) -> Floats:
+        """Each active player's standard error, from its error in one random order of some rows."""
+        count = int(self.active.sum())
+        rng, steps = np.random.default_rng(0), np.arange(count + 1)[:, None]
+        variances, size = np.zeros(count), max(_OUTPUTS_AT_ONCE // (count + 1) ** 2, 1)
+        for rows in np.split(np.arange(n_rows) % len(self.weights), range(size, n_rows, size)):
+            ranks = rng.random((len(rows), count)).argsort(1)
+            coalitions = (ranks[:, None] < steps).reshape(len(rows) * len(steps), count)
+            errors = self.losses(coalitions, np.arange(len(coalitions)), rows.repeat(len(steps)))[1]
+            added = np.take_along_axis(np.diff(errors.reshape(len(rows), -1)), ranks, 1)
+            variances += self.weights[rows] ** 2 @ added**2
+        return np.sqrt(variances * len(self.weights) / n_rows)
 
 
 class RowStrata(Strata):
@@ -162,6 +186,7 @@ class RowStrata(Strata):
         super().__init__(whole, np.bincount(self._strata, whole.weights).astype(float))
         self._shares = whole.weights / self.weights[self._strata]
         self.unsampled = np.bincount(self._strata, self._shares * whole.unsampled).astype(float)
+        self.offset_std = whole.draws_std[:, None]
 
     def __getitem__(self, index: Any) -> Any:
         stratum = range(len(self))[index]
@@ -178,7 +203,7 @@ class RowStrata(Strata):
         count, n_given, width = coalitions.shape
         turns, rows = np.arange(count).repeat(len(rows)), np.tile(rows, count)
         masks = turns * n_given + self._strata[rows] % n_given
-        losses = self.whole.losses(coalitions.reshape(count * n_given, width), masks, rows)
+        losses = self.whole.losses(coalitions.reshape(count * n_given, width), masks, rows)[0]
         cells = turns * len(self) + self._strata[rows]
         totals = np.bincount(cells, self._shares[rows] * losses, count * len(self))
         return -totals.reshape(count, len(self)).astype(float)

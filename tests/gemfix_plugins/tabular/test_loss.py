@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import mean_squared_error
 
 import gemfix_plugins as gf
+from gemfix_plugins.tabular.loss_game import LossGame
 from truth import coalitions, interaction, relative_error, shapley
 
 
@@ -91,22 +92,31 @@ def test_a_sample_of_a_long_table_keeps_its_losses_and_counts_its_error():
     assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.3 and not result.exact
 
 
-@pytest.mark.parametrize("loss", ["squared_error", "log_loss"])
-def test_a_large_background_is_sampled_without_bias(loss):
-    errors, scores = [], []
-    for seed in range(12):
-        (X, y), B = table(300, 4, seed), table(200, 4, seed + 100)[0]
+@pytest.mark.parametrize(("loss", "budget"), [("squared_error", 32), ("log_loss", 24)])
+def test_error_bars_count_the_draws_from_a_large_background(loss, budget):
+    scores = []
+    for seed in range(10):
+        (X, y), B = table(100, seed=seed), table(200, seed=seed + 100)[0]
         predict, exact = model, squared
         if loss == "log_loss":
             predict, y, exact = lambda x: expit(2 * model(x)), y > 0, bernoulli
-        game = loss_game(predict, X, y, B, exact)
-        result = gf.GemFix().explain_loss(predict, X, y, background=B, loss=loss, population=True)
-        assert result.base_value == pytest.approx(game(coalitions(4)[:1])[0]) and not result.exact
-        errors.append((result.values - shapley(game, 4)) / result.values.sum())
-        scores.append((result.values - shapley(game, 4)) / result.std)
-    print(np.mean(errors, 0), np.sqrt(np.mean(np.square(scores), 0)))
-    assert np.abs(np.mean(errors, 0)).max() < 0.002
-    assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.4
+        game, backend = loss_game(predict, X, y, B, exact), gf.GemFix(budget=budget, seed=seed)
+        result = backend.explain_loss(predict, X, y, background=B, loss=loss, population=True)
+        assert result.base_value == pytest.approx(game(coalitions(5)[:1])[0]) and not result.exact
+        scores.append((result.values - shapley(game, 5)) / result.std)
+    print(np.sqrt(np.mean(np.square(scores), 0)))
+    assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.3
+
+
+def test_the_loss_of_a_few_draws_is_not_biased_upwards():
+    """With the first feature present, 64 draws would add 1/64 to a loss of 1/100."""
+    rng = np.random.default_rng(0)
+    X, B = rng.normal(size=(2, 2000, 2))
+    X[:, 0], B[:, 0] = 1, rng.choice([-1, 1], len(B))
+    product, y = lambda x: x[:, 0] * x[:, 1], rng.normal(0, 0.1, len(X))
+    first = np.array([[True, False]])
+    found = LossGame(product, X, y, B, "squared_error")(first)
+    assert found.item() == pytest.approx(loss_game(product, X, y, B)(first)[0], abs=0.004)
 
 
 def test_weights_equal_repeated_rows():
