@@ -19,6 +19,7 @@ from gemfix_bench.report import OK, Report
 from gemfix_bench.scores import geometric_mean, relative_error
 from gemfix_bench.session import Session
 from gemfix_bench.timing import SOURCES
+from gemfix_bench.timing.paths import toys
 from gemfix_bench.units import Record, Unit
 from gemfix_plugins import Conditional
 from gemfix_plugins.arrays import Floats
@@ -32,6 +33,7 @@ ESTIMATORS = {
     "PermutationSamplingSV": {},
 }
 DRAWS = (100, 16)  # shapiq's default, and fewer, which buy more coalitions
+TIMED = ((500, 6, 0), (5000, 30, 0), (5000, 100, 0), (50_000, 6, 8), (1_000_000, 20, 0))
 METHOD = f"""Tables of {TABLE_ROWS:,} Gaussian rows, whose columns form a chain (correlation 0.8 \
 between neighbours) or share three factors. The models are linear, or networks of {UNITS} probit \
 units, whose conditional means have a closed form. The truth averages that over many orders of the \
@@ -127,6 +129,9 @@ def run(session: Session) -> Report:
             f"error of GEM-FIX (at least {errors.min():.2g}), in {geometric_mean(times):.2g} times "
             f"its time (at least {times.min():.2g})."
         )
+    sizes = TIMED[:1] if session.size == "quick" else TIMED
+    timed = session.run("Time", [Unit({}, partial(_time, *s), s, ["shap"], SOURCES) for s in sizes])
+    sections["CPU seconds by default"] = timed.drop(columns=["part", "status"]).set_index("table")
     if session.size != "quick":
         unit = Unit({}, partial(_bikes, session), n_examples, ["shap"], SOURCES)
         bikes = session.run("Bikes", [unit]).drop(columns=["part", "status"])
@@ -141,6 +146,23 @@ def _beside(ours: pd.DataFrame, best: pd.DataFrame) -> pd.DataFrame:
     table["error ratio"] = table["error"] / table[f"{OURS} error"]
     table["time ratio"] = table["seconds"] / table[f"{OURS} seconds"]
     return table
+
+
+def _time(count: int, numbers: int, categories: int) -> Record:
+    """The first row pays for the fit. The model costs next to nothing."""
+    X = pd.DataFrame(toys.normal(count, numbers + categories).cumsum(1))
+    for column in X.columns[numbers:]:
+        X[column] = pd.qcut(X[column], 8, list("abcdefgh"))
+    network, record = toys.small_network(numbers), {}
+    for removal, masker in {"conditional": Conditional(X), "marginal": X}.items():
+        explainer = shap.Explainer(
+            lambda rows: network(rows.iloc[:, :numbers].to_numpy()), masker, algorithm="gemfix"
+        )
+        for row, which in enumerate(("first", "next")):
+            start = process_time()
+            explainer(X.iloc[[row]], silent=True)
+            record[f"{removal}, {which} row"] = process_time() - start
+    return {"table": f"{count:,} rows, {numbers} numbers, {categories} categorical", **record}
 
 
 def _bikes(session: Session) -> list[Record]:

@@ -17,6 +17,7 @@ from gemfix_bench.report import OK, Report
 from gemfix_bench.scores import geometric_mean, relative_error
 from gemfix_bench.session import Session
 from gemfix_bench.timing import SOURCES
+from gemfix_bench.timing.paths import toys
 from gemfix_bench.units import Record, Unit
 from gemfix_plugins import GemFix
 from gemfix_plugins.arrays import Floats, Indices, Masks
@@ -29,6 +30,7 @@ TABLES = (
 )
 BACKGROUND_ROWS = 16
 BUDGETS = (64, 256)
+TIMED = ((200, 6, 16), (1000, 20, 100), (500_000, 30, 500_000), (1000, 200, 16))
 OURS, PEERS = "GEM-FIX", ("PermutationEstimator", "KernelEstimator")
 METHOD = f"""Models are trained on half of each table, with squared error or log loss, and \
 explained on held-out rows against {BACKGROUND_ROWS} training rows. The truth is enumeration, or a \
@@ -103,7 +105,33 @@ def run(session: Session) -> Report:
     sections["Coverage over fresh draws of the rows"] = covered.set_index(["table", "model"])
     shares = covered["coverage"]
     verdict.append(f"Intervals cover {shares.min():.0%} to {shares.max():.0%} of the true values.")
+    sizes = TIMED[:1] if is_quick else TIMED
+    timed = session.run("Time", [Unit({}, partial(_time, *s), s, [], SOURCES) for s in sizes])
+    sections["CPU seconds by default"] = timed.drop(columns=["part", "status"]).set_index("table")
     return Report("The loss over a data set", verdict, METHOD, sections)
+
+
+def _time(count: int, width: int, background: int) -> Record:
+    X, network, calls = toys.normal(count, width), toys.small_network(width), []
+
+    def model(rows: Floats) -> Floats:
+        start, outputs = process_time(), network(rows)
+        calls.append((len(rows), process_time() - start))
+        return outputs
+
+    y, start = network(X) + toys.normal(count), process_time()
+    result = GemFix().explain_loss(model, X, y, background=X[:background])
+    solved = process_time()
+    result.graph  # noqa: B018  (found on first use)
+    rows, in_model = np.sum(calls, axis=0)
+    return {
+        "table": f"{count:,} × {width}, {background:,} background rows",
+        "evaluations": result.evaluations,
+        "model rows": rows,
+        "values": solved - start,
+        "of which the model": in_model,
+        "graph": process_time() - solved,
+    }
 
 
 def _mean(numbers: pd.Series) -> float:
