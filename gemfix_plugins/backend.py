@@ -114,7 +114,7 @@ class Backend(ABC):
         Parameters
         ----------
         background
-            Rows, a `Background` or a `Conditional`, to stand in for absent features. By default `X`.
+            What stands in for absent features: rows, a `Background` or a `Conditional`. Else `X`.
         loss
             ``"squared_error"``, ``"log_loss"``, or a function from labels and predictions to one
             loss per row.

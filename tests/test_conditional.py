@@ -87,6 +87,15 @@ def test_error_bars_count_the_sampling_of_rows(budget):
     assert 0.55 < np.sqrt(np.mean(np.square(scores))) < 1.35
 
 
+def test_weights_count_as_repeated_rows():
+    X, _, slopes = gaussian(4, 1000)
+    counts, model = np.where(X[:, 0] * X[:, 2] < 0, 6, 1) * (X[:, 1] < 1), lambda x: x @ slopes
+    weighted = explain(model, gf.Conditional(gf.Background(X, counts)), X[0])
+    repeated = explain(model, gf.Conditional(X.repeat(counts, 0)), X[0])
+    assert relative_error(weighted.values, repeated.values) < 0.04
+    assert weighted.base_values == pytest.approx(repeated.base_values)
+
+
 def test_groups_outputs_and_the_link():
     X, covariance, slopes = gaussian(4)
     model = lambda x: ndtr(np.outer(x @ slopes, [-1, 1]))  # noqa: E731

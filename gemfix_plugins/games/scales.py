@@ -56,8 +56,8 @@ def loss_on(model: Any, label: Any, names: tuple[str, ...] | None) -> Predictor:
     function, known = _probabilities(model)
     if isinstance(getattr(model, "classes_", None), list):
         raise ValueError('model_output="log_loss" is for a classifier of one target.')
-    position = _position(label, known.outputs, names)
-    return _Then(function, partial(_log_loss, position)), Context(scale="log loss")
+    position = class_position(label, known.outputs, names)
+    return _Then(function, partial(log_loss_of, position)), Context(scale="log loss")
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,9 @@ def _log_odds(chances: Floats) -> Floats:
     return np.log(chances) - np.log(others)
 
 
-def _position(label: Any, classes: tuple[str, ...] | None, names: tuple[str, ...] | None) -> int:
+def class_position(
+    label: Any, classes: tuple[str, ...] | None, names: tuple[str, ...] | None
+) -> int:
     """A label is one of the model's classes or output names, or else a position."""
     is_whole = isinstance(label, Real | np.bool_) and float(label).is_integer()
     spellings = [str(label)]
@@ -164,7 +166,7 @@ def _position(label: Any, classes: tuple[str, ...] | None, names: tuple[str, ...
     raise ValueError(f"The label {label!r} is not among the model's classes: {choices}.")
 
 
-def _log_loss(position: int, chances: Floats) -> Floats:
+def log_loss_of(position: int, chances: Floats) -> Floats:
     chances = chances.reshape(len(chances), -1)
     if chances.shape[1] == 1:  # the probability of the second of two classes
         chances = np.c_[1 - chances, chances]

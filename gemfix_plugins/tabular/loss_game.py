@@ -1,7 +1,7 @@
 """The game of a model's loss over many rows (SAGE), in which the rows are the strata."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,21 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.games.strata import Strata
+from gemfix_plugins.results import Context
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.conditional.games import ShiftedRows, describe
+from gemfix_plugins.tabular.containers import converter, in_container
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.losses import Loss
-from gemfix_plugins.tabular.rows import Picks
+from gemfix_plugins.tabular.rows import Picks, Rows
 from gemfix_plugins.tabular.systematic import draw_rows
 from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.tabular.weights import Background
 
 MAX_ROWS = 2048
 DRAWS_PER_ROW = 64
-_DEFAULT_MODEL_ROWS, _FEWEST_EVALUATIONS, _MOST_EVALUATIONS = 2**22, 64, 1024
+_DEFAULT_MODEL_ROWS = 2**22
+_FEWEST_EVALUATIONS, _MOST_EVALUATIONS, _PER_PLAYER = 64, 1024, 3
 _ERROR_DRAWS, _PILOT_ROWS = 128, 256
 _OUTPUTS_AT_ONCE = 2**19
 
@@ -32,6 +36,9 @@ class LossGame(Game):
     ----------
     weights, unsampled
         For each row in use, as in `Strata`.
+    draws_std
+        Each active player's standard error from the rows' draws of a large background, as far as
+        `unsampled` leaves it out.
     """
 
     def __init__(
@@ -46,35 +53,26 @@ class LossGame(Game):
         population: bool = False,
         max_rows: int = MAX_ROWS,
     ) -> None:
+        if not isinstance(max_rows, Integral) or max_rows < 2:
+            raise ValueError(f"max_rows must be a whole number, 2 or more, got {max_rows!r}.")
         conditional = background if isinstance(background, Conditional) else None
-        games = TableGames(
-            Table(model, conditional.data if conditional else background, groups=groups), X
-        )
-        if min(len(games), max_rows) < (
-            fewest := 1 if population and len(games) <= max_rows else 2
-        ):
-            raise ValueError(
-                f"X and max_rows must allow at least {fewest} rows, got {len(games)} and "
-                f"{max_rows}. For the loss of just one row, pass population=True."
-            )
-        self._table = table = games.table
+        games = _table_games(model, X, conditional.data if conditional else background, groups)
+        if len(games) == 1 and not population:
+            raise ValueError("One row shows nothing of how rows vary. Pass population=True.")
+        table: Table = games.table
+        super().__init__(len(table.names), names=table.names, active=_active(table, games.rows))
+
+        # Both ends are known for all rows, and against the whole background.
         predictions, at_background = table.predict(games.rows), table.predict(table.background)
-        self._loss = Loss.of(loss, model, y, X, predictions)
-        everyone, mean = np.arange(len(games)), table.mean(at_background)
-        guesses = np.broadcast_to(mean, predictions.shape)
-        ends = np.c_[self._loss(everyone, guesses), self._loss(everyone, predictions)]
-
-        self._positions, self.weights, left_out = _choose_rows(ends, max_rows)
-        self._rows, self._ends = games.rows.take(self._positions), ends[self._positions]
+        self._table, self._loss = table, Loss.of(loss, model, y, X, predictions)
+        guesses = np.broadcast_to(table.mean(at_background), predictions.shape)
+        ends = np.stack([self._loss(np.arange(len(games)), p) for p in (guesses, predictions)], 1)
+        self._positions, self.weights, left_out = _choose_rows(ends, int(max_rows))
+        self._rows: Rows = games.rows.take(self._positions)
+        self._ends, self._output_shape = ends[self._positions], predictions.shape[1:]
         self._draws, self._shares = _choose_draws(table, at_background, len(self._rows))
-        self._is_sampled, self._output_shape = table.sampled, mean.shape
-        # A row's own draws err as the mean of so many rows would. Both ends are known exactly.
-        own_draws = table.sampled / DRAWS_PER_ROW
-        self.unsampled = np.minimum((left_out if population else 1) + own_draws, 1) * np.ones(
-            len(left_out)
-        )
 
-        checked = games._probed.context
+        checked: Context = games._probed.context
         described, notes = table.context.background, checked.notes + self._loss.notes(predictions)
         self._mixer: Any = table.background
         if conditional:
@@ -82,36 +80,30 @@ class LossGame(Game):
             points = law.encode(self._rows)
             self._mixer = ShiftedRows(table.background, law, points, table.constant_columns)
             described, notes = describe(len(table.background), table.sampled), notes + law.notes
-        context = replace(
-            checked,
+
+        # In a sample of rows, the errors of their draws are already part of how they differ.
+        n_pilots = _PILOT_ROWS * (population and table.sampled)
+        self.unsampled: Floats = np.ones(len(left_out))
+        if population:
+            self.unsampled = np.minimum(left_out + table.sampled / DRAWS_PER_ROW, 1)
+        self.draws_std = self._std_from_draws(n_pilots)
+        spent = len(predictions) + len(at_background) + n_pilots * DRAWS_PER_ROW * self.active.sum()
+        if games._probed.behaviour.repeats is not None:
+            again = self._loss(self._positions, table.predict(self._rows))
+            self.noise = np.hypot.reduce(self.weights * (again - self._ends[:, 1]) / 2**0.5)[None]
+        self.context = Context(
             outputs=(f"minus the mean {self._loss.name}",),
             scale=f"fall in {self._loss.name}",
             background=described,
             notes=(_about_rows(len(games), len(self._rows), population), *notes),
-            setup_rows=checked.setup_rows + len(predictions) + len(at_background),
+            setup_rows=checked.setup_rows + int(spent),
         )
-        is_fixed = table.constant_columns & self._rows.constant_columns()
-        is_fixed &= ~self._rows.take([0]).differs(table.background.take([0]))[0]
-        active = np.bincount(table.players, ~is_fixed) > 0
-        super().__init__(len(table.names), names=table.names, context=context, active=active)
-        # Among a sample of rows, their draws' errors are already part of how they differ.
-        self.draws_std = np.zeros(active.sum())
-        if population and table.sampled:
-            self.draws_std = self._std_from_draws(_PILOT_ROWS)
-            spent = _PILOT_ROWS * DRAWS_PER_ROW * max(int(active.sum()) - 1, 0)
-            self.context = replace(context, setup_rows=context.setup_rows + spent)
-        if games._probed.behaviour.repeats is not None:
-            again = self._loss(self._positions, table.predict(self._rows))
-            self.noise = np.hypot.reduce(self.weights * (again - self._ends[:, 1]) / 2**0.5)[None]
 
     def default_budget(self, *, is_ceiling: bool) -> int:
         """An evaluation takes every row, and many rows average the error of few coalitions."""
         affordable = min(_DEFAULT_MODEL_ROWS // self._draws.size, _MOST_EVALUATIONS)
-        return max(
-            _MOST_EVALUATIONS if is_ceiling else affordable,
-            _FEWEST_EVALUATIONS,
-            2 * int(self.active.sum()),
-        )
+        fewest = max(_FEWEST_EVALUATIONS, _PER_PLAYER * int(self.active.sum()))
+        return max(_MOST_EVALUATIONS if is_ceiling else affordable, fewest)
 
     def evaluate(self, coalitions: Masks) -> Floats:
         return self.with_errors(coalitions)[0]
@@ -154,7 +146,7 @@ class LossGame(Game):
         outputs = outputs.reshape(len(rows), count, *self._output_shape)
         means = np.tensordot(outputs, self._shares, (1, 0))
         losses = self._loss(labels, means)
-        if not self._is_sampled:
+        if not self._table.sampled:
             return np.array([losses, np.zeros(len(rows))])
         # The loss of a noisy mean is too high by half its curvature times the mean's variance.
         # The two independent halves of the draws show both. For squared error that is exact.
@@ -167,13 +159,14 @@ class LossGame(Game):
         count = int(self.active.sum())
         rng, steps = np.random.default_rng(0), np.arange(count + 1)[:, None]
         variances, size = np.zeros(count), max(_OUTPUTS_AT_ONCE // (count + 1) ** 2, 1)
-        for rows in np.split(np.arange(n_rows) % len(self.weights), range(size, n_rows, size)):
+        for start in range(0, n_rows, size):
+            rows = np.arange(start, min(start + size, n_rows)) % len(self.weights)
             ranks = rng.random((len(rows), count)).argsort(1)
             coalitions = (ranks[:, None] < steps).reshape(len(rows) * len(steps), count)
             errors = self.losses(coalitions, np.arange(len(coalitions)), rows.repeat(len(steps)))[1]
             added = np.take_along_axis(np.diff(errors.reshape(len(rows), -1)), ranks, 1)
             variances += self.weights[rows] ** 2 @ added**2
-        return np.sqrt(variances * len(self.weights) / n_rows)
+        return np.sqrt(variances * len(self.weights) / max(n_rows, 1))
 
 
 class RowStrata(Strata):
@@ -217,6 +210,21 @@ class _Stratum(Game):
 
     def evaluate(self, coalitions: Masks) -> Floats:
         return self._strata.among(self._rows, coalitions[:, None, self.active]).sum(1)
+
+
+def _table_games(model: Any, X: Any, background: Any, groups: Groups | None) -> TableGames:
+    table = Table(model, background, groups=groups)
+    if not len(rows := table.align(X)[1]):
+        raise ValueError("There is nothing to explain: X is empty.")
+    convert = converter(X, Background.of(background).data)
+    called = in_container(table.model, convert, rows.take([0, 0]).data)
+    return TableGames(table.replace(model=called), X)
+
+
+def _active(table: Table, rows: Rows) -> Masks:
+    is_fixed = table.constant_columns & rows.constant_columns()
+    is_fixed &= ~rows.take([0]).differs(table.background.take([0]))[0]
+    return np.bincount(table.players, ~is_fixed) > 0
 
 
 def _choose_rows(ends: Floats, count: int) -> tuple[Indices, Floats, Floats]:

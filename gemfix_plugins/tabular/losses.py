@@ -6,9 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games.outputs import LOGIT_CLIP, as_outputs
+from gemfix_plugins.games.predictors import as_predictor, class_names
+from gemfix_plugins.games.scales import class_position, log_loss_of
+from gemfix_plugins.tabular.rows import with_names
+
+Classes = tuple[str, ...] | None
 
 _SUM_TOLERANCE = 0.02  # half-precision probabilities add up no better
 
@@ -19,12 +25,8 @@ def squared_error(targets: Floats, predictions: Floats) -> Floats:
 
 def log_loss(targets: Floats, probabilities: Floats) -> Floats:
     """Both have a column for each class, or are flat and of the second of two classes."""
-    if probabilities.size == len(probabilities):
-        targets, probabilities = (
-            np.c_[1 - targets, targets],
-            np.c_[1 - probabilities, probabilities],
-        )
-    return -(targets * np.log(probabilities.clip(LOGIT_CLIP))).sum(1)
+    shares = np.c_[1 - targets, targets] if targets.size == len(targets) else targets
+    return np.sum([own * log_loss_of(at, probabilities) for at, own in enumerate(shares.T)], 0)
 
 
 _LOSSES = {"squared_error": squared_error, "log_loss": log_loss}
@@ -46,14 +48,15 @@ class Loss:
             return cls(loss, labels, "loss")
         if loss not in _LOSSES:
             raise ValueError(f"loss must be one of {list(_LOSSES)} or a function, got {loss!r}.")
-        if is_log := loss == "log_loss":
-            _require_probabilities(predictions)
-        classes = getattr(getattr(model, "__self__", model), "classes_", None)
-        targets = _targets(labels, predictions, classes, is_log)
+        classes = as_predictor(model)[1].outputs or class_names(model)
+        if is_of_classes := loss == "log_loss" or classes is not None:
+            _require_probabilities(predictions, loss)
+        targets = _targets(labels, predictions, classes, is_of_classes)
         return cls(_LOSSES[loss], targets, loss.replace("_", " "))
 
     def __call__(self, rows: Indices, predictions: Floats) -> Floats:
-        returned = self.function(self.targets[rows], predictions.copy())
+        flat = predictions.ravel() if predictions.size == len(rows) else predictions
+        returned = self.function(self.targets[rows], flat.copy())
         if np.size(returned) != len(rows):
             raise ValueError(
                 f"The loss got {len(rows)} rows and returned shape {np.shape(returned)}. It must "
@@ -84,7 +87,7 @@ def _labels(y: Any, X: Any, count: int) -> np.ndarray:
                 "y has the index of X in another order, so its labels could go by either. Pass "
                 "y.loc[X.index] to match them by index, or y.to_numpy() to match them by position."
             )
-    labels = np.asarray(y.detach().cpu() if hasattr(y, "detach") else y)
+    labels = np.asarray(with_names(y))
     if labels.shape[:1] != (count,) or labels.ndim > 2:
         raise ValueError(f"y needs a label for each of the {count} rows, got shape {labels.shape}.")
     if (is_gap := pd.isna(labels).reshape(count, -1).any(1)).any():
@@ -92,50 +95,52 @@ def _labels(y: Any, X: Any, count: int) -> np.ndarray:
     return labels[:, 0] if labels.shape[1:] == (1,) else labels
 
 
-def _require_probabilities(predictions: Floats) -> None:
+def _require_probabilities(predictions: Floats, loss: str) -> None:
     table = predictions.reshape(len(predictions), -1)
     adds_up = table.shape[1] == 1 or np.abs(table.sum(1) - 1).max() <= _SUM_TOLERANCE
     if table.min() < 0 or table.max() > 1 + 1e-6 or not adds_up:
         raise ValueError(
-            "The log loss needs probabilities that add up to one over the classes, but the model "
-            f"returned values from {table.min():.4g} to {table.max():.4g}, such as {table[0]}."
+            f"The {loss} of classes needs probabilities that add up to one, but the model returned "
+            f"values from {table.min():.4g} to {table.max():.4g}, such as {table[0]}. For other "
+            "outputs, pass a function as the loss."
         )
 
 
-def _targets(labels: np.ndarray, predictions: Floats, classes: Any, is_log: bool) -> Floats:
-    """The labels as numbers of the predictions' shape: one-hot, where they name a class."""
-    n_outputs = predictions[0].size
-    if labels.ndim == 1 and n_outputs > 1 and (is_log or classes is not None):
-        return np.eye(n_outputs)[_positions(labels, classes, n_outputs)]
-    if labels.ndim == 1 and is_log and classes is not None and len(classes) == 2:
-        return _positions(labels, classes, 2).astype(float).reshape(predictions.shape)
-    if labels.size != predictions.size:
+def _targets(
+    labels: np.ndarray, predictions: Floats, classes: Classes, is_of_classes: bool
+) -> Floats:
+    """The labels as numbers, with a column for each output: one-hot, where they name a class."""
+    shape = predictions.shape if predictions[0].size > 1 else (len(predictions),)
+    if labels.ndim == 1 and len(shape) == 2 and is_of_classes:
+        return _one_hot(labels, classes, shape[1])
+    if labels.ndim == 1 and classes and len(classes) == 2:
+        return _one_hot(labels, classes, 2)[:, 1]
+    if labels.shape != shape:
         raise ValueError(
             f"y has shape {labels.shape}, but the predictions have {predictions.shape}. Give it a "
             'column for each output, or pass loss="log_loss" for class probabilities.'
         )
-    if pd.api.types.infer_dtype(labels.ravel()) in ("string", "mixed", "mixed-integer"):
+    if infer_dtype(labels.ravel()) in ("string", "mixed", "mixed-integer"):
         raise ValueError(
-            f"y holds labels such as {labels.flat[0]!r}, but the model names no classes and returns "
-            f"{n_outputs} number(s). Pass numbers, such as y == the positive class."
+            f"y holds labels such as {labels.flat[0]!r}, but the model names no classes. Pass "
+            "numbers, such as y == the positive class."
         )
-    targets = labels.astype(float).reshape(predictions.shape)
-    if is_log and (targets.min() < 0 or targets.max() > 1):
+    targets = labels.astype(float)
+    if is_of_classes and (targets.min() < 0 or targets.max() > 1):
         raise ValueError(
-            f"The log loss of this model needs y from 0 to 1, got {targets.min():g} to "
+            f"The loss of these probabilities needs y from 0 to 1, got {targets.min():g} to "
             f"{targets.max():g}. Pass y == the positive class."
         )
     return targets
 
 
-def _positions(labels: np.ndarray, classes: Any, count: int) -> Indices:
-    """Each label's column. A model that names no classes has them in the order 0, 1, 2..."""
-    known = list(range(count)) if classes is None else np.asarray(classes).tolist()
-    columns = {label: column for column, label in enumerate(known)}
-    if strange := [label for label in pd.unique(labels.astype(object)) if label not in columns]:
-        fix = "Pass the estimator itself, or give each label as its column's position."
+def _one_hot(labels: np.ndarray, classes: Classes, count: int) -> Floats:
+    """A model that names no classes has them in the order 0, 1, 2..."""
+    codes, distinct = pd.factorize(labels)
+    positions = np.array([class_position(label, classes, None) for label in distinct.tolist()])
+    if positions.max() >= count:
         raise ValueError(
-            f"y holds {strange[:5]}, but the model's classes are {known[:20]}. "
-            + (fix if classes is None else "Give the labels as the model was trained on them.")
+            f"y holds the label {positions.max()}, but the model has {count} outputs and names no "
+            "classes. Pass the estimator itself, or give each label as its column's position."
         )
-    return np.array([columns[label] for label in labels.tolist()])
+    return (positions[codes, None] == np.arange(count)).astype(float)

@@ -82,7 +82,7 @@ def choose_sample(table: Table, predictions: Floats) -> tuple[Sample, Pool]:
         linked = effects[chosen] * table.link.slope(table.mean(predictions))
         scaled = linked / (np.abs(linked).max((0, 1)) + 1e-300)
         moments = np.average(linked, 0, weights), np.average(scaled**2, 0, weights)
-        shifts = _closing_gap(table, predictions, pool[chosen], weights, *moments)
+        shifts = closing_gap(table, predictions, pool[chosen], weights, *moments)
         return Sample(pool[chosen], weights, unsampled, linked + shifts, shifts)
 
     sample = replace(sample_of(SAMPLE_SIZE), wider=sample_of(WIDER_SAMPLE_SIZE))
@@ -105,7 +105,7 @@ def random_sample(table: Table, predictions: Floats, size: int) -> Sample:
     weights = np.r_[shares[extreme], masses * shares[others].sum()]
     rows = np.r_[extreme, others[drawn]]
     none = np.zeros((len(table.names), predictions.shape[1]))
-    shifts = _closing_gap(table, predictions, rows, weights, none, none + 1)
+    shifts = closing_gap(table, predictions, rows, weights, none, none + 1)
     effects = np.broadcast_to(shifts, (len(rows), *shifts.shape))
     return Sample(
         rows, weights, np.maximum(1 - shares[rows] / weights, 0).round(9), effects, shifts
@@ -202,7 +202,7 @@ def _thin(features: Floats, count: int, rng: np.random.Generator) -> Indices:
     return kept
 
 
-def _closing_gap(
+def closing_gap(
     table: Table,
     predictions: Floats,
     rows: Indices,

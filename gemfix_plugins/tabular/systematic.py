@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.tabular.weights import inclusion_chances, systematic
 
 _ORDINARY = 2  # in root mean squares: further out, a row's chance grows with its distance
 
@@ -23,22 +24,9 @@ def draw_rows(weights: Floats, scores: Floats, count: int) -> Drawn:
     No seed changes them, so that every back end gets the same game.
     """
     rng, order = np.random.default_rng(0), np.argsort(scores[:, 0], kind="stable")
-    order = order[weights[order] > 0]
     distances = np.hypot.reduce(np.abs(scores[order]), axis=1)
     usual = _ORDINARY * np.hypot.reduce(distances * np.sqrt(weights[order] / weights.sum()))
-    chances = _inclusion_probabilities(weights[order] * np.fmax(distances / (usual or 1), 1), count)
-    passed = np.floor(np.cumsum(np.r_[rng.uniform(0.25, 0.75), chances]))
-    chosen = rng.permutation(np.flatnonzero(np.diff(passed)))
+    chances = inclusion_chances(weights[order] * np.fmax(distances / (usual or 1), 1), count)
+    chosen = rng.permutation(np.unique(systematic(chances, min(count, len(chances)))))
     shares = weights[order[chosen]] / chances[chosen]
     return Drawn(order[chosen], shares / shares.sum(), 1 - chances[chosen])
-
-
-def _inclusion_probabilities(sizes: Floats, count: int) -> Floats:
-    """In proportion to `sizes`, but never above one."""
-    certain = np.full(len(sizes), len(sizes) <= count)
-    while not certain.all():
-        chances = sizes * (count - certain.sum()) / sizes[~certain].sum()
-        if not (beyond := ~certain & (chances > 1)).any():
-            return np.where(certain, 1.0, chances)
-        certain |= beyond
-    return np.ones(len(sizes))

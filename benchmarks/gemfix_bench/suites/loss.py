@@ -34,10 +34,10 @@ TIMED = ((200, 6, 16), (1000, 20, 100), (500_000, 30, 500_000), (1000, 200, 16))
 OURS, PEERS = "GEM-FIX", ("PermutationEstimator", "KernelEstimator")
 METHOD = f"""Models are trained on half of each table, with squared error or log loss, and \
 explained on held-out rows against {BACKGROUND_ROWS} training rows. The truth is enumeration, or a \
-long run of KernelSHAP on the mean loss, whose own error is the column "reference". sage-importance \
-gets at least the model rows that GEM-FIX spent, its checks included. Coverage is of 95% intervals \
-at {BUDGETS[0]} evaluations, on rows drawn afresh from the held-out ones, whose values are the truth. Means \
-are geometric."""
+long run of KernelSHAP on the mean loss, whose own error is the column "reference". Each peer gets \
+at least the model rows that GEM-FIX spent, its checks included. Coverage is of 95% intervals at \
+{BUDGETS[0]} evaluations, on rows drawn afresh from the held-out ones, whose values are the truth. \
+Means are geometric."""
 
 
 @dataclass
@@ -98,8 +98,8 @@ def run(session: Session) -> Report:
         ratios = table["better peer / GEM-FIX"] = table[list(PEERS)].min(axis=1) / table[OURS]
         sections[f"Relative error at {budget} evaluations"] = table
         verdict.append(
-            f"At {budget} evaluations, the better estimator of sage-importance has "
-            f"{geometric_mean(ratios):.2g} times the error of GEM-FIX (at least {ratios.min():.2g})."
+            f"At {budget} evaluations, sage-importance's better estimator has "
+            f"{geometric_mean(ratios):.2g} times the error (at least {ratios.min():.2g})."
         )
     covered = session.run("Coverage", coverage).drop(columns=["part", "status"])
     sections["Coverage over fresh draws of the rows"] = covered.set_index(["table", "model"])

@@ -17,7 +17,7 @@ from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.conditional.laws import Law
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.rows import Picks, Rows
-from gemfix_plugins.tabular.sampling import _closing_gap
+from gemfix_plugins.tabular.sampling import closing_gap
 from gemfix_plugins.tabular.systematic import draw_rows
 from gemfix_plugins.tabular.table import Table
 
@@ -125,7 +125,7 @@ def _fit_and_sample(fit: Callable[[Table], Law], count: int, table: Table) -> tu
         effects: Floats = np.tensordot(law.latent(rows), to_values, 1) * unsampled.any()
         sizes = np.average((effects / (np.abs(effects).max((0, 1)) + 1e-300)) ** 2, 0, weights)
         offsets = np.average(effects, 0, weights)
-        shifts = _closing_gap(table, predictions, rows, weights, offsets, sizes) * unsampled.any()
+        shifts = closing_gap(table, predictions, rows, weights, offsets, sizes) * unsampled.any()
         return Sample(rows, weights, unsampled, effects + shifts, shifts)
 
     sample = sample_of(count)

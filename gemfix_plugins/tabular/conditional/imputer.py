@@ -17,6 +17,7 @@ from gemfix_plugins.tabular.conditional.laws import Copula, Law, Normal
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.rows import Rows, SparseRows, as_rows
 from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.tabular.weights import Background
 from gemfix_plugins.threads import one_blas_thread
 
 _GAUSSIAN_ROWS = 8192
@@ -32,7 +33,7 @@ class Conditional(Imputer):
     Parameters
     ----------
     data
-        The table to learn the dependence from, such as the training set.
+        The table to learn the dependence from, such as the training set, or a `Background`.
     sample_size
         How many of its rows each evaluation averages over.
 
@@ -87,7 +88,11 @@ class Conditional(Imputer):
 
     @property
     def n_draws(self) -> int:  # type: ignore[override]
-        return len(as_rows(self.data))
+        return len(self._counted()[0])
+
+    @property
+    def weights(self) -> Floats | None:  # type: ignore[override]
+        return self._counted()[1]
 
     @property
     def description(self) -> str:
@@ -95,10 +100,17 @@ class Conditional(Imputer):
 
     def impute(self, example: Any, coalitions: Masks, draws: Indices) -> Any:
         """By itself it fits the law anew, and draws from every row. The hosts use `games`."""
-        rows, row = align(as_rows(self.data), as_rows(np.asarray(example)[None]))
-        law = self._fit(rows, np.full(len(rows), 1 / len(rows)), np.arange(rows.n_columns))
+        rows, weights = self._counted()
+        rows, row = align(rows, as_rows(np.asarray(example)[None]))
+        shares = np.full(len(rows), 1 / len(rows)) if weights is None else weights
+        law = self._fit(rows, shares, np.arange(rows.n_columns))
         shifted = ShiftedRows(rows, law, law.encode(row), rows.constant_columns())
         return np.asarray(shifted.impute(row, coalitions.reshape(len(draws), -1), draws))
+
+    def _counted(self) -> tuple[Rows, Floats | None]:
+        given = Background.of(self.data)
+        counted, weights = given.counted(len(rows := as_rows(given.data)))
+        return rows.take(counted), weights
 
 
 def _with_covariance(covariance: np.ndarray) -> np.ndarray:

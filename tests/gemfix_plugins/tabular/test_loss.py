@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import mean_squared_error
 
 import gemfix_plugins as gf
@@ -88,7 +88,7 @@ def test_a_sample_of_a_long_table_keeps_its_losses_and_counts_its_error():
         np.testing.assert_allclose(
             [result.base_value, result.prediction], game(coalitions(5)[[0, -1]])
         )
-        scores.append(((result.values - shapley(game, 5))[:-1] / result.std[:-1]))
+        scores.append((result.values - shapley(game, 5))[:-1] / result.std[:-1])
     assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.3 and not result.exact
 
 
@@ -104,7 +104,6 @@ def test_error_bars_count_the_draws_from_a_large_background(loss, budget):
         result = backend.explain_loss(predict, X, y, background=B, loss=loss, population=True)
         assert result.base_value == pytest.approx(game(coalitions(5)[:1])[0]) and not result.exact
         scores.append((result.values - shapley(game, 5)) / result.std)
-    print(np.sqrt(np.mean(np.square(scores), 0)))
     assert 0.4 < np.sqrt(np.mean(np.square(scores))) < 1.3
 
 
@@ -174,6 +173,18 @@ def test_labels_are_matched_to_the_models_classes(classes, loss):
         np.testing.assert_allclose(result.values, truth, atol=1e-12)
 
 
+def test_tensors_and_polars_frames_reach_the_model_as_they_are():
+    torch, pl = pytest.importorskip("torch"), pytest.importorskip("polars")
+    X, y = table(30)
+    truth = shapley(loss_game(model, X, y, X), 5)
+    for given, rows, labels in [
+        (lambda x: model(x.numpy())[:, None], torch.tensor(X), torch.tensor(y)),
+        (lambda x: model(x.select(pl.all()).to_numpy()), pl.DataFrame(X), pl.Series(y)),
+    ]:
+        result = gf.GemFix().explain_loss(given, rows, labels, loss=squared)
+        np.testing.assert_allclose(result.values, truth, atol=1e-12)
+
+
 def test_other_back_ends_and_a_noisy_model():
     (X, y), B, rng = table(60), table(6, seed=1)[0], np.random.default_rng(0)
     truth = shapley(loss_game(model, X, y, B), 5)
@@ -196,8 +207,10 @@ def test_bad_input_names_its_cause():
         (model, X, np.c_[y, y], "squared_error", "column for each output"),
         (model, X, y > 0, "log_loss", "needs probabilities"),
         (lambda x: expit(model(x)), X, np.sign(y), "log_loss", "from 0 to 1"),
-        (lambda x: fitted.predict_proba(x), X, words, "log_loss", "estimator itself"),
-        (fitted, X, y > 0, "log_loss", r"classes are \['no', 'yes'\]"),
+        (lambda x: fitted.predict_proba(x), X, words, "log_loss", "positions of its outputs"),
+        (lambda x: fitted.predict_proba(x), X, 1 + (y > 0), "log_loss", "estimator itself"),
+        (RidgeClassifier().fit(X, words), X, words, "squared_error", "needs probabilities"),
+        (fitted, X, y > 0, "log_loss", r"classes: \['no', 'yes'\]"),
         (model, X, y, mean_squared_error, "not their mean"),
         (model, X, y, lambda y, means: np.where(y > 0, np.inf, 0), "must be finite"),
         (model, X, y, "mse", "must be one of"),
