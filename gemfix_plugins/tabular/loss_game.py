@@ -41,6 +41,16 @@ class LossGame(Game):
         `unsampled` leaves it out.
     """
 
+    weights: Floats
+    draws_std: Floats
+    _table: Table
+    _loss: Loss
+    _positions: Indices
+    _ends: Floats
+    _draws: Indices
+    _shares: Floats
+    _output_shape: tuple[int, ...]
+
     def __init__(
         self,
         model: Any,
