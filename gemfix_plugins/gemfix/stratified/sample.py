@@ -44,7 +44,7 @@ class Block:
         fills up with players that change nothing in it.
     odd, even
         ``(strata, pairs)``: half the difference of each pair's values, and half their sum.
-        Until `output` chooses one, they have a last axis for the outputs.
+        Until `output` chooses one, they have a first axis for the outputs.
     """
 
     pairs: Masks
@@ -59,8 +59,8 @@ class Block:
 
     def output(self, which: int, unit: float) -> Self:
         """One output in this unit, less the even part's value at the ends."""
-        even = self.even[..., which]
-        return replace(self, odd=self.odd[..., which] / unit, even=(even - even[:, :1]) / unit)
+        even = self.even[which]
+        return replace(self, odd=self.odd[which] / unit, even=(even - even[:, :1]) / unit)
 
     def take(self, kept: Masks) -> Self:
         strata, players = self.strata[kept], self.players[kept]
@@ -145,20 +145,23 @@ class StratifiedSample:
             coalitions = self._coalitions(placed, top, min(size, height - top))
             batches.append(self.strata.evaluate(coalitions))
             require_room((len(self.outputs) + height) * len(self.strata), batches[0].shape[-1])
-        outputs = np.concatenate(batches)
+        # Held with the outputs outermost, since each is then solved by itself.
+        by_output = np.empty((*batches[0].shape[:0:-1], len(self.outputs) + height))
+        outputs = by_output[..., len(self.outputs) :]
+        np.concatenate([self.outputs] * bool(self.blocks) + batches, out=by_output.T)
+        self.outputs = by_output.T
         for design, members, players, start in placed:
-            halves = outputs[start : start + 2 * design.count].swapaxes(0, 1)[members] / 2
-            own, opposite = halves[:, : design.count], halves[:, design.count :]
+            halves = outputs[..., start : start + 2 * design.count].take(members, 1) / 2
+            own, opposite = halves[..., : design.count], halves[..., design.count :]
             self.blocks.append(
                 Block(design.pairs, members, players, own - opposite, own + opposite)
             )
-        self.outputs = np.concatenate([self.outputs, outputs]) if len(self.outputs) else outputs
 
     def ends(self) -> tuple[Floats, Floats]:
         """The mean outputs of the full and of the empty coalition."""
         odd, even = np.zeros((2, *self.outputs.shape[1:]))
         for block in self.blocks:
-            odd[block.strata], even[block.strata] = block.odd[:, 0], block.even[:, 0]
+            odd[block.strata], even[block.strata] = block.odd[..., 0].T, block.even[..., 0].T
         return self.population.weights @ (even + odd), self.population.weights @ (even - odd)
 
     def _plan(self, n_pairs: int) -> list[_Placed]:

@@ -17,6 +17,8 @@ from gemfix_plugins.gemfix.stratified.sample import Block, StratifiedSample
 from gemfix_plugins.gemfix.stratified.values import estimate_values
 from gemfix_plugins.threads import one_blas_thread
 
+_INSPECTED_VALUES = 256
+
 
 class _Solution(NamedTuple):
     """One output's values by stratum and the error of their mean, in multiples of `unit`."""
@@ -31,8 +33,14 @@ class _Solution(NamedTuple):
 @one_blas_thread()
 def solve(sample: StratifiedSample) -> Answer:
     strata, population, outputs = sample.strata, sample.population, sample.outputs
-    leaders, factors = leading_outputs(outputs.reshape(-1, outputs.shape[-1]))
-    solutions = {k: _solve_output(sample, k) for k in np.unique(leaders).tolist()}
+    flat = outputs.T.reshape(outputs.shape[-1], -1)
+    inspected = flat[:, :: flat.shape[1] // _INSPECTED_VALUES | 1]
+    leaders, _ = leading_outputs(inspected.T)
+    factors = np.ones(len(leaders))
+    if len(np.unique(leaders)) < len(leaders):  # outputs may part where they were not inspected
+        leaders, factors = leading_outputs(flat.T)
+    some = np.c_[flat.min(1), flat.max(1), inspected]
+    solutions = {k: _solve_output(sample, k, some[k]) for k in np.unique(leaders).tolist()}
     offsets = np.broadcast_to(strata.offsets, (*population.live.shape, len(leaders)))
     values, std = np.zeros((2, *offsets.shape[1:]))
     scales = factors * [solutions[leader].unit for leader in leaders]
@@ -53,9 +61,9 @@ def solve(sample: StratifiedSample) -> Answer:
     return Answer(values, np.hypot(std, strata.offset_std), base, route, fits, outputs, None)
 
 
-def _solve_output(sample: StratifiedSample, output: int) -> _Solution:
-    population, evaluated = sample.population, sample.outputs[..., output].ravel()
-    some = np.r_[evaluated.min(), evaluated.max(), evaluated[:: len(evaluated) // 256 | 1]]
+def _solve_output(sample: StratifiedSample, output: int, some: Floats) -> _Solution:
+    """`some` of the output's values, its extremes among them, show its range and its precision."""
+    population = sample.population
     unit = 2.0 ** int(np.frexp(spread := np.ptp(some))[1])
     rounding, tolerance = rounding_error(some) / unit, exact_within(some) / unit
     blocks = [block.output(output, unit) for block in sample.blocks]

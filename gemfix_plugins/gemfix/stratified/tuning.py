@@ -22,6 +22,7 @@ BIAS_BY_SIZE, BIAS_BANDWIDTH, BIAS_PER_SIZE = 0.3, 0.4, 0.01  # how effects may 
 
 # Values.
 PASSES = 2  # of the control variate; a third gains about 2%
+AMPLE_PAIRS = 4  # per player, with which one pass is enough
 SLOPE_FLOOR = 0.02  # the least variance of a player's slopes, as a share of the noise
 SPARE_PAIRS = 8  # that must confirm an exact fit: fewer is exact sooner, and more by luck
 SEARCHED_STRATA = 8  # for an exact model: time against how much the strata's terms may differ

@@ -23,7 +23,8 @@ def estimate_values(
     seen = np.zeros(len(live), bool)
     for block in blocks:
         seen[block.strata] = True
-    for _ in range(tuning.PASSES * bool(variances.any())):
+    is_ample = all(b.design.count >= tuning.AMPLE_PAIRS * b.design.width for b in blocks)
+    for _ in range((1 if is_ample else tuning.PASSES) * bool(variances.any())):
         slopes[seen] = _control_slopes((values * live)[seen], variances[seen], covariates[seen])
         values, variances = _estimate(blocks, shares, slopes, noise)
     return values * live, slopes, variances

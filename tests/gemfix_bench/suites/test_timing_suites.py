@@ -5,7 +5,7 @@ import pytest
 from gemfix_bench.session import Session
 
 
-@pytest.mark.parametrize("name", ["speed", "solver", "paths"])
+@pytest.mark.parametrize("name", ["speed", "solver", "paths", "datasets"])
 def test_every_unit_of_a_quick_run_gives_figures(name, monkeypatch):
     for needed in ("shap", "lime", "captum", "lightgbm"):
         pytest.importorskip(needed)
