@@ -11,7 +11,6 @@ import numpy as np
 from gemfix_plugins.arrays import Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import all_coalitions
-from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.gemfix import solvers, stratified
 from gemfix_plugins.gemfix.adaptive import AdaptiveDesign
 from gemfix_plugins.gemfix.estimates import Answer, Estimate, adding_up
@@ -36,8 +35,8 @@ def choose_design(
     if (proposed := proposed_by(game, budget, rng)) is not None:
         return _given("the game's own sampler", game, proposed, stages)
     if budget < 2**n_players and (strata := stratified.split_for(game, budget)):
-        stages = [stratified.default_budget(strata, budget)] if is_default else stages
-        return _stratified(strata, stages, rng)
+        sample = stratified.StratifiedSample(strata, rng)
+        return _stratified(sample, [sample.default_budget(budget)] if is_default else stages)
     return _adaptive(game, stages, rng)
 
 
@@ -94,8 +93,7 @@ def _given(design: str, game: Game, coalitions: Masks, stages: list[int]) -> Ite
         yield solve(design, known)
 
 
-def _stratified(strata: Strata, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
-    sample = stratified.StratifiedSample(strata, rng)
+def _stratified(sample: stratified.StratifiedSample, stages: list[int]) -> Iterator[Answer]:
     for stage in stages:
         sample.spend(stage)
         yield stratified.solve(sample)

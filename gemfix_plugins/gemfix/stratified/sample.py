@@ -26,13 +26,6 @@ def split_for(game: Game, budget: int) -> Strata | None:
     return strata if len(strata) <= count else Strata.of(game, count)
 
 
-def default_budget(strata: Strata, usual: int) -> int:
-    """Many strata average their errors, and so need fewer coalitions than one game does."""
-    if len(strata) < tuning.MANY_STRATA:
-        return usual
-    return min(tuning.BASE_BUDGET + tuning.BUDGET_PER_PLAYER * strata.offsets.shape[1], usual)
-
-
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some strata on the design that has these `pairs`.
@@ -132,6 +125,13 @@ class StratifiedSample:
         self.outputs = np.empty((0, len(strata), 0))
         self._unfinished = np.ones(len(strata), bool)
 
+    def default_budget(self, usual: int) -> int:
+        """Many strata average their errors, and so need fewer coalitions than one game does."""
+        if len(self.strata) < tuning.MANY_STRATA:
+            return usual
+        widest = int(self.population.live.sum(1).max())
+        return min(tuning.BASE_BUDGET + tuning.BUDGET_PER_PLAYER * widest, usual)
+
     def spend(self, budget: int) -> None:
         """Evaluate further designs, up to `budget` evaluations in all.
 
@@ -167,7 +167,7 @@ class StratifiedSample:
     def _plan(self, n_pairs: int) -> list[_Placed]:
         """Enumerate the strata that are narrow enough. The others repeat a design that fits."""
         live = self.population.live
-        widths = np.maximum(live.sum(1), 1)
+        widths = np.maximum(live.sum(1), 2)  # enough for a pair
         if self.strata.whole.noise is not None:  # an input that repeats is then worth evaluating
             widths[:] = live.shape[1]
         placed = []

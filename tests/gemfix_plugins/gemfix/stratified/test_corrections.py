@@ -209,3 +209,24 @@ def test_stages_and_repeats_keep_lowering_the_error():
     assert max(errors[1:]) < errors[0] / 2
     assert 4000 < staged.evaluations <= 4100
     assert (np.abs(staged.values - exact) < 4 * staged.std).all()
+
+
+def test_rows_that_differ_in_one_cell_need_no_design():
+    row, background = np.zeros(30), np.vstack([np.eye(30), np.zeros((20, 30))])
+    result = explain(lambda x: np.exp(x @ np.arange(30) / 30), row, background)
+    np.testing.assert_allclose(result.values, (1 - np.exp(np.arange(30) / 30)) / 50, atol=1e-12)
+    np.testing.assert_allclose(result.pairwise, np.diag(result.values), atol=1e-12)
+    assert result.evaluations <= 4
+    assert not result.interactions
+
+
+def test_an_output_that_rarely_parts_from_another_is_solved_by_itself():
+    row, background = normal(0, 12, 100)
+    background[7, 0] = 50
+    dense, _ = waves(12)
+
+    def model(x):
+        return np.c_[dense(x), dense(x) + (x[:, 0] == 50) * (x[:, 1:] == row[1:]).all(1)]
+
+    result = explain(model, row, background, budget=512)
+    assert result.values[0, 1] - result.values[0, 0] == pytest.approx(-1 / 1200, rel=0.3)
