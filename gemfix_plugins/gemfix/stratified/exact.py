@@ -17,6 +17,7 @@ from gemfix_plugins.gemfix.stratified.sample import Block
 from gemfix_plugins.results.closed_form import MobiusSum
 
 _PAIRS_COMPARED = 128
+_OFF_GRID = 1e-2
 _LEAST_PIVOT = 1e-4  # of a design of zeros and ones that has full rank
 
 
@@ -99,8 +100,10 @@ def _hardest_first(blocks: list[Block], tolerance: float) -> list[tuple[Block, i
     steps = gaps[order[0]][gaps[order[0]] > tolerance]
     if len(steps) == gaps.shape[1]:
         return []
-    if len(steps) > tuning.FEW_LEVELS and np.median(steps) <= steps.min() + tolerance:
-        return []  # they tie because they lie on a grid, as a forest's votes do
+    if len(steps) > tuning.FEW_LEVELS:
+        multiples = steps / steps.min()
+        if np.abs(multiples - np.rint(multiples)).max() < _OFF_GRID:
+            return []  # they tie because they lie on a grid, as a forest's votes do
     strata = [(block, row) for block in blocks for row in range(len(block.strata))]
     return [strata[at] for at in order]
 

@@ -26,7 +26,7 @@ AMPLE_PAIRS = 4  # per player, with which one pass is enough
 SLOPE_FLOOR = 0.02  # the least variance of a player's slopes, as a share of the noise
 SPARE_PAIRS = 8  # that must confirm an exact fit: fewer is exact sooner, and more by luck
 SEARCHED_STRATA = 8  # for an exact model: time against how much the strata's terms may differ
-FEW_LEVELS = 8  # more evenly spaced values than this are votes of a forest, not a few terms
+FEW_LEVELS = 12  # more values than this on one grid are a forest's votes, not a few terms
 ORDINARY_RULE = 8  # the members of a rule that error bars allow for until it is ruled out
 RULE_MISSED = 0.01  # a design that misses such a rule less often than this has exposed it
 

@@ -5,7 +5,7 @@ import pytest
 
 import gemfix_plugins as gf
 import truth
-from gemfix_plugins.gemfix.stratified import tuning
+from gemfix_plugins.gemfix.stratified import exact, tuning
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import Table
 
@@ -60,8 +60,8 @@ def test_other_strata_help_with_fewer_pairs_than_players(monkeypatch):
     def error():
         cases = [normal(seed, 60, 100) for seed in range(4)]
         found = [explain(lambda x: model(x) + x.sum(1), *case, budget=64) for case in cases]
-        exact = [index(row, rows, 1) + row - rows.mean(0) for row, rows in cases]
-        return truth.relative_error(np.array([r.values for r in found]), np.array(exact))
+        truths = [index(row, rows, 1) + row - rows.mean(0) for row, rows in cases]
+        return truth.relative_error(np.array([r.values for r in found]), np.array(truths))
 
     helped = error()
     monkeypatch.setattr(tuning, "PASSES", 0)
@@ -202,13 +202,13 @@ def test_many_background_rows_lower_the_default_budget():
 def test_stages_and_repeats_keep_lowering_the_error():
     row, background = normal(0, 24, 16)
     model, index = waves(24, 4)
-    exact = index(row, background, 1)
+    truths = index(row, background, 1)
     once, repeated = (explain(model, row, background, budget=n) for n in (512, 4100))
     staged = explain(model, row, background, budget=4100, tolerance=1e-9)
-    errors = [truth.relative_error(r.values, exact) for r in (once, repeated, staged)]
+    errors = [truth.relative_error(r.values, truths) for r in (once, repeated, staged)]
     assert max(errors[1:]) < errors[0] / 2
     assert 4000 < staged.evaluations <= 4100
-    assert (np.abs(staged.values - exact) < 4 * staged.std).all()
+    assert (np.abs(staged.values - truths) < 4 * staged.std).all()
 
 
 def test_rows_that_differ_in_one_cell_need_no_design():
@@ -230,3 +230,13 @@ def test_an_output_that_rarely_parts_from_another_is_solved_by_itself():
 
     result = explain(model, row, background, budget=512)
     assert result.values[0, 1] - result.values[0, 0] == pytest.approx(-1 / 1200, rel=0.3)
+
+
+@pytest.mark.parametrize("model", [waves(20, 4)[0], lambda x: np.round(50 * waves(20, 4)[0](x))])
+def test_no_search_runs_on_a_dense_model(model, monkeypatch):
+    searches = []
+    monkeypatch.setattr(exact, "exact_model", lambda *given: searches.append(given))
+    explain(model, *normal(0, 20, 20), budget=256)
+    assert not searches
+    explain(lambda x: x[:, :3].prod(1), *normal(0, 20, 20), budget=256)
+    assert searches
