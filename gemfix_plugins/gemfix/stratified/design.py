@@ -85,10 +85,11 @@ class Design:
         return counts + (len(columns) + 1) * np.arange(self.count)
 
     def mobius_tables(self, order: int) -> Floats:
-        """``(3, even and odd, places)`` for a term, with zeros in the last place.
+        """``(4, even and odd, places)`` for a term, with zeros in the last place.
 
-        They are the duals' weights in its coefficient, its instrument, and its own game. The
-        instrument favours small coalitions, as a coefficient is a derivative at the empty one.
+        They are the duals' weights in its coefficient, an instrument, its own game, and a second
+        instrument. The first favours small coalitions, since a coefficient is a derivative at the
+        empty one, and the second favours none.
         """
         if order not in self._mobius_tables:
             weights = partial(exact_table, self.width) if self.complete else self.kernel.covariance
@@ -98,14 +99,20 @@ class Design:
             )
             holds = np.broadcast_to(np.arange(order + 1) == order, centred.shape)
             power = tuning.SMALL_COALITIONS.get(order, 0)
-            own = [weights(self.sizes, order, "mobius"), centred * (1 - shares) ** power, holds]
+            own = [
+                weights(self.sizes, order, "mobius"),
+                centred * (1 - shares) ** power,
+                holds,
+                centred,
+            ]
             opposite = [
                 weights(self.width - self.sizes, order, "mobius")[:, ::-1],
                 centred * (-1) ** order * shares**power,
                 holds[:, ::-1],
+                centred * (-1) ** order,
             ]
             tables = np.stack([np.add(own, opposite), np.subtract(own, opposite)], axis=1) / 2
-            self._mobius_tables[order] = np.pad(tables.reshape(3, 2, -1), [(0, 0), (0, 0), (0, 1)])
+            self._mobius_tables[order] = np.pad(tables.reshape(4, 2, -1), [(0, 0), (0, 0), (0, 1)])
         return self._mobius_tables[order]
 
     def precisions(self, parity: int) -> Floats:
@@ -122,6 +129,17 @@ class Design:
         """``(pairs, players)``: the weights of the duals in the Shapley values."""
         table = self.index_map(1).table
         return np.where(self.pairs, table[:, 1:], table[:, :1])
+
+    @cached_property
+    def to_variances(self) -> Floats:
+        """``(pairs, players)``: the values' `IndexMap.leverages`, shared out by their own weights.
+
+        A player's weight is largest in small coalitions that hold it, and so is its own residual.
+        """
+        exact = exact_table(self.width, self.sizes, 1, "shapley")
+        weights = self.duals(self.to_values.T, 1).T
+        excess = np.square(weights - np.where(self.pairs, exact[:, 1:], exact[:, :1])) + 1e-30
+        return excess / excess.mean(1, keepdims=True) * self.index_map(1).leverages[:, None]
 
     @cached_property
     def to_slopes(self) -> Floats | None:

@@ -53,17 +53,22 @@ def estimate_mobius(
     if not blocks:
         return np.zeros(inside.shape), np.zeros(count)
     fits = [_Regressors(block, population, sets, inside[block.strata]) for block in blocks]
-    normal = _total(_dot(fit.instruments, fit.features.mT) for fit in fits)
-    inverse = np.linalg.inv(normal + np.diag(_RIDGE * np.abs(normal.diagonal()) + _TINY))
+    inverse = _inverse(_total(_dot(fit.instruments, fit.features.mT) for fit in fits))
     effects = inverse @ _total(_dot(fit.instruments, fit.targets) for fit in fits)[:, 0]
     # What one unit of each effect adds to each term, less what the strata's own fits take of it.
     loadings = _total(fit.shares - _dot(fit.direct, fit.features.mT) for fit in fits)
     gains = (loadings @ inverse).astype(np.float32)
 
-    # An effect is measured on coalitions that are small but not empty, where it may differ.
-    variances = np.square(tuning.EXTRAPOLATION_ERROR * loadings.diagonal() * effects)
     by_stratum = np.zeros(inside.shape)
     left = [fit.targets - fit.features.mT @ effects[:, None].astype(np.float32) for fit in fits]
+    # An effect is measured on coalitions that are small but not empty. If it is not the same on
+    # middling ones, it changes on the way to the empty one too.
+    drifts = _inverse(_total(_dot(fit.midway, fit.whitened.mT) for fit in fits)) @ _total(
+        _dot(fit.midway, fit.duals(own[..., 0])[..., None])
+        for fit, own in zip(fits, left, strict=True)
+    )
+    errors = np.hypot(tuning.DRIFT_ERROR * drifts[:, 0], tuning.EXTRAPOLATION_ERROR * effects)
+    variances = np.square(loadings.diagonal() * errors)
     for fit, own, smoother in zip(fits, left, _random_effects(fits, left), strict=True):
         weights = gains @ fit.instruments
         weights += fit.direct
@@ -90,6 +95,8 @@ class _Regressors:
         Each term's own game, in the strata that have all its members, and that game's duals.
     direct, instruments
         The values' weights in each term's posterior mean, and in its instrument.
+    midway
+        The duals' weights in each term's second instrument.
     shares
         ``(strata, terms, terms)``: what a stratum's effects add to the mean game's terms.
     """
@@ -110,8 +117,9 @@ class _Regressors:
         # All the sets' tables side by side, so that one look-up serves them all.
         tables = [design.mobius_tables(len(players)).astype(np.float32) for players in sets]
         places += np.cumsum([0, *(table.shape[-1] for table in tables[:-1])])[:, None]
-        direct, instruments, features = np.concatenate(tables, axis=-1)
+        direct, instruments, features, midway = np.concatenate(tables, axis=-1)
         self.features = features.take(places, 1)
+        self.midway = weights * midway.take(places, 1)
         self.whitened = self.duals(self.features)
         self.direct = weights * self.duals(direct.take(places, 1))
         self.instruments = weights * self.duals(instruments.take(places, 1))
@@ -149,6 +157,10 @@ def _random_effects(fits: list[_Regressors], residuals: list[Floats]) -> list[Fl
     return np.split(
         smoothers.astype(np.float32), np.cumsum([own.shape[1] for own in residuals])[:-1]
     )
+
+
+def _inverse(normal: Floats) -> Floats:
+    return np.linalg.inv(normal + np.diag(_RIDGE * np.abs(normal.diagonal()) + _TINY))
 
 
 def _total(by_block: Iterable[np.ndarray]) -> Floats:

@@ -83,7 +83,7 @@ def _solve_output(sample: StratifiedSample, output: int, some: Floats) -> _Solut
     values += slopes * population.live
     slopes += rough_slopes
 
-    std = np.sqrt(population.weights**2 * variances @ population.live)
+    std = np.sqrt(population.weights**2 @ variances)
     longest = int(sparse.terms.sum(1).max(initial=1)) if sparse.solved.any() else 1
     unseen = _unseen_rules(blocks, population.weights, longest) * spread / unit
     std = np.hypot(std, np.hypot(rounding, unseen))

@@ -1,5 +1,7 @@
 """The tuned constants of the stratified estimator, each with what it trades."""
 
+from math import inf
+
 # Strata.
 FEWEST_STRATA = 16  # with fewer, the adaptive design gains as much
 FEWEST_EVALUATIONS = 16  # with fewer, a stratum's regression has nothing to work on
@@ -21,8 +23,7 @@ BIAS_PENALTY = 200  # bias, which strata share, against variance, which their me
 BIAS_BY_SIZE, BIAS_BANDWIDTH, BIAS_PER_SIZE = 0.3, 0.4, 0.01  # how effects may vary with size
 
 # Values.
-PASSES = 2  # of the control variate; a third gains about 2%
-AMPLE_PAIRS = 4  # per player, with which one pass is enough
+PASSES_BELOW = inf, 4, 1  # pairs per player, below each of which the control variate gets a pass
 SLOPE_FLOOR = 0.02  # the least variance of a player's slopes, as a share of the noise
 SPARE_PAIRS = 8  # that must confirm an exact fit: fewer is exact sooner, and more by luck
 SEARCHED_STRATA = 8  # for an exact model: time against how much the strata's terms may differ
@@ -53,6 +54,7 @@ SMALL_COALITIONS = {
 }  # by order, the power that favours them in an instrument: bias against variance
 VARIANCE_STEPS = 2  # for how much terms differ between strata: fit against time
 UNEVEN_ENERGY = 2  # a set's squared scores over their variance, if it matters but averages out
-EXTRAPOLATION_ERROR = 0.15  # the share of an effect by which its coefficient may differ from it
+DRIFT_ERROR = 1.0  # how far a term may be from its effect, as a share of the effect's drift
+EXTRAPOLATION_ERROR = 0.1  # and as a share of the effect itself
 FITTED_TERMS = 48  # of the exact strata's, to be sought in the others: terms missed against time
 FEW_TERMS = 128  # enumerated strata with no more terms than this offer them all

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.gemfix.stratified import tuning
 from gemfix_plugins.gemfix.stratified.sample import Block
 
@@ -13,7 +13,7 @@ _MOST_OWN_SHARE = 0.9  # keeps the division by what is left finite
 def estimate_values(
     blocks: list[Block], covariates: Floats, noise: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """The values and the control variate's slopes, ``(strata, players)``, and a variance each.
+    """The values, the control variate's slopes and the values' variances, ``(strata, players)``.
 
     `noise` is the variance of one evaluation in each stratum. Strata in no block get zeros.
     """
@@ -23,11 +23,17 @@ def estimate_values(
     seen = np.zeros(len(live), bool)
     for block in blocks:
         seen[block.strata] = True
-    is_ample = all(b.design.count >= tuning.AMPLE_PAIRS * b.design.width for b in blocks)
-    for _ in range((1 if is_ample else tuning.PASSES) * bool(variances.any())):
-        slopes[seen] = _control_slopes((values * live)[seen], variances[seen], covariates[seen])
+    per_player = min((block.design.count / block.design.width for block in blocks), default=0)
+    passes = sum(per_player < limit for limit in tuning.PASSES_BELOW) * bool(variances.any())
+    for turn in range(passes):
+        known, errors = (values * live)[seen], variances[seen].sum(1) / live[seen].sum(1).clip(1)
+        common = _from_other_strata(known, errors, covariates[seen])
+        # A stratum's own estimates leave a small bias in proportion to what they add. They are
+        # used only once the common part is out, unless the pairs are so many that one pass does.
+        own = _from_own_stratum(known, common, errors, live[seen]) if turn or passes == 1 else 0
+        slopes[seen] = common + own
         values, variances = _estimate(blocks, shares, slopes, noise)
-    return values * live, slopes, variances
+    return values * live, slopes, variances * live
 
 
 def _shares(blocks: list[Block], n_strata: int) -> list[Floats]:
@@ -43,34 +49,31 @@ def _estimate(
     blocks: list[Block], shares: list[Floats], slopes: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
     """The slopes plus the Shapley values of what they leave."""
-    values, variances = slopes.copy(), np.zeros(len(slopes))
+    values, variances = slopes.copy(), np.zeros(slopes.shape)
     for block, share in zip(blocks, shares, strict=True):
-        design, cells, mapping = block.design, block.cells, block.design.index_map(1)
+        design, cells = block.design, block.cells
         duals = design.duals(block.odd - slopes[cells] @ design.signs.T / 2, 1)
         values[cells] += share[:, None] * (duals @ design.to_values)
-        variance = np.maximum(
-            duals**2 @ mapping.leverages, noise[block.strata] * mapping.noise_gain
-        )
-        variances[block.strata] += share**2 * variance
+        from_noise = noise[block.strata, None] * design.index_map(1).noise_gain
+        variance = np.maximum(duals**2 @ design.to_variances, from_noise)
+        variances[cells] += share[:, None] ** 2 * variance
     return values, variances
 
 
-def _control_slopes(values: Floats, variances: Floats, covariates: Floats) -> Floats:
-    """Denoise the values so that, to first order, a stratum's slopes ignore its own noise.
+def _from_own_stratum(values: Floats, common: Floats, variances: Floats, live: Masks) -> Floats:
+    """What the values add to the `common` slopes, denoised so as to ignore their own noise.
 
     This is a step of orthogonal approximate message passing. It gains most of what a regression
     with a prior variance per player would, without a factorisation per stratum.
     """
-    live, noise = covariates[..., 0] > 0, variances.mean() + _TINY
-    common = _from_other_strata(values, variances, covariates)
-    own = values - common
+    own, noise = values - common, variances.mean() + _TINY
     spread = np.maximum(np.mean(own**2 - variances[:, None] * live, axis=0), 0)
     spread += tuning.SLOPE_FLOOR * (np.mean(common**2, axis=0) + noise / 10)
     trust = live * spread / (spread + variances[:, None])
     # Taking off the mean trust is the Onsager correction.
     mean = trust.sum(1, keepdims=True) / np.maximum(live.sum(1, keepdims=True), 1)
     mean = np.minimum(mean, _MOST_OWN_SHARE)
-    return common + (trust - mean) / (1 - mean) * own
+    return (trust - mean) / (1 - mean) * own
 
 
 def _from_other_strata(values: Floats, variances: Floats, covariates: Floats) -> Floats:

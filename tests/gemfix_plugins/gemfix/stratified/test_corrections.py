@@ -64,7 +64,7 @@ def test_other_strata_help_with_fewer_pairs_than_players(monkeypatch):
         return truth.relative_error(np.array([r.values for r in found]), np.array(truths))
 
     helped = error()
-    monkeypatch.setattr(tuning, "PASSES", 0)
+    monkeypatch.setattr(tuning, "PASSES_BELOW", ())
     assert helped < error() / 2
 
 
@@ -240,3 +240,38 @@ def test_no_search_runs_on_a_dense_model(model, monkeypatch):
     assert not searches
     explain(lambda x: x[:, :3].prod(1), *normal(0, 20, 20), budget=256)
     assert searches
+
+
+def test_intervals_cover_a_dominant_player_with_fewer_pairs_than_players():
+    sizes, scores = 1 / np.arange(1, 61), []
+    for seed in range(30):
+        row, background = normal(seed, 60, 100)
+        result = explain(lambda x: np.cos(3 * x) @ sizes, row, background, budget=64, seed=seed)
+        truths = (np.cos(3 * row) - np.cos(3 * background).mean(0)) * sizes
+        scores.append((result.values - truths) / result.std)
+    assert np.mean(np.abs(scores)[:, :2] < 1.96) > 0.85
+    assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.15
+
+
+def test_terms_allow_for_effects_that_grow_with_the_coalition():
+    def model(x):
+        return np.exp(x @ (1 / np.arange(2, 32)))
+
+    row, covered = np.full(30, 0.5), []
+    for seed in range(3):
+        background = normal(seed, 30, 100)[1] / 4
+        for players, value, std in explain(model, row, background, budget=512).interactions.terms:
+            covered.append(abs(value - mobius(model, row, background, players)) < 1.96 * std)
+    assert len(covered) > 15
+    assert np.mean(covered) > 0.7
+
+
+def test_a_long_term_claims_rounding_only_if_each_stratum_would_have_met_a_rule_as_long():
+    row, background = np.ones(12), -np.abs(normal(0, 12, 40)[1])
+    few, many = (
+        explain(lambda x: x[:, -1] + (x[:, :6] > 0).all(1), row, background, budget=budget)
+        for budget in (256, 1024)
+    )
+    np.testing.assert_allclose(few.values[:6], 1 / 6)
+    assert few.std.min() > 1e-3
+    assert many.std.max() < 1e-5
