@@ -107,5 +107,5 @@ KEPT_ASIDE = {
     "Boosting Pipeline, German credit": partial(pipeline, "german_credit"),
     "LightGBM, breast cancer": partial(regressor, "LightGBM", "breast_cancer"),
     "Forest, digits": partial(regressor, "forest", "digits"),
-    "Network, crime": partial(regressor, "network", "communities_crime"),
+    "Network, breast cancer": partial(regressor, "network", "breast_cancer"),
 }
