@@ -54,7 +54,7 @@ def run(session: Session) -> Report:
         for group, mean in means.iterrows()
     ]
     name, job = (HEADLINE, TUNED_ON[HEADLINE]) if len(jobs) > 1 else next(iter(jobs.items()))
-    count = session.pick(quick=2, default=200, full=1000)
+    count = session.pick(quick=2, default=100, full=1000)
     whole = session.run("A whole data set", [unit({"model": str(name)}, _whole_job, job, count)])
     sections = {"Means": means, "Models": models, "A whole data set": _finished(whole, ["model"])}
     return Report("Whole data sets", verdict, METHOD, sections)

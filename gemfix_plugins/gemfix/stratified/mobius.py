@@ -61,14 +61,7 @@ def estimate_mobius(
 
     by_stratum = np.zeros(inside.shape)
     left = [fit.targets - fit.features.mT @ effects[:, None].astype(np.float32) for fit in fits]
-    # An effect is measured on coalitions that are small but not empty. If it is not the same on
-    # middling ones, it changes on the way to the empty one too.
-    drifts = _inverse(_total(_dot(fit.midway, fit.whitened.mT) for fit in fits)) @ _total(
-        _dot(fit.midway, fit.duals(own[..., 0])[..., None])
-        for fit, own in zip(fits, left, strict=True)
-    )
-    errors = np.hypot(tuning.DRIFT_ERROR * drifts[:, 0], tuning.EXTRAPOLATION_ERROR * effects)
-    variances = np.square(loadings.diagonal() * errors)
+    variances = np.zeros(count)
     for fit, own, smoother in zip(fits, left, _random_effects(fits, left), strict=True):
         weights = gains @ fit.instruments
         weights += fit.direct
@@ -83,7 +76,9 @@ def estimate_mobius(
         loo = duals / np.maximum(precisions, _RIDGE * fit.precisions)
         sandwich = _dot(np.square(weights, out=weights), loo[..., None] ** 2).sum(0)[:, 0]
         variances += sandwich * _inflation(fit.block.design.width, sets)
-    return by_stratum, variances
+    squared_bias = tuning.DRIFT_ERROR**2 * _squared_drifts(fits, left)
+    squared_bias += (tuning.EXTRAPOLATION_ERROR * effects) ** 2
+    return by_stratum, variances + loadings.diagonal() ** 2 * squared_bias
 
 
 class _Regressors:
@@ -131,6 +126,20 @@ class _Regressors:
         return duals
 
 
+def _squared_drifts(fits: list[_Regressors], residuals: list[Floats]) -> Floats:
+    """How much each effect differs on middling coalitions, beyond what chance explains.
+
+    An effect is measured on coalitions that are small but not empty. If it changes with their
+    size, it changes on the way to the empty one too.
+    """
+    inverse = _inverse(_total(_dot(fit.midway, fit.whitened.mT) for fit in fits))
+    each = zip(fits, residuals, strict=True)
+    scores = np.vstack([_dot(fit.midway, fit.duals(own[..., 0])[..., None]) for fit, own in each])
+    shares = (inverse @ scores)[..., 0]
+    chance = tuning.DRIFT_SIGNIFICANCE**2 * len(shares) * shares.var(0)
+    return np.maximum(shares.sum(0) ** 2 - chance, 0)
+
+
 def _random_effects(fits: list[_Regressors], residuals: list[Floats]) -> list[Floats]:
     """For each block, the map from scores to how each stratum's effects differ from the mean.
 
@@ -159,7 +168,7 @@ def _random_effects(fits: list[_Regressors], residuals: list[Floats]) -> list[Fl
     )
 
 
-def _inverse(normal: Floats) -> Floats:
+def _inverse(normal: Floats) -> np.ndarray:
     return np.linalg.inv(normal + np.diag(_RIDGE * np.abs(normal.diagonal()) + _TINY))
 
 

@@ -54,6 +54,7 @@ SMALL_COALITIONS = {
 }  # by order, the power that favours them in an instrument: bias against variance
 VARIANCE_STEPS = 2  # for how much terms differ between strata: fit against time
 UNEVEN_ENERGY = 2  # a set's squared scores over their variance, if it matters but averages out
+DRIFT_SIGNIFICANCE = 1.5  # the standard errors of drift that are put down to chance
 DRIFT_ERROR = 1.0  # how far a term may be from its effect, as a share of the effect's drift
 EXTRAPOLATION_ERROR = 0.1  # and as a share of the effect itself
 FITTED_TERMS = 48  # of the exact strata's, to be sought in the others: terms missed against time
