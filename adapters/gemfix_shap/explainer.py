@@ -26,7 +26,7 @@ from gemfix_shap.games import build_games
 from gemfix_shap.inputs import read_inputs, read_labels, with_labels_apart
 from gemfix_shap.options import Options, as_link, as_rule, pass_over
 from gemfix_shap.several import are_tables
-from gemfix_shap.tables import as_conditional, is_table
+from gemfix_shap.tables import as_conditional, background_of, is_table
 
 _SAVED_BLOCK = "gemfix_shap.Explainer"
 _DEFINE_THE_GAME = ("model", "masker", "link", "feature_names", "output_names", "model_output")
@@ -155,6 +155,7 @@ class Explainer(Cloudpickled, shap.Explainer):
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _DEFINE_THE_GAME:
             self._shared: dict[Any, Any] = {}
+            self.__dict__.pop("expected_value", None)
         if name == "masker":
             self.__dict__.pop("masker", None)
         super().__setattr__("_masker" if name == "masker" else name, value)
@@ -281,6 +282,22 @@ class Explainer(Cloudpickled, shap.Explainer):
         is_shared = not single and self.model_output != "log_loss"
         self.expected_value = first.base_values[0] if is_shared else first.base_values
         return [e.values for e in found] if isinstance(found, list) else found.values
+
+    def explain(self, row: Any, **options: Any) -> Any:
+        """One row's values, as ``KernelExplainer`` gives them."""
+        values = self.shap_values(row, **options)
+        return values if read_inputs(self._masker, (row,)).single else values[0]
+
+    def __getattr__(self, name: str) -> Any:
+        """Until `shap_values` sets it, ``expected_value`` is a background's mean output."""
+        if name != "expected_value" or not is_table(self._masker) or are_tables(self._masker):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        if self.model_output == "log_loss":
+            raise AttributeError("The expected loss differs by label. Read e.base_values.")
+        background = background_of(self._masker)
+        at = 0 if background.weights is None else int(background.weights.argmax())
+        row = as_rows(background.data).take([at]).data
+        return self(row, max_evals=2, silent=True).base_values[0]
 
     def save(self, out_file: BinaryIO, *savers: Any, **named_savers: Any) -> None:
         """Write the explainer with all its settings, in shap's pickle-based format."""

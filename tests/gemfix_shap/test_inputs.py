@@ -222,6 +222,16 @@ def test_arguments_for_shaps_own_algorithms():
         explainer(TABLE[-1:], max_eval=3)
 
 
+@pytest.mark.parametrize("algorithm", ["gemfix", "gbex"])
+def test_expected_value_and_explain_as_in_kernel_explainer(algorithm):
+    explainer = shap.Explainer(model, TABLE, algorithm=algorithm)
+    assert explainer.expected_value == pytest.approx(model(TABLE).mean())
+    for row in (TABLE[0], TABLE[:1]):
+        np.testing.assert_array_equal(explainer.explain(row), explainer(TABLE[0]).values)
+    explainer.masker = TABLE[:5]
+    assert explainer.expected_value == pytest.approx(model(TABLE[:5]).mean())
+
+
 def test_a_partition_maskers_tree_reaches_the_bar_plot():
     masker = shap.maskers.Partition(TABLE[:9])
     e = shap.Explainer(model, masker, algorithm="gemfix")(TABLE[-3:])
