@@ -79,6 +79,7 @@ def _fields(
         "display_data": (layout.display_data, cells),
         "feature_names": (names, [0, 1] if names and isinstance(names[0], list) else [1]),
         "output_names": _output_names(results, outputs),
+        "instance_names": (layout.instance_names, [0]),
         "clustering": (layout.clustering, [0]),
         "row_index": (np.arange(count), [0]),
         "player_index": (layout.players, cells),

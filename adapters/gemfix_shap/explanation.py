@@ -64,7 +64,8 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         self._s.values = changed
         self._results = None
         self._forget()
-        for name in _STALE_ON_CHANGE:
+        # shap's own copy would take whole-number instance names for positions.
+        for name in (*_STALE_ON_CHANGE, "instance_names"):
             setattr(self._s, name, Obj(None))
 
     @shap.Explanation.base_values.setter

@@ -42,6 +42,16 @@ def build_games(
     masker: Any, model: Any, inputs: Any, options: Options
 ) -> tuple[Sequence[Game], list[Layout]]:
     """One game per example, and one layout per argument of the model."""
+    games, layouts = _games(masker, model, inputs, options)
+    has_index = isinstance(inputs, pd.DataFrame | pd.Series)
+    if has_index and not inputs.index.equals(pd.RangeIndex(len(inputs))):
+        layouts = [replace(own, instance_names=inputs.index.to_numpy()) for own in layouts]
+    return games, layouts
+
+
+def _games(
+    masker: Any, model: Any, inputs: Any, options: Options
+) -> tuple[Sequence[Game], list[Layout]]:
     if (games := plugin_games("shap", masker, model, inputs, vars(options))) is not None:
         cells = [[Cells(np.arange(game.n_players), game.names, None)] for game in games]
         return games, _layouts(games[0], cells, inputs, np.arange(games[0].n_players))

@@ -35,6 +35,8 @@ class Layout:
         Whether every row has one cell per player, in order.
     clustering
         A masker's tree of the features, for shap's bar plot.
+    instance_names
+        The rows' own index, unless it only counts them.
     """
 
     players: np.ndarray
@@ -43,6 +45,7 @@ class Layout:
     display_data: np.ndarray | None = None
     is_table: bool = False
     clustering: np.ndarray | None = None
+    instance_names: np.ndarray | None = None
 
     def arrange(self, numbers: Floats | Sequence[Floats]) -> np.ndarray:
         """Numbers by row and player, as numbers by row and cell."""

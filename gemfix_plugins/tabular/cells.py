@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from gemfix_plugins.arrays import Masks
 
@@ -15,7 +16,8 @@ _type = np.frompyfunc(type, 1, 1)
 
 def comparable(column: pd.Series) -> pd.Series:
     """`column` with a stand-in for each list or array, so that its cells can be told apart."""
-    return _hashable(column) if column.dtype == object else column
+    is_plain = column.dtype != object or infer_dtype(column) == "string"
+    return column if is_plain else _hashable(column)
 
 
 def unequal(cells: Any, cell: Any) -> Masks:

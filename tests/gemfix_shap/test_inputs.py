@@ -232,6 +232,18 @@ def test_expected_value_and_explain_as_in_kernel_explainer(algorithm):
     assert explainer.expected_value == pytest.approx(model(TABLE[:5]).mean())
 
 
+@pytest.mark.parametrize("ids", [["x", "y", "z"], [2, 0, 1], [("a", 1), ("a", 2), ("b", 1)]])
+def test_the_rows_keep_their_labels(ids):
+    rows = pd.DataFrame(TABLE[-3:], pd.Index(ids))
+    e = shap.Explainer(model, TABLE[:9], algorithm="gemfix")(rows)
+    assert list(e.instance_names) == ids
+    assert np.array_equal(list(e[1:].instance_names), np.array(ids[1:], object))
+    assert np.array_equal(e[0].instance_names, np.array(ids[0], object))
+    np.testing.assert_array_equal(e.abs[0].values, np.abs(e.values[0]))
+    shap.plots.waterfall(e[0], show=False)
+    shap.plots.beeswarm(e, show=False)
+
+
 def test_a_partition_maskers_tree_reaches_the_bar_plot():
     masker = shap.maskers.Partition(TABLE[:9])
     e = shap.Explainer(model, masker, algorithm="gemfix")(TABLE[-3:])
