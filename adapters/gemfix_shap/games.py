@@ -45,7 +45,8 @@ def build_games(
     games, layouts = _games(masker, model, inputs, options)
     has_index = isinstance(inputs, pd.DataFrame | pd.Series)
     if has_index and not inputs.index.equals(pd.RangeIndex(len(inputs))):
-        layouts = [replace(own, instance_names=inputs.index.to_numpy()) for own in layouts]
+        index = inputs.index.map(str) if inputs.index.nlevels > 1 else inputs.index  # no tuples
+        layouts = [replace(own, instance_names=index.to_numpy()) for own in layouts]
     return games, layouts
 
 

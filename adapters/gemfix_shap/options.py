@@ -21,6 +21,7 @@ _FOR_SHAPS_OWN = {
     "fixed_context": "these are Shapley values, which need no tree of the features",
     "l1_reg": "every feature gets its value",
     "nsamples": "pass it to shap_values, or pass max_evals",
+    "random_state": "pass seed",
     "approximate": "max_evals sets the effort",
     "tree_limit": "the whole model is explained",
     # These change no value in shap either.

@@ -236,9 +236,9 @@ def test_expected_value_and_explain_as_in_kernel_explainer(algorithm):
 def test_the_rows_keep_their_labels(ids):
     rows = pd.DataFrame(TABLE[-3:], pd.Index(ids))
     e = shap.Explainer(model, TABLE[:9], algorithm="gemfix")(rows)
-    assert list(e.instance_names) == ids
-    assert np.array_equal(list(e[1:].instance_names), np.array(ids[1:], object))
-    assert np.array_equal(e[0].instance_names, np.array(ids[0], object))
+    names = [str(label) if isinstance(label, tuple) else label for label in ids]
+    assert (list(e.instance_names), list(e[1:].instance_names)) == (names, names[1:])
+    assert e[0].instance_names == names[0]
     np.testing.assert_array_equal(e.abs[0].values, np.abs(e.values[0]))
     shap.plots.waterfall(e[0], show=False)
     shap.plots.beeswarm(e, show=False)
