@@ -1,6 +1,5 @@
 """The whole fitted game of one output and the terms worth listing, worked out on first use."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +21,7 @@ from gemfix_plugins.gemfix.listing import (
 )
 from gemfix_plugins.gemfix.sparse import SEARCHED_ROWS, SparseModel, find_terms
 from gemfix_plugins.results import Fit, KnownFit, Term
-from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum
+from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum, SizeSum
 from gemfix_plugins.results.interactions import FittedGame
 
 
@@ -33,7 +32,7 @@ def fit_of(known: Evaluations, values: Floats, searched: SparseModel | None) -> 
 def with_shapley_values(game: ClosedForm, values: Floats) -> ClosedForm:
     """`game` with its main effects moved to give these values. No interaction changes."""
     shifts = values - sum(part.shapley() for part in game.parts)
-    main_effects = MobiusSum(np.eye(game.n_players, dtype=bool), shifts)
+    main_effects = SizeSum(np.zeros(len(values) + 1), np.ones((len(values) + 1, 1)), shifts[None])
     return ClosedForm(game.n_players, (*game.parts, main_effects))
 
 
@@ -70,15 +69,13 @@ class TableFit:
         return significant(terms, table.values, noisy=table.noise is not None)
 
 
-class LazyFit(ABC):
-    """A fit that is worked out on first use."""
+@dataclass(frozen=True, eq=False)
+class SampleFit:
+    """From some of a game's coalitions. It goes on from the solver's `values` and its search."""
 
-    @abstractmethod
-    def _fit(self) -> KnownFit: ...
-
-    @cached_property
-    def _known(self) -> KnownFit:
-        return self._fit()
+    sample: Evaluations
+    values: Floats
+    searched: SparseModel | None
 
     @property
     def game(self) -> FittedGame:
@@ -88,16 +85,8 @@ class LazyFit(ABC):
     def terms(self) -> Sequence[Term]:
         return self._known.terms
 
-
-@dataclass(frozen=True, eq=False)
-class SampleFit(LazyFit):
-    """From some of a game's coalitions. It goes on from the solver's `values` and its search."""
-
-    sample: Evaluations
-    values: Floats
-    searched: SparseModel | None
-
-    def _fit(self) -> KnownFit:
+    @cached_property
+    def _known(self) -> KnownFit:
         game, terms = self._game_and_terms(self.sample.take(slice(SEARCHED_ROWS)))
         listed = significant(terms, self.sample.values, noisy=self.sample.noise is not None)
         return KnownFit(with_shapley_values(game, self.values), listed)
@@ -112,10 +101,8 @@ class SampleFit(LazyFit):
         prior = learn(observed, self.values, [standing_out(model, observed.unit)])
         posterior = Posterior(prior, observed)
         # Many terms can make a smooth game look sparse and noisy; the process then predicts better.
-        smooth = (
-            observed.unit * posterior.loo_residuals.std()
-            < tuning.SMOOTH_ERROR_RATIO * model.residual_std
-        )
+        error = observed.unit * posterior.loo_residuals.std()
+        smooth = error < tuning.SMOOTH_ERROR_RATIO * model.residual_std
         if not (smooth or model.dense) and (model.terms.sum(1) > 1).any():
             return _sparse_fit(sample, model)
 
@@ -124,10 +111,8 @@ class SampleFit(LazyFit):
         if not (sets := candidates(model, game if smooth else None)):
             return game, []
         means, errors, weights = posterior.mobius(Contrasts(prior, sets))
-        terms = map(
-            Term, sets, means.tolist(), np.hypot(errors, sample.standard_error(weights)).tolist()
-        )
-        return game, beyond_steps(terms, sample.values)
+        std = np.hypot(errors, sample.standard_error(weights))
+        return game, beyond_steps(map(Term, sets, means.tolist(), std.tolist()), sample.values)
 
 
 def _sparse_fit(sample: Evaluations, model: SparseModel) -> tuple[ClosedForm, Iterable[Term]]:

@@ -78,9 +78,8 @@ def solve(design: str, known: Evaluations, warm_starts: dict[int, Prior] | None 
     for full in known.outputs[sizes == known.n_players]:
         values = adding_up(values, full - base)
     route = f"{design} + {', '.join(dict.fromkeys(names))}"
-    searched = [
-        (model := models[k]) and model.scaled(f) for k, f in zip(leaders, factors, strict=True)
-    ]
+    leading = zip(map(models.get, leaders), factors, strict=True)
+    searched = [model and model.scaled(factor) for model, factor in leading]
     fits = [fit_of(known.output(k), values[:, k], model) for k, model in enumerate(searched)]
     std *= np.abs(factors)
     provisional = not solvers.EXACT_FITS.isdisjoint(names) and miss_chance(known.coalitions) > 0

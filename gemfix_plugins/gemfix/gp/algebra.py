@@ -24,12 +24,10 @@ def solve_factored(factor: Floats, right: Floats) -> Floats:
     return lapack.dpotrs(factor, right, lower=True)[0]
 
 
-def whitener(grams: Floats) -> Floats:
-    """For each matrix along the last two axes, W such that ``W @ W.T`` inverts it. In place."""
-    invert = lapack.dtrtri if grams.dtype == float else lapack.strtri
-    for gram in grams.reshape(-1, *grams.shape[-2:]):
-        gram[:] = invert(cholesky(gram), lower=True, overwrite_c=True)[0].T
-    return grams
+def whitener(gram: Floats) -> Floats:
+    """W such that ``W @ W.T`` inverts `gram`, written over it."""
+    invert = lapack.dtrtri if gram.dtype == float else lapack.strtri
+    return invert(cholesky(gram), lower=True, overwrite_c=True)[0].T
 
 
 def nugget(variances: Floats) -> float:
@@ -37,12 +35,12 @@ def nugget(variances: Floats) -> float:
 
     A small entry can be the difference of two near 1, and has their error.
     """
-    return float(2 * np.finfo(variances.dtype).eps * (np.maximum(variances, 1).sum(-1).max() + 32))
+    return float(2 * np.finfo(variances.dtype).eps * (np.maximum(variances, 1).sum() + 32))
 
 
-def diagonal(grams: Floats) -> Floats:
+def diagonal(gram: Floats) -> Floats:
     """A view that can be written to."""
-    return np.einsum("...nn->...n", grams)
+    return np.einsum("nn->n", gram)
 
 
 def _check(failed: int) -> None:

@@ -1,7 +1,6 @@
 """The kernels of the prior. Each is a covariance between coalitions with closed-form indices.
 
-A `paired` kernel is the odd part of the whole one, ``(k(s, t) - k(s, -t)) / 2``. Several games
-are solved at once with signs ``(games, points, players)`` and weights ``(games, 1, players)``.
+A `paired` kernel is the odd part of the whole one, ``(k(s, t) - k(s, -t)) / 2``.
 """
 
 from collections.abc import Sequence
@@ -43,11 +42,6 @@ class Kernel(Protocol):
         """The game ``gram(S, points) @ duals`` in closed form. Only for a whole kernel."""
 
 
-def total(weights: Floats) -> Floats:
-    """The sum over the players, in a shape that broadcasts."""
-    return weights.sum(-1, keepdims=True)
-
-
 def size_positions(n_players: int) -> Floats:
     """Sizes from -1 to 1, stretched near the ends, where games change fastest."""
     return np.arcsin(np.linspace(-1, 1, n_players + 1)) / (np.pi / 2)
@@ -83,10 +77,10 @@ class Product:
     def _sides(self, left: Points, right: Points) -> tuple[Floats, Floats | float]:
         """The gram is the first less the second, which is the kernel at the complements."""
         strengths = left.like(self.strengths)
-        same = (left.signs * strengths) @ right.signs.mT
-        same -= total(strengths) + self.paired * log(2)
+        same = (left.signs * strengths) @ right.signs.T
+        same -= strengths.sum() + self.paired * log(2)
         np.exp(same, out=same)
-        return same, np.exp(-2 * total(strengths)) / 4 / same if self.paired else 0.0
+        return same, np.exp(-2 * strengths.sum()) / 4 / same if self.paired else 0.0
 
     def gram_and_slope(self, points: Points) -> tuple[Floats, Floats]:
         """The gram's derivative by strength j is ``s_j t_j slope - gram``."""
@@ -99,20 +93,18 @@ class Product:
         return same
 
     def variance(self, points: Points) -> Floats | float:
-        return -np.expm1(-2 * total(self.strengths)) / 2 if self.paired else 1.0
+        return -np.expm1(-2 * self.strengths.sum()) / 2 if self.paired else 1.0
 
     @cached_property
     def _nodes(self) -> tuple[Floats, Floats, Floats]:
-        nodes, weights = quadrature(
-            "shapley", min(self.strengths.shape[-1], tuning.QUADRATURE_PLAYERS)
-        )
+        nodes, weights = quadrature("shapley", min(len(self.strengths), tuning.QUADRATURE_PLAYERS))
         return 2 * nodes - 1, weights, np.tanh(self.strengths)
 
     def with_shapley(self, points: Points) -> Floats:
         means, weights, theta = map(points.like, self._nodes)
         agree, disagree = 1 + means[:, None] * theta, 1 - means[:, None] * theta
-        offset = total(np.log(agree * disagree)).mT / 2 - total(np.log1p(theta))
-        products = weights * np.exp(points.signs @ np.log(agree / disagree).mT / 2 + offset)
+        offset = np.log(agree * disagree).sum(1) / 2 - np.log1p(theta).sum()
+        products = weights * np.exp(points.signs @ np.log(agree / disagree).T / 2 + offset)
         inside, outside = theta / agree, theta / disagree
         covariance = products @ (inside + outside)
         covariance *= points.signs
@@ -162,7 +154,7 @@ class Drift:
 
     @property
     def _near(self) -> Floats:
-        return _nearness(self.variances.shape[-1], int(self.paired))
+        return _nearness(len(self.variances), int(self.paired))
 
     def gram(self, left: Points, right: Points, linear: Floats) -> Floats:
         return linear * left.like(self._near[left.sizes]).take(right.sizes, 1)
@@ -173,7 +165,7 @@ class Drift:
     def with_shapley(self, points: Points) -> Floats:
         own, other = points.like(_slope_weights(points.width) @ self._near)[:, points.sizes, None]
         slopes = points.signs * points.like(self.variances)
-        common = total(slopes) * other
+        common = slopes.sum(1, keepdims=True) * other
         slopes *= own - other
         slopes += common
         return slopes
@@ -235,17 +227,17 @@ class Rules:
 
     @cached_property
     def _orders(self) -> Floats:
-        return total(np.abs(self.literals))
+        return np.abs(self.literals).sum(1, keepdims=True)
 
     @cached_property
     def _shares(self) -> Floats:
         """The Shapley values of each rule."""
         present = np.maximum(self.literals, 0)
-        ways = self._orders * comb(self._orders - 1, total(present) - present)
+        ways = self._orders * comb(self._orders - 1, present.sum(1, keepdims=True) - present)
         return self.literals / np.maximum(ways, 1)
 
     def gram(self, left: Points, right: Points, linear: Floats) -> Floats:
-        return (self._inside(left) * left.like(self.variances)) @ self._inside(right).mT
+        return (self._inside(left) * left.like(self.variances)) @ self._inside(right).T
 
     def variance(self, points: Points) -> Floats | float:
         return self._inside(points) ** 2 @ self.variances

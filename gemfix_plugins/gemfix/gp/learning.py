@@ -27,7 +27,7 @@ def learn(
     """The prior for one game, whose Shapley values are roughly in proportion to `slopes`.
 
     `extra` are further kernels to weigh, and `rows` about how many points to learn from. At most
-    `steps` Newton steps are taken, from the weights of `warm_start` if there is one.
+    `steps` Newton steps are taken, from `warm_start` if there is one, while they gain much.
     """
     slopes = slopes / (np.abs(slopes).mean() or 1) + 1e-100
     index = find_single_index(observed, slopes)
@@ -35,19 +35,8 @@ def learn(
     guess = Prior.guess(observed.paired, np.abs(slopes) + tuning.LEAST_RELEVANCE, link, extra)
     rows = max(rows, len(slopes) * 3 // 2) * (1 if observed.paired else 2)
     head = slice(min(rows, tuning.MOST_LEARNING_ROWS))
-    start = _with_weights(guess, warm_start) if warm_start else None
-    return tuned(guess, observed.points.take(head), observed.targets[head], start, steps)
-
-
-def tuned(
-    guess: Prior,
-    points: Points,
-    targets: Floats,
-    start: Prior | None = None,
-    steps: int | None = None,
-) -> Prior:
-    """The weights that fit one game, or several. Newton steps go on while they gain much."""
-    prior, likelihood = start or guess, _Likelihood(guess, points, targets)
+    likelihood = _Likelihood(guess, observed.points.take(head), observed.targets[head])
+    prior = _with_weights(guess, warm_start) if warm_start else guess
     precision = _hyperprior_precision(guess)
     for _ in range(steps or tuning.MOST_NEWTON_STEPS):
         gradient, curvature = likelihood.derivatives(prior)
@@ -56,7 +45,7 @@ def tuned(
         diagonal(curvature)[:] += tuning.DAMPING
         step = -solve_positive(curvature, gradient)
         prior = _moved(prior, step)
-        if -gradient @ step < tuning.WORTH_A_STEP * targets.size:
+        if -gradient @ step < tuning.WORTH_A_STEP * len(likelihood.targets):
             break
     return prior
 
@@ -83,9 +72,8 @@ def _hyperprior_precision(guess: Prior) -> Floats:
     precisions = [tuning.INTERACTION_PRECISION, tuning.SCALE_PRECISION]
     precision = np.diag(np.repeat(precisions, [n_players, n_scales + len(guess.noise_weights)]))
     interactions, scales = slice(n_players), slice(n_players, n_players + n_scales)
-    precision[interactions, interactions] += (
-        tuning.SHARED_PRECISION / n_players**2 - precisions[0] / n_players
-    )
+    shared = tuning.SHARED_PRECISION / n_players**2 - precisions[0] / n_players
+    precision[interactions, interactions] += shared
     precision[scales, scales] -= precisions[1] / n_scales
     return precision
 
@@ -95,14 +83,12 @@ def _moved(prior: Prior, step: Floats) -> Prior:
     interactions, scales, by_size = np.split(step, [prior.n_players, -len(prior.noise_weights)])
     shift = interactions.mean()
     interactions = _within(interactions - shift, tuning.INTERACTION_STEP)
-    interactions += _within(shift, tuning.SHARED_STEP)
+    interactions += _within(shift, tuning.SHARED_STEP) + prior.log_interaction_scales
     # For a lone variance Newton's step is 1 - 1/r, where the best step is log r.
     log_scales = prior.log_scales - np.log1p(-np.minimum(scales, tuning.SCALE_STEP))
     return replace(
         prior,
-        log_interaction_scales=_within(
-            prior.log_interaction_scales + interactions, tuning.MOST_LOG_INTERACTION
-        ),
+        log_interaction_scales=_within(interactions, tuning.MOST_LOG_INTERACTION),
         log_scales=log_scales - log_scales.max(),
         noise_weights=prior.noise_weights + _within(by_size, tuning.NOISE_STEP),
     )
@@ -113,11 +99,11 @@ def _within(numbers: Floats, limit: float) -> Floats:
 
 
 class _Likelihood:
-    """The negative log likelihood of one game or several, each with its scale profiled out."""
+    """The negative log likelihood of a game, with its scale profiled out."""
 
     def __init__(self, prior: Prior, points: Points, targets: Floats) -> None:
         self.points = points = Points(points.signs.astype(np.float32), points.sizes)
-        self.targets = points.like(targets[..., None] / (np.abs(targets).max() or 1))
+        self.targets = points.like(targets / (np.abs(targets).max() or 1))
         linear = prior.linear(points, points)
         self.grams = np.empty((len(prior.fixed), *linear.shape), linear.dtype)
         for gram, kernel in zip(self.grams, prior.fixed, strict=True):
@@ -125,55 +111,42 @@ class _Likelihood:
 
     def derivatives(self, prior: Prior) -> tuple[Floats, Floats]:
         """The gradient, and the average information matrix that stands in for the Hessian."""
-        signs, sizes = self.points.signs, self.points.sizes
-        like = self.points.like
-        scales, noise = (
-            like(np.exp(prior.log_scales)),
-            like(prior.white_noise.variances[sizes, None]),
-        )
+        signs, sizes, like = self.points.signs, self.points.sizes, self.points.like
+        scales, noise = like(np.exp(prior.log_scales)), like(prior.white_noise.variances[sizes])
         product, slope = prior.product.gram_and_slope(self.points)
         flat = self.grams.reshape(len(self.grams), -1)
         gram = (scales[2:] @ flat).reshape(product.shape)
         gram += scales[1] * product
-        diagonal(gram)[:] += noise[:, 0] + nugget(diagonal(gram))
+        diagonal(gram)[:] += noise + nugget(diagonal(gram))
         white = whitener(gram)
-        precision = white @ white.mT
+        precision = white @ white.T
         duals = precision @ self.targets
-        lengths = np.sqrt(np.abs(self.targets.mT @ duals) + 1e-30)
-        duals /= lengths
+        length = np.sqrt(np.abs(self.targets @ duals) + 1e-30)
+        duals /= length
 
         # For each weight, with D the gram's derivative: D @ duals, and trace(precision @ D).
-        strengths, pushed = scales[1] * like(prior.product.strengths), product @ duals
+        strengths, by_product = scales[1] * like(prior.product.strengths), product @ duals
         by_size = like(size_features(prior.n_players, prior.paired)[sizes])
-        pushes = np.concatenate(
+        directions = np.column_stack(
             [
-                strengths * (signs * (slope @ (signs * duals)) - pushed),
+                strengths * (signs * (slope @ (signs * duals[:, None])) - by_product[:, None]),
                 noise * duals,
-                scales[1] * pushed,
-                *(s * (gram @ duals) for s, gram in zip(scales[2:], self.grams, strict=True)),
-                by_size * (noise * duals),
-            ],
-            axis=-1,
+                scales[1] * by_product,
+                scales[2:] * (self.grams @ duals).T,
+                by_size * (noise * duals)[:, None],
+            ]
         )
         slope *= precision
-        of_product = np.einsum("...nm,...nm->...", precision, product)[..., None, None]
-        of_interactions = strengths * (
-            ((slope @ signs) * signs).sum(-2, keepdims=True) - of_product
-        )
-        of_noise = noise[:, 0] * _rows(diagonal(precision)).sum(0)
+        of_product, of_noise = np.vdot(precision, product), noise * precision.diagonal()
         traces = np.concatenate(
             [
-                _rows(of_interactions).sum(0),
-                [of_noise.sum(), scales[1] * of_product.sum()],
+                strengths * (((slope @ signs) * signs).sum(0) - of_product),
+                [of_noise.sum(), scales[1] * of_product],
                 scales[2:] * (flat @ precision.ravel()),
                 of_noise @ by_size,
             ]
         )
-        shares = duals.mT @ pushes
-        whitened = _rows(white.mT @ (pushes - self.targets / lengths * shares)).astype(float)
-        information, shares = whitened.T @ whitened, _rows(shares).astype(float)
-        return (traces - len(sizes) * shares.sum(0)) / 2, information * len(sizes) / 2
-
-
-def _rows(stack: Floats) -> Floats:
-    return stack.reshape(-1, stack.shape[-1])
+        shares = duals @ directions
+        whitened = (white.T @ (directions - np.outer(self.targets / length, shares))).astype(float)
+        gradient = (traces - len(sizes) * shares.astype(float)) / 2
+        return gradient, whitened.T @ whitened * len(sizes) / 2

@@ -12,10 +12,7 @@ from gemfix_plugins.results.closed_form import log_binomials
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Coalitions as signs, +1 for a present player and -1 for an absent one, and their sizes.
-
-    `signs` may have a first axis of games, whose points then have the same sizes.
-    """
+    """Coalitions as signs, +1 for a present player and -1 for an absent one, and their sizes."""
 
     signs: Floats
     sizes: Indices
@@ -23,7 +20,7 @@ class Points:
     @classmethod
     def of(cls, coalitions: Masks, dtype: type = float) -> Self:
         signs: Floats = 2 * coalitions.astype(dtype, order="C") - 1
-        return cls(signs, coalitions[(0,) * (coalitions.ndim - 2)].sum(1))
+        return cls(signs, coalitions.sum(1))
 
     @cached_property
     def members(self) -> Masks:
@@ -31,14 +28,14 @@ class Points:
 
     @property
     def width(self) -> int:
-        return self.signs.shape[-1]
+        return self.signs.shape[1]
 
     def like(self, numbers: Floats) -> Floats:
         """In the precision of the signs, which kernels keep to."""
         return numbers.astype(self.signs.dtype, copy=False)
 
     def take(self, rows: Indices | slice) -> "Points":
-        return Points(self.signs[..., rows, :], self.sizes[rows])
+        return Points(self.signs[rows], self.sizes[rows])
 
 
 @dataclass(frozen=True, eq=False)

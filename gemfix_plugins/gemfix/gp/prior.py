@@ -19,7 +19,6 @@ from gemfix_plugins.gemfix.gp.kernels import (
     Size,
     WhiteNoise,
     size_positions,
-    total,
 )
 from gemfix_plugins.gemfix.gp.observed import Points
 from gemfix_plugins.results.closed_form import Part, PointSum
@@ -70,26 +69,25 @@ class Prior:
         extra: Sequence[Kernel] = (),
     ) -> Self:
         scales = tuning.LOG_SCALES + tuning.LOG_INDEX_SCALES * bool(link) + (0.0,) * len(extra)
-        neutral, by_size = np.zeros(relevance.shape[-1]), np.array(tuning.NOISE_WEIGHTS)
+        neutral, by_size = np.zeros(len(relevance)), np.array(tuning.NOISE_WEIGHTS)
         return cls(paired, relevance, link, extra, neutral, np.array(scales), by_size)
 
     @property
     def n_players(self) -> int:
-        return self.relevance.shape[-1]
+        return len(self.relevance)
 
     @cached_property
     def slope_variances(self) -> Floats:
         """The additive kernel's, summing to one."""
-        return self.relevance**2 / total(self.relevance**2)
+        return self.relevance**2 / np.sum(self.relevance**2)
 
     @cached_property
     def product(self) -> Product:
         shares = self.relevance**tuning.RELEVANCE_POWER
-        strengths = (
-            tuning.TOTAL_STRENGTH * shares / total(shares) * np.exp(self.log_interaction_scales)
-        )
+        strengths = tuning.TOTAL_STRENGTH * shares / shares.sum()
+        strengths *= np.exp(self.log_interaction_scales)
         strengths = np.minimum(strengths, tuning.MOST_STRENGTH)
-        shrinkage = np.minimum(tuning.MOST_TOTAL_STRENGTH / total(strengths), 1)
+        shrinkage = np.minimum(tuning.MOST_TOTAL_STRENGTH / strengths.sum(), 1)
         return Product(strengths * shrinkage, self.paired)
 
     @cached_property
@@ -111,7 +109,7 @@ class Prior:
         return list(zip(np.exp(self.log_scales[1:]).tolist(), kernels, strict=True))
 
     def linear(self, left: Points, right: Points) -> Floats:
-        return (left.signs * left.like(self.slope_variances)) @ right.signs.mT
+        return (left.signs * left.like(self.slope_variances)) @ right.signs.T
 
     def between(self, left: Points, right: Points) -> Floats:
         """The covariance of two sets of points that share none."""

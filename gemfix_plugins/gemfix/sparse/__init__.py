@@ -3,7 +3,6 @@
 from gemfix_plugins.gemfix.sparse.models import (
     SparseModel,
     exact_model,
-    exact_weights,
     find_terms,
     quick_model,
 )
@@ -14,7 +13,6 @@ __all__ = [
     "SEARCHED_ROWS",
     "SparseModel",
     "exact_model",
-    "exact_weights",
     "exact_within",
     "find_terms",
     "quick_model",

@@ -16,7 +16,6 @@ from gemfix_plugins.gemfix.sparse.proof import proven_fit
 from gemfix_plugins.gemfix.sparse.rules import Literals, mobius_terms
 from gemfix_plugins.gemfix.sparse.screening import (
     entropy,
-    exact_within,
     rounding_error,
     saturates,
     tied_share,
@@ -172,19 +171,6 @@ def _by_plans(coalitions: Masks, values: Floats, terms: Plan, leaves: Plan) -> S
     present, absent = np.split(as_masks(fit.rules[1:], 2 * n_players), 2, axis=1)
     weights, std = fit.weights, fit.std[1:]
     return SparseModel(weights[0], present, weights[1:], std, fit.residual_std, False, True, absent)
-
-
-def exact_weights(coalitions: Masks, values: Floats, terms: Masks) -> Floats | None:
-    """The weights of terms that are already known, if rows are to spare and nothing is left."""
-    if len(values) <= len(terms) + tuning.SPARE_ROWS:
-        return None
-    rules = [tuple(np.flatnonzero(term).tolist()) for term in terms]
-    unit = np.ptp(values) or 1
-    fit = LeastSquares(Literals(coalitions, absences=False), rules, values / unit)
-    if len(fit.rules) <= len(rules) or unit * np.abs(fit.residual).max() > exact_within(values):
-        return None
-    weights = dict(zip(fit.rules, unit * fit.weights, strict=True))
-    return np.array([weights[rule] for rule in rules])
 
 
 def _expanded(fit: LeastSquares, n_players: int, rounding: float) -> SparseModel:

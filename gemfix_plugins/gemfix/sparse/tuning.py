@@ -29,6 +29,6 @@ SATURATED_SHARE = 0.01  # of the values, in each decade towards an extreme, for 
 RESIDUAL_ROUNDINGS = 8  # the rounding errors that an exact fit may leave at a coalition
 SURPRISE = 40  # the nats that spare rows must hold beyond the rules' description
 FEW_VALUES_ENTROPY, MOST_LUCKY_TERMS = 1, 2  # below these nats a value, more terms need a proof
-SPARE_SPLITS, SPARE_ROWS = 8, 16  # beyond the main effects, and beyond terms known beforehand
+SPARE_SPLITS = 8  # the complementary pairs needed beyond the main effects
 STRUCTURE_Z, STRUCTURE_ROWS = 8.0, 1024  # the test for dependent residuals, and its sample
 UNEVENNESS = 14.0  # for heteroscedastic ones: the 99.9% point of χ² with two degrees of freedom

@@ -13,7 +13,6 @@ from gemfix_plugins.gemfix.gp import (
     Observed,
     Points,
     Posterior,
-    Prior,
     Rules,
     learn,
     most_informative,
@@ -108,17 +107,3 @@ def test_each_pick_is_the_best_one_left(fitted):
 def test_variances_are_the_diagonal(fitted):
     points = Points.of(MASKS)
     np.testing.assert_allclose(fitted[0].variance(points), fitted[0].within(points).diagonal())
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [(float, 1e-12), (np.float32, 1e-4)])
-def test_several_games_at_once_equal_each_alone(dtype, tolerance):
-    rng = np.random.default_rng(1)
-    relevance, orders = rng.uniform(0.1, 2, (3, D)), [rng.permutation(D) for _ in range(3)]
-    designs = np.array([MASKS[ROWS][:, order] for order in orders])
-    together, points = Prior.guess(True, relevance[:, None]), Points.of(designs, dtype)
-    for k, own in enumerate(map(Points.of, designs)):
-        alone = Prior.guess(True, relevance[k])
-        np.testing.assert_allclose(together.within(points)[k], alone.within(own), atol=tolerance)
-        np.testing.assert_allclose(
-            together.with_shapley(points)[k], alone.with_shapley(own), atol=tolerance
-        )
