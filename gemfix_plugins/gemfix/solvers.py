@@ -118,10 +118,8 @@ def gaussian_process(
     if warm_start is None and len(head.targets) < 2 * known.n_players:
         warm_start = learn(head, pilot_estimates(head), rows=rows)  # a line is a poor pilot here
     rules = [_rules(model, head)] if model and not model.exact else []
-    # Rules are new to the prior, and need all the steps that they take.
-    steps = tuning.LAST_NEWTON_STEPS if warm_start and not rules else None
     slopes = pilot_estimates(head, warm_start)
-    prior = learn(head, slopes, rules, rows=rows, warm_start=warm_start, steps=steps)
+    prior = learn(head, slopes, rules, rows=rows, warm_start=warm_start)
     posterior = Posterior(prior, head)
     values, std = posterior.shapley, posterior.shapley_std
     if len(head.values) < len(known.values):

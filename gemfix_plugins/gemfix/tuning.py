@@ -22,7 +22,6 @@ FEWEST_ROUNDS = {True: 2, False: 4}  # by whether the design is paired
 FEWEST_OFFERED, OFFERED_PER_PICK = 256, 3  # more candidates give better picks
 FIRST_NEWTON_STEPS, NEWTON_STEPS_PER_ROUND = 2, 1  # a later round goes on from the last prior
 ROUND_LEARNING_ROWS = 96  # for the prior of a round, which need only rank the candidates
-LAST_NEWTON_STEPS = 2  # from the last round's prior, for the values
 GUIDING_OUTPUTS = 3  # the outputs that take turns to choose; each needs a prior of its own
 SIZE_EXPONENT = 0.6  # 0 draws all sizes alike; 1 favours the extremes as KernelSHAP does
 MIDDLING_SIZE_EXPONENT = -2  # lower tells players apart better, and sees less of the extremes
