@@ -71,7 +71,7 @@ class TableFit:
 
 @dataclass(frozen=True, eq=False)
 class SampleFit:
-    """From some of a game's coalitions. It goes on from the solver's `values` and its search."""
+    """From some of a game's coalitions. It takes over the solver's `values` and its search."""
 
     sample: Evaluations
     values: Floats

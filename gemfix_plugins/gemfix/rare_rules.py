@@ -13,7 +13,7 @@ from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.gemfix import tuning
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.gp import Posterior
-from gemfix_plugins.gemfix.sparse import SparseModel, exact_within, recurring_share, rounding_error
+from gemfix_plugins.gemfix.sparse import SparseModel, recurring_share, rounding_error
 from gemfix_plugins.results.closed_form import log_binomials
 
 
@@ -45,7 +45,7 @@ def beside_posterior(known: Evaluations, posterior: Posterior, rules: SparseMode
     """What a Gaussian process's own standard errors leave out, judged by its worst surprise."""
     unit, unseen = posterior.observed.unit, posterior.observed.unseen_shares()
     surprise = unit * np.abs(posterior.loo_residuals * unseen[posterior.points.sizes] ** 0.5).max()
-    if rules and rules.residual_std < exact_within(known.values):
+    if rules and rules.perfect:
         # They fit perfectly without proof, so the residuals are silent and any rule may be wrong.
         surprise = max(surprise, np.abs(rules.weights[rules.orders > 1]).max(initial=0))
     members = min(tuning.SURPRISED_PLAYERS / known.n_players, 1)

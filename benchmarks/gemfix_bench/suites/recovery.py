@@ -69,6 +69,7 @@ PLANTED = (
     Setting("Ten terms, noise 0.05", 40, 100, 1024, 10, noise=0.05),
     Setting("Ten terms, fair coins", 20, 100, 1024, 10, coins=True),
     Setting("Ten terms, half the budget", 20, 100, 512, 10),
+    Setting("Three terms, few evaluations", 40, 60, 100, (2, 3, 4)),
     Setting("Twenty terms", 2, 1000, 8192, 20),
 )
 ADDITIVE = (

@@ -38,6 +38,7 @@ def learn(
     likelihood = _Likelihood(guess, observed.points.take(head), observed.targets[head])
     prior = _with_weights(guess, warm_start) if warm_start else guess
     precision = _hyperprior_precision(guess)
+    worth = tuning.WORTH_A_WARM_STEP if warm_start else tuning.WORTH_A_STEP
     for _ in range(steps or tuning.MOST_NEWTON_STEPS):
         gradient, curvature = likelihood.derivatives(prior)
         gradient += precision @ (_flat(prior) - _flat(guess))
@@ -45,7 +46,7 @@ def learn(
         diagonal(curvature)[:] += tuning.DAMPING
         step = -solve_positive(curvature, gradient)
         prior = _moved(prior, step)
-        if -gradient @ step < tuning.WORTH_A_STEP * len(likelihood.targets):
+        if -gradient @ step < worth * len(likelihood.targets):
             break
     return prior
 
@@ -57,7 +58,9 @@ def _with_weights(guess: Prior, earlier: Prior) -> Prior:
     return replace(
         guess,
         log_interaction_scales=earlier.log_interaction_scales,
-        log_scales=np.r_[earlier.log_scales[:shared], guess.log_scales[shared:]],
+        log_scales=np.r_[
+            earlier.log_scales[:shared].clip(tuning.LEAST_WARM_LOG_SCALE), guess.log_scales[shared:]
+        ],
         noise_weights=earlier.noise_weights,
     )
 

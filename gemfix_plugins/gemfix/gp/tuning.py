@@ -19,10 +19,11 @@ QUADRATURE_PLAYERS = 18  # weak factors make a smooth integrand, which needs no 
 
 # Newton steps on the marginal likelihood. Bolder steps end sooner, and overshoot more.
 MOST_NEWTON_STEPS, DAMPING = 10, 0.3
-WORTH_A_STEP = 0.15  # twice the expected gain in log likelihood, per row
+WORTH_A_STEP, WORTH_A_WARM_STEP = 0.15, 0.5  # twice the expected gain in log likelihood, per row
 INTERACTION_PRECISION, SHARED_PRECISION = 1.0, 0.3  # hyperprior: of each scale, and of their mean
 SCALE_PRECISION = 0.1  # hyperprior of the kernels' weights: higher overfits less, adapts less
 INTERACTION_STEP, SHARED_STEP, SCALE_STEP, NOISE_STEP = 1.5, 0.7, 0.8, 2  # the trust region
+LEAST_WARM_LOG_SCALE = -6  # a kernel that starts lower has too little gradient to come back
 MOST_LOG_INTERACTION = 8
 
 # Pilot estimates, by iteratively reweighted ridge regression.

@@ -50,6 +50,8 @@ class SparseModel:
         left out as well, and is no Möbius coefficient.
     absent
         If set, the players that each term needs to be absent. The terms are then rules.
+    perfect
+        Whether rules that could not be proven exact still left only rounding.
     """
 
     intercept: float
@@ -60,6 +62,7 @@ class SparseModel:
     exact: bool
     dense: bool = False
     absent: Masks | None = None
+    perfect: bool = False
 
     @property
     def orders(self) -> Indices:
@@ -95,17 +98,18 @@ def find_terms(
 ) -> SparseModel:
     """The few terms that a sparse description of the evaluations needs.
 
-    `earlier` is an inexact `quick_model`. Its search is continued, and not made again.
+    `earlier` is an inexact `quick_model`. The search for an exact one is then not made again.
     """
     if earlier is None and (model := exact_model(coalitions, values)):
         return model
     coalitions, values = without_repeats(coalitions, values) or (coalitions, values)
-    literals, start = Literals(coalitions, absences=False), []
-    if earlier is not None and not np.any(earlier.absent):
-        start = [tuple(np.flatnonzero(term).tolist()) for term in earlier.terms]
-    terms, perfect = search(coalitions, values, replace(SPARSE_PLAN, start=tuple(start)))
-    if perfect and (proven := proven_fit(Literals(coalitions, absences=True), terms, values)):
-        return _expanded(proven, coalitions.shape[1], rounding_error(values))
+    literals = Literals(coalitions, absences=False)
+    if earlier and earlier.perfect and not np.any(earlier.absent):
+        terms, perfect = [tuple(np.flatnonzero(term).tolist()) for term in earlier.terms], True
+    else:
+        terms, perfect = search(coalitions, values, SPARSE_PLAN)
+        if perfect and (proven := proven_fit(Literals(coalitions, absences=True), terms, values)):
+            return _expanded(proven, coalitions.shape[1], rounding_error(values))
     # Enough terms fit any game of few values, such as a rare event, and mean nothing.
     many = sum(len(term) > 1 for term in terms) > tuning.MOST_LUCKY_TERMS
     lucky = many and entropy(values) < tuning.FEW_VALUES_ENTROPY
@@ -170,7 +174,8 @@ def _by_plans(coalitions: Masks, values: Floats, terms: Plan, leaves: Plan) -> S
     fit = LeastSquares(literals, rules, values)
     present, absent = np.split(as_masks(fit.rules[1:], 2 * n_players), 2, axis=1)
     weights, std = fit.weights, fit.std[1:]
-    return SparseModel(weights[0], present, weights[1:], std, fit.residual_std, False, True, absent)
+    model = SparseModel(weights[0], present, weights[1:], std, fit.residual_std, exact=False)
+    return replace(model, dense=True, absent=absent, perfect=perfect)
 
 
 def _expanded(fit: LeastSquares, n_players: int, rounding: float) -> SparseModel:

@@ -29,8 +29,6 @@ class Plan:
         The most coalitions to look at, unless the players need more.
     price
         The share of its full cost that a rule must earn.
-    start
-        Rules from an earlier search, to go on from.
     """
 
     limit: int
@@ -40,7 +38,6 @@ class Plan:
     absences: bool = False
     favour_small: bool = False
     price: float = 1.0
-    start: tuple[Rule, ...] = ()
 
 
 def search(coalitions: Masks, values: Floats, plan: Plan) -> tuple[list[Rule], bool]:
@@ -85,7 +82,7 @@ def _enough_rows(coalitions: Masks, values: Floats, most: int) -> tuple[Masks, F
 
 def _improve(regression: Regression, plan: Plan) -> Choice:
     literals = regression.literals
-    best = trial = Pool(regression, list(plan.start), []).choose(plan.price, len(plan.start))
+    best = trial = Pool(regression, [], []).choose(plan.price, 0)
     stalls = 0
     while stalls < plan.patience and not best.perfect and len(best.rules) < plan.limit:
         offered = beam(literals, trial.residual) + neighbours(literals, trial.rules, trial.residual)
