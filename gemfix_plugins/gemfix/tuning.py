@@ -24,7 +24,7 @@ FIRST_NEWTON_STEPS, NEWTON_STEPS_PER_ROUND = 2, 1  # a later round goes on from 
 ROUND_LEARNING_ROWS = 96  # for the prior of a round, which need only rank the candidates
 GUIDING_OUTPUTS = 3  # the outputs that take turns to choose; each needs a prior of its own
 SIZE_EXPONENT = 0.6  # 0 draws all sizes alike; 1 favours the extremes as KernelSHAP does
-MIDDLING_SIZE_EXPONENT = -2  # lower tells players apart better, and sees less of the extremes
+MIDDLING_SIZE_EXPONENT = -5  # lower tells players apart better, and sees less of the extremes
 
 # Solvers.
 SPARE_ROWS = 8  # that must confirm a least-squares fit: fewer is exact sooner, and more by luck

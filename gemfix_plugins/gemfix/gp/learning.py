@@ -38,7 +38,8 @@ def learn(
     likelihood = _Likelihood(guess, observed.points.take(head), observed.targets[head])
     prior = _with_weights(guess, warm_start) if warm_start else guess
     precision = _hyperprior_precision(guess)
-    worth = tuning.WORTH_A_WARM_STEP if warm_start else tuning.WORTH_A_STEP
+    # A link kernel gains its weight slowly, and then counts for much.
+    worth = tuning.WORTH_A_WARM_STEP if warm_start and not link else tuning.WORTH_A_STEP
     for _ in range(steps or tuning.MOST_NEWTON_STEPS):
         gradient, curvature = likelihood.derivatives(prior)
         gradient += precision @ (_flat(prior) - _flat(guess))
@@ -55,12 +56,11 @@ def _with_weights(guess: Prior, earlier: Prior) -> Prior:
     """`guess`, with the weights of the kernels that an earlier prior also has."""
     indexed = bool(guess.link and earlier.link)
     shared = len(tuning.LOG_SCALES + tuning.LOG_INDEX_SCALES * indexed)
+    kept = earlier.log_scales[:shared].clip(tuning.LEAST_WARM_LOG_SCALE)
     return replace(
         guess,
         log_interaction_scales=earlier.log_interaction_scales,
-        log_scales=np.r_[
-            earlier.log_scales[:shared].clip(tuning.LEAST_WARM_LOG_SCALE), guess.log_scales[shared:]
-        ],
+        log_scales=np.r_[kept, guess.log_scales[shared:]],
         noise_weights=earlier.noise_weights,
     )
 
