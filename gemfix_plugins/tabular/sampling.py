@@ -20,6 +20,7 @@ MOST_PLAYERS = 4096
 FAR = 5
 MOST_EXTREMES = 64
 MOST_OUTLIERS = 20
+HEAVY_TAILS = 2  # a variance that few rows make up: Student's t with 4 degrees of freedom, squared
 
 
 def require_narrow(table: Table) -> None:
@@ -107,9 +108,8 @@ def random_sample(table: Table, predictions: Floats, size: int) -> Sample:
     none = np.zeros((len(table.names), predictions.shape[1]))
     shifts = closing_gap(table, predictions, rows, weights, none, none + 1)
     effects = np.broadcast_to(shifts, (len(rows), *shifts.shape))
-    return Sample(
-        rows, weights, np.maximum(1 - shares[rows] / weights, 0).round(9), effects, shifts
-    )
+    left_out = np.maximum(1 - shares[rows] / weights, 0).round(9)
+    return Sample(rows, weights, HEAVY_TAILS * left_out, effects, shifts)
 
 
 def _equal_copies(weights: Floats) -> Indices:

@@ -18,6 +18,7 @@ _ROUNDING = 1e-6
 _USUAL_KURTOSIS = 30  # intervals cover 95% below 15, and about 75% past this
 _HIGH_KURTOSIS = 128
 _MORE_ROWS, _MOST_ROWS = 2048, 16_384
+_ALL_ROWS = 3 * _MORE_ROWS  # up to here a sample saves too little for the rows that it misses
 
 
 class Pool(NamedTuple):
@@ -32,7 +33,10 @@ def rows_needed(table: Table, pool: Pool, row: Rows) -> int | None:
     kurtosis = _kurtosis(table, pool, row)
     if kurtosis <= _USUAL_KURTOSIS:
         return None
-    return min(_MOST_ROWS if kurtosis > _HIGH_KURTOSIS else _MORE_ROWS, len(table.background))
+    count = len(table.background)
+    if count <= _ALL_ROWS:
+        return count
+    return min(_MOST_ROWS if kurtosis > _HIGH_KURTOSIS else _MORE_ROWS, count)
 
 
 def _kurtosis(table: Table, pool: Pool, row: Rows) -> float:

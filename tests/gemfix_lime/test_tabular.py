@@ -404,7 +404,10 @@ def test_error_bars_count_how_the_background_pairs_interacting_features(d):
     result = explainer.explain_instance(np.ones(d), model).results[1]
     assert not result.exact
     assert (np.abs(result.values[:3] - 7 / 24) < 3 * result.std[:3]).all()
-    assert result.std[3:].max() < 0.1 * result.std[:3].min() < 0.02
+    # Every feature has the same allowance for a rule that no coalition met.
+    by_pairing = np.sqrt(result.std**2 - result.std.min() ** 2)
+    assert by_pairing[3:].max() < 0.1 * by_pairing[:3].min() < 0.02
+    assert result.std.min() < 0.02
 
 
 def test_labels_may_be_class_names():

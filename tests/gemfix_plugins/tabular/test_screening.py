@@ -36,7 +36,7 @@ def coverage(family, count, seeds):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("count", [1000, 5000])
+@pytest.mark.parametrize("count", [1000, 8000])
 def test_intervals_cover(family, count):
     assert coverage(family, count, 30) >= 0.85
 
