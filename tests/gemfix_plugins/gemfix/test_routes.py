@@ -29,7 +29,7 @@ def error(games, d, budget):
         (lambda z: z @ np.arange(12) + z[:, 0] * z[:, 1], 64, "adaptive design + least squares"),
         (lambda z: np.sqrt(z.sum(1)), 128, "adaptive design + symmetry"),
         (lambda z: z @ np.arange(12) + z[:, :4].all(1), 256, "adaptive design + sparse model"),
-        (lambda z: z[:, :2].all(1) & ~z[:, 2:7].any(1), 2048, "adaptive design + sparse model"),
+        (lambda z: z[:, 0] & ~z[:, 1:7].any(1), 1024, "adaptive design + sparse model"),
     ],
 )
 def test_the_exact_routes(game, budget, route):

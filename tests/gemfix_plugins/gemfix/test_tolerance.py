@@ -85,6 +85,11 @@ def test_a_needle_beside_a_smooth_curve_is_found():
         assert truth.relative_error(result.values, exact) < 0.03
 
 
+def test_a_smooth_game_stops_only_once_a_rare_rule_could_not_matter():
+    result = gf.GemFix(tolerance=0.01).explain_game(lambda z: np.tanh(z @ FIRST[:, 0] / 9), D)
+    assert (result.converged, result.evaluations) == (True, 512)
+
+
 def test_a_deep_tree_is_right_or_has_not_converged():
     images, digits = load_digits(return_X_y=True)
     tree = DecisionTreeRegressor(random_state=0).fit(images, digits)
