@@ -55,6 +55,8 @@ def main(folder: Path) -> None:
         plot(explanation).figure.savefig(folder / f"{plot.__name__}.png", dpi=100)
     many = explainer(background[:30])
     gf.plots.heatmap(many).figure.savefig(folder / "heatmap.png", dpi=100)
+    print(many.interaction_index(min_order=2).head(3).round(3).to_string(index=False))
+    gf.report(many, title="Why customers leave", cohorts="plan").save(folder / "report.html")
     gf.plots.interactive(explanation).save(folder / "churn.html")
 
     explanation.result.save(folder / "churn.gemfix")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gemfix_plugins.gbex import GBEx
     from gemfix_plugins.gemfix import GemFix
     from gemfix_plugins.loading import load
+    from gemfix_plugins.reporting import report
     from gemfix_plugins.results import Result, Results
     from gemfix_plugins.tabular.conditional import Conditional
     from gemfix_plugins.tabular.weights import Background
@@ -32,6 +33,7 @@ __all__ = [
     "hookimpl",
     "load",
     "plots",
+    "report",
 ]
 
 _HOMES = {
@@ -45,6 +47,7 @@ _HOMES = {
     "Result": "results",
     "Results": "results",
     "load": "loading",
+    "report": "reporting",
 }
 
 

@@ -5,6 +5,7 @@ from traceback import walk_stack
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 import torch
 from captum.attr import LLMAttribution, ShapleyValueSampling
 from captum.log import log_usage
@@ -191,6 +192,15 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
             else:
                 results = solve(n_jobs)
             bar.total = bar.n = sum(result.evaluations for result in results)
+        if (
+            isinstance(inputs, Tensor)
+            and inputs.ndim == 2
+            and inputs.is_floating_point()
+            and feature_mask is None
+        ):  # a table
+            return results.with_rows(
+                pd.DataFrame(inputs.detach().cpu().double().numpy(), copy=True)
+            )
         return results
 
     def attribute_future(self, *args: Any, **kwargs: Any) -> NoReturn:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from lime.explanation import Explanation
+from lime.lime_tabular import TableDomainMapper
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.results import Result
+from gemfix_plugins.results.explained import shortfall
 from gemfix_plugins.results.graph import printable
+from gemfix_plugins.results.rows import Row, plain_cells
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,6 +47,10 @@ class PerLabel(Mapping[int, Any]):
 
 def fill(exp: Any, results: Mapping[int, Result], ids: Sequence[int], count: int | None) -> None:
     """Give a lime explanation each label's `count` largest values, and the results behind them."""
+    row, named = _row(exp, ids), {}
+    for result in results.values():  # a regression has one result under two labels
+        named[result] = replace(result, row=row)
+    results = {label: named[result] for label, result in results.items()}
     for label, result in results.items():
         ranked = np.argsort(-np.abs(result.values), kind="stable")[:count]
         exp.local_exp[label] = [(ids[player], float(result.values[player])) for player in ranked]
@@ -53,6 +60,20 @@ def fill(exp: Any, results: Mapping[int, Result], ids: Sequence[int], count: int
     exp.results = dict(results)
     exp.interactions = PerLabel(exp.results, "interactions")
     exp.graph = PerLabel(exp.results, "graph")
+
+
+def _row(exp: Any, ids: Sequence[int]) -> Row | None:
+    """A table's cells. lime writes a category into the feature's name, and "True" as its value."""
+    mapper = getattr(exp, "domain_mapper", None)
+    if not isinstance(mapper, TableDomainMapper) or mapper.scaled_row is None:
+        return None
+    cells = [
+        mapper.exp_feature_names[at].partition("=")[2]
+        if mapper.feature_values[at] == "True"
+        else mapper.scaled_row[at]
+        for at in ids
+    ]
+    return Row(None, cells=plain_cells(np.array(cells, object)))
 
 
 def fill_regression(exp: Any, result: Result, ids: Sequence[int], count: int | None) -> None:
@@ -122,6 +143,8 @@ class ShapleyExplanation(Explanation):
         if not terms or len(terms) > TERMS_IN_HTML:
             remark = f"and {len(terms) - TERMS_IN_HTML} more" if terms else "None stands out."
             rows.append(f"<tr><td>{remark}</td></tr>")
+        if result.has_own_game and not result.interactions.coverage.describes:
+            rows.append(f'<tr><td colspan="2">{shortfall(result.interactions.explained)}</td></tr>')
         title = "" if self.mode == "regression" else f" for {self.class_names[label]}"
         return (
             f'<div style="font-family:sans-serif"><h3>Interactions{escape(printable(title))}</h3>'

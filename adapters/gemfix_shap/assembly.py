@@ -6,6 +6,7 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game
@@ -21,6 +22,7 @@ def assemble(
     games: Sequence[Game],
     results: Results,
     layouts: list[Layout],
+    index: pd.Index | None,
     *,
     main_effects: bool,
     error_bounds: bool,
@@ -45,6 +47,8 @@ def assemble(
     # A table's rows all explain the same outputs.
     alike = [results[0]] if isinstance(games, TableGames) else results
 
+    results = results.with_rows(_rows(layouts, index, len(results)))
+
     explanations = []
     for layout in layouts:
         arrays = {
@@ -59,6 +63,14 @@ def assemble(
         fields = _fields(layout, arrays, base_values, alike)
         explanations.append(InteractionExplanation.build(results, fields, whole=len(layouts) == 1))
     return explanations
+
+
+def _rows(layouts: list[Layout], index: pd.Index | None, count: int) -> pd.DataFrame:
+    """The rows' index, and their cells if they are a table's."""
+    layout, *others = layouts
+    cells = layout.data if layout.display_data is None else layout.display_data
+    is_flat = layout.is_table and not others and cells is not None and cells.ndim == 2
+    return pd.DataFrame(cells if is_flat else np.empty((count, 0)), index, copy=False)
 
 
 def _fields(

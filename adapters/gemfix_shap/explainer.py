@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
+import pandas as pd
 import shap
 from shap._serializable import Deserializer, Serializer
 from shap.utils import OpChain
@@ -252,6 +253,7 @@ class Explainer(Cloudpickled, shap.Explainer):
             games,
             results,
             layouts,
+            batch.index if isinstance(batch, pd.DataFrame | pd.Series) else None,
             main_effects=self._setting("main_effects", main_effects),
             error_bounds=self._setting("error_bounds", error_bounds),
         )

@@ -143,8 +143,7 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
             table = result.interactions
             keep = np.array([self._keeps(term, features) for term in table["term"]], bool)
             return table[keep].reset_index(drop=True)
-        listed = zip(result.interactions, result.interactions.terms, strict=True)
-        return Interactions((t for key, t in listed if self._keeps(key, features)), result.names)
+        return result.interactions.where(lambda term: self._keeps(term, features))
 
     @property
     def graph(self) -> nx.Graph:
@@ -162,18 +161,38 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     @cached_property
     def interaction_values(self) -> Floats:
         """Shapley interaction values as ``TreeExplainer`` lays them out: rows, d, d, outputs."""
-        tables, rows = [], list(self._rows_with("output_index"))
-        size = sum(result.n_players**2 * np.size(outputs) for result, outputs in rows)
-        fix = "Take fewer rows or outputs, as in e[:100], or read e.interactions."
-        require_at_most(size, MAX_PAIRWISE_CELLS, "interaction values", fix)
-        for (result, outputs), cells in zip(rows, self._by_row("player_index"), strict=True):
-            table = np.stack([result.output(int(k)).pairwise for k in np.ravel(outputs)], axis=-1)
-            table = table if self.output_dims else table[..., 0]
-            cells = np.asarray(cells, np.intp)
-            players = np.unique(cells)
-            players = cells.ravel() if players.size == cells.size else players
-            tables.append(table[np.ix_(players, players)] if cells.ndim else table[cells])
-        return pack(tables) if self._axes("row_index") else tables[0]
+        return self._pair_tables("pairwise")
+
+    @cached_property
+    def interaction_std(self) -> Floats | None:
+        """The standard error of each of the `interaction_values`, if the back end gives them."""
+        return self._pair_tables("pairwise_std")
+
+    def interaction_index(self, *args: Any, **options: Any) -> Any:
+        """That of the `result`: a mapping for one row, and a ranked table for several."""
+        return self._for_one_output().interaction_index(*args, **options)
+
+    def to_shapiq(self, *args: Any, **options: Any) -> Any:
+        """One row's `Result.to_shapiq`, or a list with one for each row."""
+        if isinstance(result := self._for_one_output(), Results):
+            return [row.to_shapiq(*args, **options) for row in result]
+        return result.to_shapiq(*args, **options)
+
+    def to_frame(self, *args: Any, **options: Any) -> pd.DataFrame:
+        """A line per feature for one row. For several, a line per row under its own index."""
+        frame, features = self.result.to_frame(*args, **options), self._features()
+        if features is None:
+            return frame
+        if isinstance(self.result, Results):
+            return frame.loc[:, frame.columns.get_level_values("feature").isin(features)]
+        return frame[frame.index.isin(features)]
+
+    def reasons(self, top: int = 3, *, sign: int | None = None) -> pd.DataFrame:
+        """Each row's strongest features with their intervals; see `Results.reasons`."""
+        result = self._for_one_output()
+        return (result if isinstance(result, Results) else Results([result])).reasons(
+            top, sign=sign
+        )
 
     @property
     def converged(self) -> Any:
@@ -188,6 +207,22 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         """Each cell's player, counted from 0. For an image this is the map of its regions."""
         self._source()
         return self._s.player_index
+
+    def _pair_tables(self, field: str) -> Any:
+        tables, rows = [], list(self._rows_with("output_index"))
+        size = sum(result.n_players**2 * np.size(outputs) for result, outputs in rows)
+        fix = "Take fewer rows or outputs, as in e[:100], or read e.interactions."
+        require_at_most(size, MAX_PAIRWISE_CELLS, "interaction values", fix)
+        for (result, outputs), cells in zip(rows, self._by_row("player_index"), strict=True):
+            each = [getattr(result.output(int(k)), field) for k in np.ravel(outputs)]
+            if each[0] is None:
+                return None
+            table = np.stack(each, axis=-1) if self.output_dims else each[0]
+            cells = np.asarray(cells, np.intp)
+            players = np.unique(cells)
+            players = cells.ravel() if players.size == cells.size else players
+            tables.append(table[np.ix_(players, players)] if cells.ndim else table[cells])
+        return pack(tables) if self._axes("row_index") else tables[0]
 
     def _source(self) -> Results:
         if self._results is None:
@@ -235,7 +270,7 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         self.output_dims = tuple(self._axes("output_index")[len(self._axes("row_index")) :])
 
     def _forget(self) -> None:
-        for cached in ("result", "interaction_values"):
+        for cached in ("result", "interaction_values", "interaction_std"):
             self.__dict__.pop(cached, None)
 
 

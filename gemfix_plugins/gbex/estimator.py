@@ -163,12 +163,18 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         )
 
     def support(self, feature: Name) -> pd.DataFrame:
-        """The mean ``effect`` and the ``share`` of rows of each range or category of a feature."""
+        """For each range or category of a feature: its mean ``effect``, its ``share`` and number of
+        ``rows``, and the ``lowest`` and ``highest`` effect among them.
+        """
         return summaries.support(self._fitted.single(), feature)
 
     def pair_table(self, first: Name, second: Name) -> pd.DataFrame:
         """The mean effect of an edge for each pair of ranges; zero if the graph lacks that edge."""
         return summaries.pair_table(self._fitted.single(), first, second)
+
+    def pair_rows(self, first: Name, second: Name) -> pd.DataFrame | None:
+        """How many rows each cell of `pair_table` holds; ``None`` if the graph lacks that edge."""
+        return summaries.pair_rows(self._fitted.single(), first, second)
 
     def output(self, which: int | str) -> Self:
         """The surrogate of one output, by position or name."""
@@ -198,7 +204,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         the values add up to the surrogate's own output.
         """
         fitted, rows, observed = self._fitted, as_rows(X), None
-        fitted.schema.frame(rows)  # other columns are refused before the model sees them
+        frame = fitted.schema.frame(rows)  # other columns are refused before the model sees them
         context = fitted.context
         if predictions is not None:
             scores = on_scale(self._outputs(predictions, len(rows)), fitted.margin)
@@ -213,7 +219,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             table, rows = self._oracle.align(rows)
             seed = None if self.extra_rows == 0 else self.seed
             observed = observe(fitted, table, rows, Run(n_jobs, self.progress, kept), seed)
-        return explain_rows(
+        results = explain_rows(
             fitted,
             rows,
             observed,
@@ -222,6 +228,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             base=np.array([output.surrogate.base for output in fitted.outputs]),
             context=context,
         )
+        return results.with_rows(frame.set_axis(X.index) if isinstance(X, pd.DataFrame) else frame)
 
     def save(self, path: Location) -> None:
         """Write a file that `gemfix_plugins.load` restores without the model."""

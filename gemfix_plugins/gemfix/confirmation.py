@@ -11,6 +11,7 @@ from gemfix_plugins.gemfix.fits import with_shapley_values
 from gemfix_plugins.gemfix.listing import significant
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum
+from gemfix_plugins.results.interactions import errors_of
 from gemfix_plugins.threads import one_blas_thread
 
 
@@ -53,5 +54,6 @@ def confirm(game: Game, answer: Answer) -> tuple[list[Fit], int]:
         )
         form = ClosedForm(n_players, (*fit.game.parts, MobiusSum(members, changes)))
         kept = significant(terms, known.outputs[:, output], noisy=game.noise is not None)
-        confirmed.append(KnownFit(with_shapley_values(form, answer.values[:, output]), kept))
+        form = with_shapley_values(form, answer.values[:, output])
+        confirmed.append(KnownFit(form, kept, errors_of(fit)))
     return confirmed, len(new)

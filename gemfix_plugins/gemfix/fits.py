@@ -1,14 +1,14 @@
 """The whole fitted game of one output and the terms worth listing, worked out on first use."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.coalitions import subsets_of
-from gemfix_plugins.gemfix import tuning
+from gemfix_plugins.gemfix import fit_errors, rare_rules, tuning
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.gp import Contrasts, Posterior, capacity, learn
 from gemfix_plugins.gemfix.listing import (
@@ -22,6 +22,7 @@ from gemfix_plugins.gemfix.listing import (
 from gemfix_plugins.gemfix.sparse import SEARCHED_ROWS, SparseModel, find_terms
 from gemfix_plugins.results import Fit, KnownFit, Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, PointSum, SizeSum
+from gemfix_plugins.results.errors import FitErrors
 from gemfix_plugins.results.interactions import FittedGame
 
 
@@ -46,6 +47,10 @@ class TableFit:
     def game(self) -> ClosedForm:
         values = self.table.values - self.table.values[0]
         return ClosedForm(self.table.n_players, (PointSum(self.table.coalitions, values),))
+
+    @property
+    def errors(self) -> FitErrors:
+        return fit_errors.of_exact_fit(self.table, 0.0)
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -87,39 +92,50 @@ class SampleFit:
 
     @cached_property
     def _known(self) -> KnownFit:
-        game, terms = self._game_and_terms(self.sample.take(slice(SEARCHED_ROWS)))
+        game, terms, _ = self._found
         listed = significant(terms, self.sample.values, noisy=self.sample.noise is not None)
         return KnownFit(with_shapley_values(game, self.values), listed)
 
-    def _game_and_terms(self, sample: Evaluations) -> tuple[ClosedForm, Iterable[Term]]:
+    @cached_property
+    def errors(self) -> FitErrors:
+        return self._found[2]()
+
+    @cached_property
+    def _found(self) -> tuple[ClosedForm, list[Term], Callable[[], FitErrors]]:
+        """The game, its terms, and the way to its errors, which take a further dense solve."""
+        sample = self.sample.take(slice(SEARCHED_ROWS))
         model = self.searched
         if not (model and model.exact):
             model = find_terms(sample.coalitions, sample.values, model)
         if model.exact:
-            return _sparse_fit(sample, model)
+            unseen = rare_rules.beside_exact_fit(self.sample, np.abs(model.weights).max(initial=0))
+            floor = float(np.hypot(unseen, rounding_in_terms(sample.values, 2)))
+            return *_sparse_fit(sample, model), partial(fit_errors.of_exact_fit, sample, floor)
         observed = sample.observed(whole=True).head(capacity(sample.n_players))
         prior = learn(observed, self.values, [standing_out(model, observed.unit)])
         posterior = Posterior(prior, observed)
+        unknown = fit_errors.of_posterior(posterior, sample)
         # Many terms can make a smooth game look sparse and noisy; the process then predicts better.
         error = observed.unit * posterior.loo_residuals.std()
         smooth = error < tuning.SMOOTH_ERROR_RATIO * model.residual_std
         if not (smooth or model.dense) and (model.terms.sum(1) > 1).any():
-            return _sparse_fit(sample, model)
+            return *_sparse_fit(sample, model), unknown
 
         # A sparse fit's weights also stand in for the terms that it left out, so use the process's.
         game = ClosedForm(sample.n_players, tuple(posterior.parts()))
         if not (sets := candidates(model, game if smooth else None)):
-            return game, []
+            return game, [], unknown
         means, errors, weights = posterior.mobius(Contrasts(prior, sets))
         std = np.hypot(errors, sample.standard_error(weights))
-        return game, beyond_steps(map(Term, sets, means.tolist(), std.tolist()), sample.values)
+        terms = map(Term, sets, means.tolist(), std.tolist())
+        return game, beyond_steps(terms, sample.values), unknown
 
 
-def _sparse_fit(sample: Evaluations, model: SparseModel) -> tuple[ClosedForm, Iterable[Term]]:
+def _sparse_fit(sample: Evaluations, model: SparseModel) -> tuple[ClosedForm, list[Term]]:
     """The model leaves nothing, or only noise, so its weights are the Möbius coefficients."""
     game, std = MobiusSum(model.terms, model.weights), model.std
     if sample.uncertain:
         design = np.c_[game.inside(sample.coalitions), np.ones(len(sample.values))]
         std = np.maximum(std, sample.standard_error(np.linalg.pinv(design)[:-1].T))
     terms = map(Term, map(members, model.terms), model.weights.tolist(), std.tolist())
-    return ClosedForm(sample.n_players, (game,)), terms
+    return ClosedForm(sample.n_players, (game,)), list(terms)

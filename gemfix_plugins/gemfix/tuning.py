@@ -51,3 +51,11 @@ INDEX_FACTOR = 8  # a single-index model's largest error on held-out values,
 STEP_FACTOR = 7  # and the step of a game such as a vote
 STEPPED_SHARE = 0.5  # of the values, which recur in a game with steps
 SURPRISED_PLAYERS = 40  # the most that one surprise is taken to involve
+
+# Error bars of interaction indices: coverage against width; see `gemfix bench interactions`.
+POOLED_STRENGTH = 0.3  # of the mean interaction scale, for a player whose own was learned too low
+WHITE_SHARE = 0.3  # of the learned white noise; the rest may be structure that is not yet resolved
+MIDDLING_SHARE = 0.3  # of the coalitions, whose own leave-one-out residuals may raise the scale
+FEW_DRAWS = 2.5  # over the number of draws, the share by which a sampling error is raised
+ROUGHNESS_INFLATION = 0.5  # of the variance, if the fit explains nothing; less for a smoother game
+INDEXED_INFLATION = 6  # the same with a single index, whose own fit flatters the residuals

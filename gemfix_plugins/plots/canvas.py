@@ -16,7 +16,7 @@ from matplotlib.text import Text
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
-from gemfix_plugins.plots.summary import Summary, largest
+from gemfix_plugins.plots.summary import OVERLAP_KEY, Summary, largest
 from gemfix_plugins.results.interactions import Term
 
 _MARGIN, _BELOW = 14, 30
@@ -78,6 +78,7 @@ class Canvas:
     """Axes that show a drawing at `scale`. One point of the drawing is `unit` in coordinates."""
 
     ax: Axes
+    summary: Summary
     scale: float = 1.0
     unit: float = 1.0
 
@@ -85,11 +86,11 @@ class Canvas:
         defaults = {"va": "center_baseline", "color": style.INK, "zorder": 6, **style.PLAIN}
         self.ax.add_artist(_ShrinkingText(x, y, text, self.unit, size=size, **defaults | options))
 
-    def links(self, links: list[Connector], signed: bool, *, halo: bool = False) -> None:
+    def links(self, links: list[Connector], *, halo: bool = False) -> None:
         """Draw terms, the strongest on top. A halo lifts them off a busy background."""
         codes = [Path.MOVETO, Path.CURVE4, Path.CURVE4, Path.CURVE4]
         for link in reversed(links):
-            colour, width = style.colour(link.term.value, signed), link.width * self.scale
+            colour, width = self.summary.colour(link.term), link.width * self.scale
             curve = PathPatch(
                 Path(link.curves.reshape(-1, 2), codes * len(link.curves)),
                 fill=False,
@@ -105,11 +106,11 @@ class Canvas:
                 size = 1.4 * link.hub_radius * self.scale
                 self.ax.add_artist(_marker(link.middle, "D", colour, size))
 
-    def numbers(self, links: list[Connector], signed: bool, taken: list[Floats]) -> None:
+    def numbers(self, links: list[Connector], taken: list[Floats]) -> None:
         """Print the strongest terms' values where they cover no hub and none of `taken`."""
         unit, taken = self.unit, taken + [link.middle for link in links if link.has_hub]
         for link in links[:_MOST_NUMBERS]:
-            text = style.number(link.term.value, signed)
+            text = style.number(link.term.value, self.summary.signed)
             half = style.text_width(text, 8) / 2
             places = _places_for_number(link, half, unit)
             gaps = np.abs(places[:, None] - np.reshape(taken, (-1, 2))) / unit
@@ -125,11 +126,13 @@ class Canvas:
             self.text(x, y, text, 8, ha="center", bbox=style.BACKING)
             taken += [np.array([x + unit * dx, y]) for dx in (4 - half, 0, half - 4)]
 
-    def legend(self, signed: bool, terms: Sequence[Term] = ()) -> None:
-        if signed:
+    def legend(self, terms: Sequence[Term] = ()) -> None:
+        if self.summary.signed:
             keys = {"raises": ("o", style.POSITIVE, 7), "lowers": ("o", style.NEGATIVE, 7)}
         else:
             keys = {"size is strength": ("o", style.UNSIGNED, 7)}
+        if any(map(self.summary.overlaps, terms)):
+            keys[OVERLAP_KEY] = ("_", style.OVERLAP, 10)
         if any(len(term.players) == 2 for term in terms):
             keys["pair"] = ("_", style.MUTED, 10)
         if any(len(term.players) > 2 for term in terms):
@@ -144,7 +147,7 @@ def _places_for_number(link: Connector, half_width: float, unit: float) -> Float
     if link.has_hub:
         steps = np.array([[0, 1], [0, -1], [1, 0], [-1, 0]])
         return link.middle + unit * steps * (link.hub_radius + clearance)
-    places = along(link.curves[0], [0.5, 0.42, 0.58, 0.34, 0.66])
+    places = along(link.curves[0], [0.5, 0.42, 0.58, 0.34, 0.66, 0.26, 0.74])
     start, end = link.curves[0, [0, -1]]
     bow = link.middle - (start + end) / 2
     if np.hypot(*(end - start)) > _SHORT_LINK * unit or not bow.any():
@@ -180,4 +183,4 @@ def new_canvas(
     half_width, half_height = room / scale / 2
     ax.set(xlim=(-half_width, half_width), ylim=(-half_height, half_height), aspect="equal")
     ax.set_axis_off()
-    return Canvas(ax, scale)
+    return Canvas(ax, summary, scale)

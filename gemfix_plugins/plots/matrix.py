@@ -7,20 +7,32 @@ from matplotlib.axes import Axes
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
-from gemfix_plugins.plots.summary import Summary, display_limit, largest, summarise
+from gemfix_plugins.plots.cohorts import panel_per_cohort
+from gemfix_plugins.plots.sources import LISTED, results_of, summarise
+from gemfix_plugins.plots.summary import Summary, display_limit, largest
 
 _MOST_NUMBERED = 10
 
 
-def heatmap(source: Any, *, max_display: int | None = 20, ax: Axes | None = None) -> Axes:
+@panel_per_cohort
+def heatmap(
+    source: Any,
+    *,
+    index: str | None = None,
+    max_order: int = 2,
+    max_display: int | None = 20,
+    ax: Axes | None = None,
+) -> Axes:
     """The interaction of every pair, among the `max_display` features that interact most.
 
-    A cell is the pair's Shapley interaction index, twice its cell of ``pairwise``. Graphs and
-    surrogates show the index of their listed terms. `source` is anything that `graph` takes.
+    A cell is the pair's k-SII, which is twice its cell of ``pairwise``, and is blank if it cannot
+    be told from zero. Graphs and surrogates show that index of their listed terms. `source` and
+    `index` are as for `graph`.
     """
-    summary = summarise(source)
-    fitted = len(summary.results) > 0 and summary.results[0].fits and not summary.is_surrogate
-    table = _fitted_pairs(summary) if fitted else _listed_pairs(summary)
+    results = results_of(source)
+    fitted = results is not None and len(results) > 0 and results[0].has_own_game
+    summary = summarise(source, index or ("k-SII" if fitted else LISTED), max_order)
+    table = _pairs(summary)
     np.fill_diagonal(table, 0)
     # The floor keeps an additive model's rounding errors white.
     limit = max(np.abs(table).max(initial=0), 0.01 * largest(summary.features))
@@ -54,29 +66,24 @@ def heatmap(source: Any, *, max_display: int | None = 20, ax: Axes | None = None
     if count <= _MOST_NUMBERED:
         _print_cells(ax, table, limit, min(style.SMALL_FONT, pitch / 4.2), summary.signed)
     measure = "pair effect" if summary.is_surrogate else "Shapley interaction index"
+    measure = measure if summary.index == LISTED else summary.index
     style.colour_bar(ax, cells, measure if summary.signed else f"mean |{measure}|")
     hidden = len(summary.features) - count
-    note = f"Not shown: {style.counted(hidden, 'more feature')}." if hidden else ""
-    if np.abs(table).max(initial=0) <= 1e-6 * limit:
-        note = "No pair stands out."
-    style.caption(ax, "Interactions of pairs", summary.facts, note)
+    notes = [summary.index_note]
+    if any(map(summary.overlaps, summary.terms)):
+        notes.append("A pair against the sign of both its features is overlap: either would do.")
+    if hidden:
+        notes.append(f"Not shown: {style.counted(hidden, 'more feature')}.")
+    style.caption(ax, "Interactions of pairs", summary.facts, " ".join(notes))
     return ax
 
 
-def _fitted_pairs(summary: Summary) -> Floats:
-    position = {name: place for place, name in enumerate(summary.names)}
-    table = np.zeros((len(position),) * 2)
-    for result in summary.results:
-        places = np.array([position[name] for name in result.names], dtype=int)
-        pairs = 2 * result.single().pairwise
-        table[np.ix_(places, places)] += pairs if summary.signed else np.abs(pairs)
-    return table / len(summary.results)
-
-
-def _listed_pairs(summary: Summary) -> Floats:
+def _pairs(summary: Summary) -> Floats:
+    """A listed term also counts for each pair inside it."""
     table = np.zeros((len(summary.names),) * 2)
     for term in summary.terms:
-        table[np.ix_(term.players, term.players)] += term.value / (len(term.players) - 1)
+        if summary.index == LISTED or len(term.players) == 2:
+            table[np.ix_(term.players, term.players)] += term.value / (len(term.players) - 1)
     return table
 
 

@@ -12,7 +12,8 @@ from scipy import ndimage
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.canvas import Canvas, Connector, along, link_widths
-from gemfix_plugins.plots.summary import Summary, largest, summarise_row
+from gemfix_plugins.plots.sources import summarise_row
+from gemfix_plugins.plots.summary import Summary, largest
 from gemfix_plugins.results.interactions import Term
 
 _LONGER_SIDE_INCHES = 5.2
@@ -24,6 +25,8 @@ def image(
     image: ArrayLike,
     segments: ArrayLike,
     *,
+    index: str | None = None,
+    max_order: int = 2,
     threshold: float = 0.02,
     max_display: int | None = 6,
     ax: Axes | None = None,
@@ -39,7 +42,9 @@ def image(
     threshold, max_display
         Cut the terms below this share of the strongest item, and past this number.
     """
-    summary = summarise_row(source, "image").with_top_terms(threshold, max_display)
+    summary = summarise_row(source, "image", index, max_order).with_top_terms(
+        threshold, max_display
+    )
     grey, regions = _grey(image), _regions(segments, summary)
     if grey.shape != regions.shape:
         raise ValueError(f"The image is {grey.shape} pixels but its segments are {regions.shape}.")
@@ -57,17 +62,17 @@ def image(
     linked = {member for term in summary.terms for member in term.players}
     anchors = {member: _deepest_point(regions == member) for member in sorted(linked)}
     unit = max(np.array(grey.shape[::-1]) / style.size_in_points(ax))
-    canvas = Canvas(ax, unit=unit)
+    canvas = Canvas(ax, summary, unit=unit)
     links: list[Connector] = []
     for term, thickness in zip(summary.terms, link_widths(summary, 5.5), strict=True):
         ends = np.array([anchors[member] for member in term.players])
         taken = [*anchors.values(), *(link.middle for link in links)]
         links.append(_link(term, ends, thickness, np.array(taken), unit, grey.shape))
-    canvas.links(links, signed=True, halo=True)
+    canvas.links(links, halo=True)
     dots = np.reshape(list(anchors.values()), (-1, 2))
     ax.scatter(dots[:, 0], dots[:, 1], 34, "white", edgecolors=style.INK, linewidths=1, zorder=5)
-    canvas.numbers(links, True, list(dots))
-    canvas.legend(True, summary.terms)
+    canvas.numbers(links, list(dots))
+    canvas.legend(summary.terms)
     style.colour_bar(ax, ScalarMappable(Normalize(-full, full), style.SIGNED_MAP), summary.measure)
     style.caption(ax, "Regions and their interactions", summary.facts, summary.note)
     return ax

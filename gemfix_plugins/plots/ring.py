@@ -4,13 +4,13 @@ Each side of the ring gives every feature a line of its own, so labels cannot co
 """
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
 from math import inf
 
 import networkx as nx
 import numpy as np
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.canvas import Connector, along, link_widths
 from gemfix_plugins.plots.summary import Summary, largest
@@ -21,7 +21,10 @@ _RADIUS = 150.0
 _LEAST_RADIUS = 60.0
 _LINE = 14.0
 _NODE_RADIUS = 19.0
-_MOST_SWAPS = 100
+_MOST_UNTANGLED = 40  # chords, strongest first
+_STARTS, _PASSES = 6, 3  # of the search for few crossings
+_BOW, _MOST_BOW = 30.0, 0.13  # in points, and as a share of the chord
+_THIRDS = np.array([[2, 1], [1, 2]]) / 3
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ def lay_out(summary: Summary, room: tuple[float, float] = (inf, inf)) -> Ring:
     ]
     places = {node.feature.players[0]: node.centre for node in nodes}
     reach = max(abs(node.name_x) + style.text_width(node.name) for node in nodes)
-    links = _links(summary, places, radius, widest=min(8.0, 0.7 * biggest))
+    links = _links(summary, places, radius, widest=min(6.5, 0.7 * biggest))
     return Ring(nodes, links, radius, 2 * reach + 8, 2 * (radius + biggest))
 
 
@@ -103,43 +106,43 @@ def _ring_points(count: int) -> Floats:
 
 
 def _ring_order(summary: Summary) -> list[Term]:
-    """Features in ring order: those that interact sit together, and the rest fill the gaps."""
+    """Features in ring order: chords cross little, and the features without any space them out."""
     features = {feature.players[0]: feature for feature in ranked(summary.features)}
     ties = nx.Graph()
     for term in summary.terms:
         pull = np.sqrt(term.strength / largest(summary.terms[:1])) / (len(term.players) - 1)
-        for pair in combinations(term.players, 2):
+        for pair in islice(combinations(term.players, 2), _MOST_UNTANGLED):
             ties.add_edge(*pair, weight=pull + ties.get_edge_data(*pair, {}).get("weight", 0))
     linked = list(nx.dfs_preorder_nodes(ties))
-    linked = [linked[seat] for seat in _untangle(nx.to_numpy_array(ties, linked))]
-    alone = [member for member in features if member not in ties]
-    group = {member: k for k, part in enumerate(nx.connected_components(ties)) for member in part}
-    gaps = [k for k, member in enumerate(linked) if group[member] != group[linked[k - 1]]] or [0]
-    turns = [(float(k), member) for k, member in enumerate(linked)]
-    turns += [(gaps[k % len(gaps)] - 0.5, member) for k, member in enumerate(alone)]
-    return [features[member] for _, member in sorted(turns, key=lambda turn: turn[0])]
+    chords = sorted(ties.edges(data="weight"), key=lambda chord: -chord[2])[:_MOST_UNTANGLED]
+    ends = np.array([list(map(linked.index, chord[:2])) for chord in chords], int).reshape(-1, 2)
+    seats = _untangle(len(linked), ends, np.array([chord[2] for chord in chords]))
+    alone = [member for member in features if member not in linked]
+    turns = dict(zip(linked, seats / max(len(linked), 1), strict=True))
+    turns |= {member: (k + 0.5) / len(alone) for k, member in enumerate(alone)}
+    return [features[member] for member in sorted(turns, key=turns.__getitem__)]
 
 
-def _untangle(pulls: Floats) -> list[int]:
-    """Swap seats on a circle while that shortens the weighted chords."""
-    order = np.arange(len(pulls))
-    chords = np.abs(np.sin(np.pi * (order[:, None] - order) / max(len(order), 1)))
-    for _ in range(_MOST_SWAPS if len(order) > 3 else 0):
-        seated = pulls[np.ix_(order, order)]
-        moved = seated @ chords
-        moved -= moved.diagonal().copy()[:, None]
-        change = np.round(moved + moved.T + 2 * seated * chords, 9)
-        if change.min() >= 0:
-            break
-        first, second = np.unravel_index(change.argmin(), change.shape)
-        order[[first, second]] = order[[second, first]]
-    return order.tolist()
+def _untangle(count: int, ends: Indices, weights: Floats) -> Indices:
+    """Each node's seat. One node at a time moves to where the weighted crossings are fewest."""
+    rng, gaps, found = np.random.default_rng(0), np.arange(count) - 0.5, []
+    for start in range(_STARTS):
+        seats, costs = rng.permutation(count) if start else np.arange(count), np.zeros(1)
+        for node in np.tile(np.unique(ends), _PASSES):
+            trials = np.tile(seats.astype(float), (count + 1, 1))
+            trials[1:, node] = gaps
+            low, high = np.sort(trials[:, ends]).transpose(2, 0, 1)[..., None]
+            crossings = (low < low.mT) & (low.mT < high) & (high < high.mT)
+            costs = np.round(crossings @ weights @ weights, 9)
+            seats = np.argsort(np.argsort(trials[costs.argmin()]))
+        found.append((costs.min(), seats))
+    return min(found, key=lambda outcome: outcome[0])[1]
 
 
 def _links(
     summary: Summary, places: dict[int, Floats], radius: float, widest: float
 ) -> list[Connector]:
-    """Pairs bow towards the centre. Each hub takes the clearest place near its members."""
+    """Pairs are chords. Each hub takes the clearest place near its members."""
     steps = np.linspace(-0.8, 0.8, 41) * radius
     grid = np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2)
     grid = grid[np.hypot(*grid.T) <= 0.8 * radius]
@@ -153,8 +156,13 @@ def _links(
     for term in sorted(summary.terms, key=lambda term: len(term.players) > 2):
         ends = np.array([places[member] for member in term.players])
         if len(ends) == 2:
-            inward = min(0.62, (45 + 0.35 * np.hypot(*(ends[0] - ends[1]))) / radius)
-            curves = np.array([[ends[0], *ends * (1 - inward), ends[1]]])
+            # Short chords bow clear of the ring. Long ones stay straight, so that none merge.
+            centre = ends.mean(0)
+            depth = min(
+                _BOW * (centre @ centre) / radius**2, _MOST_BOW * np.hypot(*np.subtract(*ends))
+            )
+            bow = depth * centre / radius
+            curves = np.array([[ends[0], *(_THIRDS @ ends - 4 / 3 * bow), ends[1]]])
             middle = along(curves[0], 0.5)
         else:
             middle = grid[np.argmin(squared_gaps(0.35 * ends.mean(0)) / 60**2 + crowding)]

@@ -10,27 +10,33 @@ from scipy.optimize import isotonic_regression
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.canvas import new_canvas
-from gemfix_plugins.plots.summary import Kind, display_limit, summarise, tally
+from gemfix_plugins.plots.cohorts import panel_per_cohort
+from gemfix_plugins.plots.sources import summarise
+from gemfix_plugins.plots.summary import Kind, display_limit, tally
 
 _RADIUS = 105.0
 _LINE = 12.5
 _LABEL_X = _RADIUS + 30
 
 
+@panel_per_cohort
 def pie(
-    source: Any, *, items: Kind = "features", max_display: int | None = 9, ax: Axes | None = None
+    source: Any,
+    *,
+    items: Kind = "features",
+    index: str | None = None,
+    max_order: int = 2,
+    max_display: int | None = 9,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each item's share of the total absolute strength. The weakest share one slice.
 
     `source` is anything that `graph` takes. `items` is ``"features"``, ``"terms"`` or ``"all"``.
     """
-    summary = summarise(source)
+    summary = summarise(source, index, max_order)
     everything = [item for item in summary.items(items) if item.value]
     shown = everything[: display_limit(max_display)]
-    slices = [
-        (summary.label(item), item.strength, style.colour(item.value, summary.signed))
-        for item in shown
-    ]
+    slices = [(summary.label(item), item.strength, summary.colour(item)) for item in shown]
     if rest := everything[len(shown) :]:
         slices.append((tally(rest, "other"), sum(item.strength for item in rest), style.NEUTRAL))
     shares = np.array([strength for _, strength, _ in slices])
@@ -49,7 +55,11 @@ def pie(
     reach = _LABEL_X + 6 + max(map(style.text_width, labels), default=0)
     tall = np.max(np.abs(heights) + spans, initial=_RADIUS + 8)
     subject = {"all": "feature and interaction", "features": "feature", "terms": "interaction"}
-    canvas = new_canvas(ax, 2 * reach, 2 * tall, f"Share of strength by {subject[items]}", summary)
+    title, note = (
+        f"Share of strength by {subject[items]}",
+        summary.index_note * (items != "features"),
+    )
+    canvas = new_canvas(ax, 2 * reach, 2 * tall, title, summary, note)
     for k, (_, _, fill) in enumerate(slices):
         start, end = 90 - np.degrees(middles[k]) + np.array([-180, 180]) * shares[k]
         ring = Wedge((0, 0), _RADIUS, start, end, width=0.45 * _RADIUS, fc=fill, ec="white", lw=1.5)
@@ -64,7 +74,7 @@ def pie(
     total = style.number(sum(item.strength for item in everything), signed=False)
     canvas.text(0, 0, f"total\n{total}", ha="center", va="center", color=style.MUTED)
     if summary.signed:
-        canvas.legend(signed=True)
+        canvas.legend([item for item in shown if summary.overlaps(item)])
     return canvas.ax
 
 

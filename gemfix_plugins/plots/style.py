@@ -10,16 +10,18 @@ from matplotlib import pyplot
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap, to_hex
+from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.font_manager import FontProperties
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.textpath import text_to_path
+from matplotlib.transforms import ScaledTranslation
 
 from gemfix_plugins.results.graph import printable
 
 POSITIVE = "#ff0051"
 NEGATIVE = "#008bfb"
 UNSIGNED = "#7a4fc9"
+OVERLAP = "#159a80"
 INK = "#222222"
 MUTED = "#6b6b6b"
 NEUTRAL = "#b4b4b4"
@@ -35,10 +37,11 @@ POINTS_PER_INCH = 72
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Options for any text that users wrote, so that ``$`` stays a dollar sign."""
 
-BACKING = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.85}
+BACKING = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.94}
 """The box that keeps lines from striking through a number."""
 
-_NAME_LENGTH = 40
+_COHORT_COLOURS = (UNSIGNED, "#e8a317", OVERLAP, "#8c564b", "#4b5d73", "#d98cc6")
+_NAME_LENGTH = 48
 _MOST_LINES = 4
 _CAPTION_LENGTH = 84
 
@@ -52,11 +55,23 @@ def colour(value: float, signed: bool = True) -> str:
     return POSITIVE if value > 0 else NEGATIVE
 
 
-def tint(value: float, depth: float, signed: bool = True) -> str:
+def tint(value: float, depth: float) -> str:
     """`colour`, from white at depth 0 to its full strength at depth 1."""
-    if not signed:
-        return to_hex(UNSIGNED_MAP(float(depth)))
     return to_hex(SIGNED_MAP(0.5 + math.copysign(depth, value) / 2))
+
+
+def pale(colour: str) -> str:
+    red, green, blue = 0.7 + 0.3 * np.array(to_rgb(colour))
+    return to_hex((red, green, blue))
+
+
+def cohort(position: int) -> str:
+    return _COHORT_COLOURS[position % len(_COHORT_COLOURS)]
+
+
+def feature_name(name: object) -> str:
+    """A term of bare positions would read as arithmetic."""
+    return f"feature {name}" if isinstance(name, int) else printable(name)
 
 
 def number(value: float, signed: bool = True, unit: float | None = None) -> str:
@@ -95,7 +110,7 @@ def product(names: Sequence[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def text_width(text: str, size: float = FONT) -> float:
@@ -170,8 +185,34 @@ def caption(ax: Axes, title: str, facts: Mapping[str, Any], note: str = "") -> f
 
 def legend(ax: Axes, keys: Mapping[str, Artist], **options: Any) -> None:
     """One line of keys below the axes, so that it covers nothing."""
-    options |= {"loc": "upper left", "bbox_to_anchor": (0, 0), "ncols": len(keys), "borderpad": 0}
-    ax.legend(keys.values(), keys, frameon=False, fontsize=SMALL_FONT, labelcolor=MUTED, **options)
+    options |= {"loc": "upper left", "bbox_to_anchor": (0, 0), "borderpad": 0, "frameon": False}
+    options.setdefault("ncols", len(keys))
+    drawn = ax.legend(keys.values(), keys, fontsize=SMALL_FONT, labelcolor=MUTED, **options)
+    pyplot.setp(drawn.get_texts(), **PLAIN)
+
+
+def bar_axes(ax: Axes, scale: str, keys: Mapping[str, Artist]) -> None:
+    """Dress the axes of horizontal bars."""
+    ax.set_xlabel(scale, **PLAIN)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    ax.spines["bottom"].set_color(NEUTRAL)
+    ax.tick_params("y", length=0, labelcolor=INK)
+    ax.tick_params("x", color=NEUTRAL, labelcolor=MUTED, labelsize=SMALL_FONT)
+    ax.locator_params("x", nbins=6)
+    ax.grid(axis="y", color=FAINT, lw=0.6)
+    ax.set_axisbelow(True)
+    if keys:
+        below = ax.transAxes + ScaledTranslation(0, -0.45, ax.figure.dpi_scale_trans)
+        legend(ax, keys, bbox_transform=below, ncols=3)
+
+
+def footnote(ax: Axes, lines: Sequence[str]) -> None:
+    """Lines below the axis, which start where the labels of its rows do."""
+    if lines:
+        indent = max((text_width(label.get_text()) for label in ax.get_yticklabels()), default=0)
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        look: dict[str, Any] = {"size": SMALL_FONT, "color": INK, "linespacing": 1.5, **PLAIN}
+        ax.annotate("\n".join(lines), (0, 0), (-indent, -40), va="top", **place, **look)
 
 
 def colour_bar(ax: Axes, colours: ScalarMappable, label: str) -> None:

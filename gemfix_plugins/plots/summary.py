@@ -1,23 +1,22 @@
-"""Whatever a plot is given, as one list of features and one of terms."""
+"""What a plot shows: one list of features and one of terms."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, zip_longest
-from math import inf, nan
+from math import inf
 from numbers import Integral
 from typing import Any, Literal, get_args
 
-import networkx as nx
-
-from gemfix_plugins.plots.style import counted, product
-from gemfix_plugins.results import Name, Result, Results, Term
+from gemfix_plugins.plots.style import OVERLAP, colour, counted, product
+from gemfix_plugins.results import Name, Result, Term
+from gemfix_plugins.results.explained import shortfall
 from gemfix_plugins.results.interactions import ranked
 
 Kind = Literal["all", "features", "terms"]
-
-_ROUNDING = 1e-12
+OVERLAP_KEY = "overlap: either would do"
 
 
 def largest(items: Iterable[Term]) -> float:
@@ -43,6 +42,7 @@ class Summary:
     """`features` are in the players' order and `terms` strongest first; `cut` is what was pruned.
 
     `facts` are the graph's attributes, and `results` the rows behind it, if there are any.
+    Terms are of one `index`, and leave out so many `doubtful` ones that may be zero.
     """
 
     names: Sequence[Name]
@@ -52,6 +52,8 @@ class Summary:
     facts: Mapping[str, Any]
     results: Sequence[Result]
     cut: Sequence[Term] = ()
+    index: str = "mobius"
+    doubtful: int = 0
 
     @property
     def signed(self) -> bool:
@@ -69,11 +71,44 @@ class Summary:
 
     @property
     def term_measure(self) -> str:
-        return "interaction" if self.signed else "mean |interaction|"
+        name = "interaction" if self.index == "mobius" else self.index
+        return name if self.signed else f"mean |{name}|"
+
+    @property
+    def index_note(self) -> str:
+        """What the terms are, and how far they can be trusted."""
+        notes, has_terms = [], any(item.is_term for item in (*self.terms, *self.cut))
+        if not self.facts.get("describes", True):
+            notes.append(shortfall(self.facts["explained"]))
+        if self.index != "mobius":
+            notes.append(f"Interactions are shown as {self.index}.")
+        if self.doubtful and has_terms:
+            notes.append(f"Left out: {self.doubtful:,} that may be zero.")
+        elif self.doubtful:
+            notes.append("This budget is too low to tell any from zero.")
+        elif self.facts.get("additive") and self.names:
+            notes.append("The game is additive.")
+        elif not has_terms and self.names:
+            notes.append("No interactions are listed.")
+        return " ".join(notes)
 
     @property
     def note(self) -> str:
-        return f"Not shown: {tally(self.cut, 'weaker')}." if self.cut else ""
+        cut = f" Not shown: {tally(self.cut, 'weaker')}." if self.cut else ""
+        return (self.index_note + cut).strip()
+
+    @cached_property
+    def _values(self) -> dict[tuple[int, ...], float]:
+        return {feature.players: feature.value for feature in self.features}
+
+    def overlaps(self, item: Term) -> bool:
+        """Whether a pair goes against both its features: either does much of the other's work."""
+        if not self.signed or len(item.players) != 2:
+            return False
+        return all(item.value * self._values.get((player,), 0) < 0 for player in item.players)
+
+    def colour(self, item: Term) -> str:
+        return OVERLAP if self.overlaps(item) else colour(item.value, self.signed)
 
     def label(self, item: Term) -> str:
         return product([self.labels[member] for member in item.players])
@@ -88,12 +123,14 @@ class Summary:
         """At most `max_display` features, and as many terms, each with all of its members.
 
         Features and terms take turns, so that large main effects leave room for interactions.
+        An index has a value for every set, which would make a web, so it gets half as many terms.
         """
         floor, room = self._floor(threshold), display_limit(max_display) or inf
+        most_terms = room if self.index == "mobius" else room / 2
         members: set[int] = set()
         terms: list[Term] = []
         for item in chain.from_iterable(zip_longest(ranked(self.features), self.terms)):
-            if item is None or item.strength < floor or (item.is_term and len(terms) >= room):
+            if item is None or item.strength < floor or (item.is_term and len(terms) >= most_terms):
                 continue
             if len(members) + len(set(item.players) - members) <= room:
                 members.update(item.players)
@@ -118,72 +155,3 @@ class Summary:
         kept = {item.players for item in (*features, *terms)}
         cut = [item for item in self.items("all") if item.players not in kept]
         return replace(self, features=features, terms=terms, cut=cut)
-
-
-def summarise(source: Any) -> Summary:
-    """Read a result, many results, a fitted surrogate, a graph, or a host's explanation."""
-    source = getattr(source, "result", source)
-    if isinstance(by_label := getattr(source, "results", None), dict):  # lime's explanations
-        source, *others = set(by_label.values())  # a regression has one result under two labels
-        if others:
-            raise ValueError(
-                f"This explanation has the labels {list(by_label)}. Plot one: exp.results[label]."
-            )
-    if isinstance(source, Result):
-        source = [source]
-    if isinstance(source, Results | list | tuple) and all(
-        isinstance(row, Result) for row in source[:1]
-    ):
-        graph = source[0].graph if len(source) == 1 else Results(source).graph
-        return _read(graph, source)
-    graph = source if isinstance(source, nx.Graph) else getattr(source, "graph", None)
-    if not isinstance(graph, nx.Graph) or "signed" not in graph.graph:
-        raise TypeError(
-            f"Cannot plot this {type(source).__name__}. Pass a result, a fitted GBEx, the .graph "
-            "of either, or an explanation made with algorithm='gemfix' or 'gbex'."
-        )
-    return _read(graph, ())
-
-
-def summarise_row(source: Any, plot: str) -> Summary:
-    """`summarise`, for plots that show one prediction."""
-    summary = summarise(source)
-    if not summary.signed:
-        raise ValueError(
-            f"The {plot} plot shows one row. Pass results[0], or surrogate.explain(row)."
-        )
-    return summary
-
-
-def _read(graph: nx.Graph, results: Sequence[Result]) -> Summary:
-    nodes = graph.nodes
-    names = [name for name in graph if nodes[name]["kind"] == "feature"]
-    position = {name: place for place, name in enumerate(names)}
-    found: list[tuple[tuple[Name, ...], float, Mapping[str, Any]]]
-    found = [((name,), nodes[name]["value"], nodes[name]) for name in names]
-    found += [
-        ((first, second), edge["weight"], edge)
-        for first, second, edge in graph.edges(data=True)
-        if edge["kind"] == "pair"
-    ]
-    # A user's subgraph may have cut some of a hub's members away.
-    found += [
-        (tuple(graph[hub]), node["value"], node)
-        for hub, node in nodes.items()
-        if node["kind"] == "hub" and graph.degree[hub] == node["order"]
-    ]
-    noise = _ROUNDING * max((abs(value) for _, value, _ in found), default=0)
-    items = [
-        Term(
-            tuple(sorted(position[member] for member in members)),
-            value if abs(value) > noise else 0.0,
-            attributes.get("std", nan),
-        )
-        for members, value, attributes in found
-    ]
-    labels = [nodes[name].get("label", "") for name in names]
-    # A term of bare positions would read as arithmetic.
-    if labels == [str(place) for place in range(len(names))]:
-        labels = [f"feature {label}" for label in labels]
-    features, terms = items[: len(names)], ranked(items[len(names) :])
-    return Summary(names, labels, features, terms, graph.graph, results)

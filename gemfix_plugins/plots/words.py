@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.patches import FancyBboxPatch
 
 from gemfix_plugins.arrays import Floats, Indices
@@ -19,7 +20,10 @@ from gemfix_plugins.plots.canvas import (
     link_widths,
     new_canvas,
 )
-from gemfix_plugins.plots.summary import Summary, summarise_row
+from gemfix_plugins.plots.passages import draw_passages
+from gemfix_plugins.plots.sources import summarise_row
+from gemfix_plugins.plots.summary import Summary
+from gemfix_plugins.results.graph import printable
 from gemfix_plugins.results.interactions import Term
 
 _FONT = 12.0
@@ -27,7 +31,8 @@ _WIDTH = 620.0
 _BOX_HEIGHT = 20.0
 _PADDING, _SPACE, _LINE_GAP = 4.0, 3.0, 6.0
 _ARC_STEP, _RAIL_STEP = 19.0, 16.0
-_NUMBER_WIDTH = 55.0
+_NUMBER_WIDTH, _MARGIN_STEP = 55.0, 9.0
+_LONGEST_WORD, _MOST_WORDS = 48, 3  # in one player, past which players are passages
 
 
 class _Word(NamedTuple):
@@ -39,6 +44,8 @@ def text(
     source: Any,
     words: str | Sequence[str] | None = None,
     *,
+    index: str | None = None,
+    max_order: int = 2,
     threshold: float = 0.02,
     max_display: int | None = 6,
     ax: Axes | None = None,
@@ -46,6 +53,7 @@ def text(
     """One text, each word coloured by its value, and the `max_display` strongest terms.
 
     A pair is an arc above the words. A larger term is a rail below, with a diamond at each member.
+    Rails also join words on different lines, by way of the margin. Sentences get a line each.
 
     Parameters
     ----------
@@ -55,24 +63,30 @@ def text(
     threshold
         Cut the terms below this share of the strongest item.
     """
-    summary = summarise_row(source, "text").with_top_terms(threshold, max_display)
+    summary = summarise_row(source, "text", index, max_order).with_top_terms(threshold, max_display)
     shown = _words(summary, words)
+    strongest = max((feature.strength for feature in summary.features), default=0)
+    if not isinstance(words, str) and any(map(_is_passage, shown)):
+        return draw_passages(summary, shown, summary.note, ax)  # type: ignore[arg-type]
+    shown = [word._replace(text=style.short(word.text)) for word in shown]
     widths = np.array([style.text_width(word.text, _FONT) + 2 * _PADDING for word in shown])
     room = _WIDTH if ax is None else max(style.size_in_points(ax)[0], _WIDTH / 2)
     x, lines = _wrap(widths, room - _NUMBER_WIDTH)
     first_use = {word.player: place for place, word in reversed(list(enumerate(shown)))}
     spans = [sorted(first_use[member] for member in term.players) for term in summary.terms]
-    offsets = _offsets(spans, x, lines)
+    right = (x + widths / 2).max(initial=0) + _NUMBER_WIDTH
+    crossing = np.cumsum([np.ptp(lines[span]) > 0 for span in spans], dtype=int)
+    margins = right + _MARGIN_STEP * crossing
+    offsets = _offsets(spans, x, lines, margins)
     above, below = np.full((2, lines.max(initial=0) + 1), _LINE_GAP / 2)
-    for span, offset in zip(spans, offsets, strict=True):
+    for line, offset in (entry for by_line in offsets for entry in by_line.items()):
         side, needed = (above, offset + 16) if offset > 0 else (below, 10 - offset)
-        side[lines[span[-1]]] = max(side[lines[span[-1]]], needed)
+        side[line] = max(side[line], needed)
     bottoms = np.cumsum(above + _BOX_HEIGHT + below)
-    width = min(room, max(LEAST_WIDTH, (x + widths / 2).max(initial=0) + _NUMBER_WIDTH))
+    width = max(min(room, LEAST_WIDTH), margins.max(initial=right) + 4)
     levels = (bottoms[-1] + _BOX_HEIGHT) / 2 - bottoms + below
     centres = np.column_stack([x + 1 - width / 2, levels[lines]])
 
-    strongest = max((feature.strength for feature in summary.features), default=0)
     note = f"Full colour is {style.number(strongest, False)}." if strongest else "No word matters."
     title = "Words and their interactions"
     canvas = new_canvas(ax, width, bottoms[-1], title, summary, f"{note} {summary.note}")
@@ -80,17 +94,23 @@ def text(
         value = 0.0 if word.player is None else summary.features[word.player].value
         _draw_word(canvas, word.text, centre, word_width, value / (strongest or 1))
     arcs, taken = [], [centres + np.outer(widths, [at, 0]) for at in np.linspace(-0.5, 0.5, 15)]
-    drawn = zip(summary.terms, spans, offsets, link_widths(summary, 5), strict=True)
-    for term, span, offset, thickness in drawn:
-        if offset > 0:
-            arcs.append(_arc(term, centres[span], offset, thickness))
-            _draw_dots(canvas, arcs[-1].curves[0, [0, -1]], term)
+    drawn = zip(summary.terms, spans, offsets, margins, link_widths(summary, 5), strict=True)
+    for term, span, by_line, margin, thickness in drawn:
+        own = np.array([by_line[line] for line in lines[span]])
+        if own[0] > 0:
+            arcs.append(_arc(term, centres[span], own[0], thickness))
         else:
-            taken.append(_draw_rail(canvas, term, centres[span], -offset, thickness))
-    canvas.links(arcs, signed=True)
-    canvas.numbers(arcs, True, list(np.vstack(taken)))
-    canvas.legend(True, summary.terms)
+            taken.append(
+                _draw_rail(canvas, term, centres[span], own, margin - width / 2, thickness)
+            )
+    canvas.links(arcs)
+    canvas.numbers(arcs, list(np.vstack(taken)))
+    canvas.legend(summary.terms)
     return canvas.ax
+
+
+def _is_passage(word: _Word) -> bool:
+    return len(word.text) > _LONGEST_WORD or len(word.text.split()) > _MOST_WORDS
 
 
 def _words(summary: Summary, words: str | Sequence[str] | None) -> list[_Word]:
@@ -104,13 +124,13 @@ def _words(summary: Summary, words: str | Sequence[str] | None) -> list[_Word]:
             raise ValueError(
                 f"The text lacks the word {min(missing)!r}. Pass the text that was explained."
             )
-        return [_Word(style.short(piece), players.get(piece)) for piece in pieces]
+        return [_Word(printable(piece), players.get(piece)) for piece in pieces]
     given = plain if words is None else [str(word) for word in words]
     if len(given) != len(plain):
         raise ValueError(f"Got {len(given)} words for {len(plain)} players. Pass one for each.")
     linked = {member for term in summary.terms for member in term.players}
     return [
-        _Word(style.short(word.strip()), player)
+        _Word(printable(" ".join(word.split())), player)
         for player, word in enumerate(given)
         if word.strip() or summary.features[player].value or player in linked
     ]
@@ -128,28 +148,31 @@ def _wrap(widths: Floats, room: float) -> tuple[Floats, Indices]:
     return middles, lines
 
 
-def _offsets(spans: list[list[int]], x: Floats, lines: Indices) -> list[float]:
-    """How far each arc lies above, or each rail below, its last line."""
-    offsets = [0.0] * len(spans)
+def _offsets(
+    spans: list[list[int]], x: Floats, lines: Indices, margins: Floats
+) -> list[dict[int, float]]:
+    """For each term and each of its lines: how far its arc lies above, or its rail below."""
+    offsets: list[dict[int, float]] = [{} for _ in spans]
     lanes: dict[tuple[int, float], list[tuple[float, float]]] = defaultdict(list)
+    is_arc = [len(span) == 2 and not np.ptp(lines[span]) for span in spans]
     # Narrow arcs lie inside wide ones. Rails keep their order, strongest first.
-    reach = [np.ptp(x[span]) if len(span) == 2 else 0 for span in spans]
+    reach = [np.ptp(x[span]) * arc for span, arc in zip(spans, is_arc, strict=True)]
     for term in np.argsort(reach, kind="stable"):
-        span, line = spans[term], int(lines[spans[term][-1]])
-        step, extra = (_ARC_STEP, 0.0) if len(span) == 2 else (-_RAIL_STEP, _NUMBER_WIDTH)
-        left, right, offset = x[span].min(), x[span].max() + extra, step
-        while any(start < right and left < end for start, end in lanes[line, offset]):
-            offset += step
-        lanes[line, offset].append((left, right))
-        offsets[term] = offset
+        span = np.array(spans[term])
+        step, extra = (_ARC_STEP, 0.0) if is_arc[term] else (-_RAIL_STEP, _NUMBER_WIDTH)
+        right = margins[term] if np.ptp(lines[span]) else x[span].max() + extra
+        for line in np.unique(lines[span]).tolist():
+            left, offset = x[span[lines[span] == line]].min(), step
+            while any(start < right and left < end for start, end in lanes[line, offset]):
+                offset += step
+            lanes[line, offset].append((left, right))
+            offsets[term][line] = offset
     return offsets
 
 
 def _arc(term: Term, centres: Floats, rise: float, thickness: float) -> Connector:
-    """From top to top on one line, and from the upper word's foot across lines."""
-    up = np.array([[0, 1 if centres[0, 1] == centres[1, 1] else -1], [0, 1]])
-    ends = centres + up * _BOX_HEIGHT / 2
-    curves = np.array([[ends[0], *(ends + up * rise * 4 / 3), ends[1]]])
+    ends = centres + np.array([0, _BOX_HEIGHT / 2])
+    curves = np.array([[ends[0], *(ends + np.array([0, rise * 4 / 3])), ends[1]]])
     return Connector(term, curves, along(curves[0], 0.5), thickness)
 
 
@@ -161,22 +184,28 @@ def _draw_word(canvas: Canvas, word: str, centre: Floats, width: float, share: f
     canvas.text(x, y - 4, word, _FONT, ha="center", va="baseline", color=ink)
 
 
-def _draw_dots(canvas: Canvas, ends: Floats, term: Term) -> None:
-    """Tell the words that a term joins from those that it passes behind."""
-    size = (4.5 * canvas.scale) ** 2
-    canvas.ax.scatter(ends[:, 0], ends[:, 1], size, style.colour(term.value), lw=0, zorder=6)
-
-
 def _draw_rail(
-    canvas: Canvas, term: Term, centres: Floats, drop: float, thickness: float
+    canvas: Canvas, term: Term, centres: Floats, offsets: Floats, margin: float, thickness: float
 ) -> Floats:
-    """Draw a term of three or more, and return points that its number covers."""
-    feet, colour = centres - [0, _BOX_HEIGHT / 2], style.colour(term.value)
-    x, level = feet[:, 0], feet[-1, 1] - drop
-    canvas.ax.vlines(x, level, feet[:, 1], color=style.NEUTRAL, lw=0.7 * canvas.scale, zorder=1)
-    _draw_dots(canvas, feet[feet[:, 1] > feet[-1, 1]], term)
-    shape = {"lw": thickness * canvas.scale, "ms": (5 + thickness) * canvas.scale, "mec": "white"}
-    (rail,) = canvas.ax.plot(np.sort(x), np.full(len(x), level), "D-", color=colour, zorder=3)
-    rail.update(shape)
-    canvas.text(x.max() + 10, level, style.number(term.value), 8, bbox=style.BACKING)
-    return np.column_stack([x.max() + np.linspace(10, _NUMBER_WIDTH, 4), np.full(4, level)])
+    """Draw a term below its words, and return points that its number covers."""
+    x, feet = centres[:, 0], centres[:, 1] - _BOX_HEIGHT / 2
+    levels, colour, width = feet + offsets, canvas.summary.colour(term), thickness * canvas.scale
+    canvas.ax.vlines(x, levels, feet, color=style.MUTED, lw=0.7 * canvas.scale, zorder=1)
+    marker = "D" if len(x) > 2 else "o"
+    for level in np.unique(levels):
+        own = np.sort(x[levels == level])
+        (rail,) = canvas.ax.plot(
+            own, np.full(len(own), level), f"{marker}-", color=colour, zorder=3
+        )
+        rail.update({"lw": width, "ms": (5 + thickness) * canvas.scale, "mec": "white"})
+    if np.ptp(levels):
+        routes = [
+            [(left, y), (margin, y), (margin, levels[-1])]
+            for left, y in zip(x, levels, strict=True)
+        ]
+        canvas.ax.add_collection(
+            LineCollection(routes, colors=colour, lw=width, zorder=2), autolim=False
+        )
+    start = x[levels == levels[-1]].max() + 10
+    canvas.text(start, levels[-1], style.number(term.value), 8, bbox=style.BACKING)
+    return np.column_stack([start + np.linspace(0, _NUMBER_WIDTH - 10, 4), np.full(4, levels[-1])])

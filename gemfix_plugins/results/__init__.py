@@ -2,7 +2,18 @@
 
 from gemfix_plugins.results.collection import Results
 from gemfix_plugins.results.context import Context, Name
+from gemfix_plugins.results.index_values import IndexValues
 from gemfix_plugins.results.interactions import Fit, Interactions, KnownFit, Term
 from gemfix_plugins.results.result import Result
 
-__all__ = ["Context", "Fit", "Interactions", "KnownFit", "Name", "Result", "Results", "Term"]
+__all__ = [
+    "Context",
+    "Fit",
+    "IndexValues",
+    "Interactions",
+    "KnownFit",
+    "Name",
+    "Result",
+    "Results",
+    "Term",
+]

@@ -5,6 +5,7 @@ Rows are matched by name, so they may have different players. Absence counts as 
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -26,12 +27,11 @@ class _Totals:
         self.terms: dict[tuple[int, ...], list[float]] = defaultdict(list)
         self.n_term_items = 0
 
-    def add(self, result: Result) -> None:
+    def add(self, result: Result, listed: bool = True) -> None:
         places = [self.positions.setdefault(name, len(self.positions)) for name in result.names]
-        nodes, terms = result.graph_items
-        for place, value in zip(places, nodes.tolist(), strict=True):
+        for place, value in zip(places, result.nodes.tolist(), strict=True):
             self.strengths[place] += abs(value)
-        for term in terms:
+        for term in result.listed_terms if listed else ():
             members = tuple(sorted(places[player] for player in term.players))
             self.n_term_items += 0 if members in self.terms else count_items(members)
             self.terms[members].append(term.value)
@@ -40,15 +40,15 @@ class _Totals:
         return ranked(Term(key, sum(map(abs, each)) / rows) for key, each in self.terms.items())
 
 
-def general_graph(results: Sequence[Result]) -> nx.Graph:
-    """Many rows as one graph of mean absolute strengths. Evaluations are summed over rows."""
+def general_graph(results: Sequence[Result], listed: bool = True, **coverage: Any) -> nx.Graph:
+    """Many rows as one graph of mean absolute strengths, with the `listed` terms or none."""
     if not (rows := len(results)):
         return build_graph((), np.zeros(0), (), Context(), signed=False, rows=0)
     totals, facts = _Totals(), []
     contexts: dict[Context, None] = {}
     for row in results:
         result = row.single()
-        totals.add(result)
+        totals.add(result, listed)
         require_room_for_graph(len(totals.positions) + totals.n_term_items)
         contexts[result.context] = None
         facts.append((result.evaluations, result.base_value, result.residual, result.fidelity))
@@ -57,7 +57,7 @@ def general_graph(results: Sequence[Result]) -> nx.Graph:
         list(totals.positions),
         np.array(list(totals.strengths.values())) / rows,
         totals.mean_strengths(rows),
-        _merged(list(contexts)),
+        merged_context(list(contexts)),
         signed=False,
         rows=rows,
         algorithm=result.algorithm,
@@ -65,10 +65,11 @@ def general_graph(results: Sequence[Result]) -> nx.Graph:
         base_value=np.mean(base_values),
         fidelity=None if None in fidelities else np.mean(fidelities),
         residual=None if None in residuals else np.abs(residuals).mean(),
+        **coverage,
     )
 
 
-def _merged(contexts: Sequence[Context]) -> Context:
+def merged_context(contexts: Sequence[Context]) -> Context:
     """What the rows are about; each row may explain an output of its own."""
 
     def shared(texts: Iterable[str]) -> str:

@@ -23,7 +23,7 @@ import numpy as np
 
 from gemfix_plugins.files import Location, replacing
 from gemfix_plugins.limits import MAX_FILE_BYTES, MAX_SAVED_BYTES
-from gemfix_plugins.results.interactions import KnownFit
+from gemfix_plugins.results.interactions import KnownFit, errors_of
 
 FORMAT = "gemfix-plugins"
 VERSION = 1
@@ -169,7 +169,7 @@ class _Packer:
         if self._typed and hasattr(
             state, "terms"
         ):  # another package's fit is kept by what it finds
-            return self.pack(KnownFit(state.game, list(state.terms)))
+            return self.pack(KnownFit(state.game, list(state.terms), errors_of(state)))
         raise TypeError(f"Cannot save {state!r:.80}: only text, numbers and numeric arrays.")
 
     def _pool(self, array: np.ndarray) -> dict[str, Any]:

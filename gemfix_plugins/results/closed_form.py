@@ -2,30 +2,44 @@
 
 Each index of a set A is the mean of A's discrete derivative over coalitions of the other
 players, who join independently with probability u: u = 0 gives the Möbius coefficient, u = 1/2
-the Banzhaf index, and u uniform on [0, 1] the Shapley index.
+the Banzhaf index, and u uniform on [0, 1] the Shapley index. A `Rule` gives any other weights.
+
+A part's `extend` takes ``(sets, order - 1)`` players, and gives ``(sets, all players)``: the index
+of each set with each player added. It means nothing for a player who is in the set already.
 
 Saved results hold these parts and no estimator, so a file outlives the way it was fitted.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from math import isqrt
 from typing import Literal
 
 import numpy as np
-from scipy.special import gammaln, roots_sh_legendre
+from scipy.special import gammaln, roots_sh_legendre, xlog1py, xlogy
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 
 Index = Literal["mobius", "shapley", "banzhaf"]
 
 _JOIN_PROBABILITY = {"mobius": 0.0, "banzhaf": 0.5}
+_CELLS_AT_ONCE = 2**21
 
 
-@cache
-def quadrature(index: Index, n_players: int) -> tuple[Floats, Floats]:
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """An index as weights, which sum to one, on some values of u."""
+
+    nodes: Floats
+    weights: Floats
+
+
+@lru_cache(256)
+def quadrature(index: Index | Rule, n_players: int) -> tuple[Floats, Floats]:
     """The values of u at which an index looks, and their weights."""
+    if isinstance(index, Rule):
+        return index.nodes, index.weights
     if index != "shapley":
         return np.array([_JOIN_PROBABILITY[index]]), np.ones(1)
     # The first count is exact; the second reaches rounding error for a product of that degree.
@@ -38,16 +52,16 @@ def log_binomials(n: int) -> Floats:
     return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
 
 
-def size_shares(index: Index, others: int) -> Floats:
+def size_shares(index: Index | Rule, others: int) -> Floats:
     """The weight that an index gives to all coalitions of each size among `others` players."""
     if index == "shapley":
         return np.full(others + 1, 1 / (others + 1))
-    if index == "banzhaf":
-        return np.exp(log_binomials(others) - others * np.log(2))
-    return np.eye(1, others + 1)[0]
+    (nodes, weights), sizes = quadrature(index, others), np.arange(others + 1)
+    chances = xlogy(sizes, nodes[:, None]) + xlog1py(others - sizes, -nodes[:, None])
+    return weights @ np.exp(log_binomials(others) + chances)
 
 
-def coalition_weights(index: Index, others: int) -> Floats:
+def coalition_weights(index: Index | Rule, others: int) -> Floats:
     """The weight that an index gives to one coalition of each size among `others` players."""
     return size_shares(index, others) * np.exp(-log_binomials(others))
 
@@ -66,11 +80,11 @@ class MobiusSum:
     def at(self, coalitions: Masks) -> Floats:
         return self.inside(coalitions) @ self.weights
 
-    def index(self, players: list[int], index: Index) -> float:
-        above = self.terms[:, players].all(1)
-        extra = self.terms[above].sum(1) - len(players)
-        share = 1 / (extra + 1) if index == "shapley" else _JOIN_PROBABILITY[index] ** extra
-        return float(self.weights[above] @ share)
+    def extend(self, sets: Indices, index: Index | Rule) -> Floats:
+        nodes, weights = quadrature(index, self.terms.shape[1])
+        extra = np.maximum(self.terms.sum(1) - sets.shape[1] - 1, 0)
+        shares = nodes ** extra[:, None] @ weights
+        return (self.terms.T[sets].all(1) * self.weights * shares) @ self.terms
 
     def shapley(self) -> Floats:
         return (self.weights / np.maximum(self.terms.sum(1), 1)) @ self.terms
@@ -87,7 +101,7 @@ class ProductSum:
     factors: Floats
     weights: Floats
 
-    def _nodes(self, index: Index) -> Iterator[tuple[Floats, Floats]]:
+    def at_nodes(self, index: Index | Rule) -> Iterator[tuple[Floats, Floats]]:
         """At each u: the weighted products, and the relative slopes by player and anchor."""
         anchors, slope = self.anchors.astype(float), self.factors[:, :, 1] - self.factors[:, :, 0]
         for u, weight in zip(*quadrature(index, len(self.factors)), strict=True):
@@ -96,23 +110,30 @@ class ProductSum:
             products = np.exp(anchors @ (inside - outside) + outside.sum())
             yield weight * self.weights * products, slope / level
 
-    def index(self, players: list[int], index: Index) -> float:
-        sides = self.anchors[:, players].astype(np.intp)
-        at_nodes = self._nodes(index)
-        return float(
-            sum(products @ slopes[players, sides].prod(1) for products, slopes in at_nodes)
-        )
+    def at(self, coalitions: Masks) -> Floats:
+        (neither, present), (anchored, both) = np.log(self.factors).transpose(1, 2, 0)
+        slopes = anchored - neither + coalitions * (both - anchored - present + neither)
+        logs = slopes @ self.anchors.T
+        logs += (coalitions @ (present - neither) + neither.sum())[:, None]
+        return np.exp(logs, out=logs) @ self.weights
+
+    def extend(self, sets: Indices, index: Index | Rule) -> Floats:
+        total = np.zeros((len(sets), len(self.factors)))
+        for products, slopes in self.at_nodes(index):
+            by_anchor = np.where(self.anchors.T, slopes[:, 1:], slopes[:, :1])
+            total += by_anchor[sets].prod(1) @ (by_anchor * products).T
+        return total
 
     def shapley(self) -> Floats:
         total = np.zeros(len(self.factors))
-        for products, slopes in self._nodes("shapley"):
+        for products, slopes in self.at_nodes("shapley"):
             outside, step = slopes[:, 0], slopes[:, 1] - slopes[:, 0]
             total += products.sum() * outside + (products @ self.anchors) * step
         return total
 
     def pairs(self) -> Floats:
         total, anchors = np.zeros((len(self.factors),) * 2), self.anchors.astype(float)
-        for products, slopes in self._nodes("shapley"):
+        for products, slopes in self.at_nodes("shapley"):
             # A slope is the outside one, plus a step where the player is in the anchor.
             outside, step = slopes[:, 0], slopes[:, 1] - slopes[:, 0]
             both = (anchors.T * products) @ anchors
@@ -133,14 +154,19 @@ class WaveSum:
     cosines: Floats
     sines: Floats
 
-    def _terms(self, index: Index) -> tuple[np.ndarray, np.ndarray]:
+    def _terms(self, index: Index | Rule) -> tuple[np.ndarray, np.ndarray]:
         products, levels, angles = wave_products(self.direction, self.frequencies, index)
         slopes = 2j * np.sin(angles) / levels
         return products * (self.cosines - 1j * self.sines), slopes
 
-    def index(self, players: list[int], index: Index) -> float:
+    def at(self, coalitions: Masks) -> Floats:
+        angles = np.outer((2 * coalitions - 1) @ self.direction, self.frequencies)
+        return np.cos(angles) @ self.cosines + np.sin(angles) @ self.sines
+
+    def extend(self, sets: Indices, index: Index | Rule) -> Floats:
         products, slopes = self._terms(index)
-        return float((products * slopes[..., players].prod(-1)).sum().real)
+        slopes = slopes.reshape(products.size, -1)
+        return ((slopes.T[sets].prod(1) * products.ravel()) @ slopes).real
 
     def shapley(self) -> Floats:
         return np.einsum("uk,ukj->j", *self._terms("shapley")).real
@@ -152,7 +178,7 @@ class WaveSum:
 
 
 def wave_products(
-    direction: Floats, frequencies: Floats, index: Index
+    direction: Floats, frequencies: Floats, index: Index | Rule
 ) -> tuple[np.ndarray, np.ndarray, Floats]:
     """A wave ``exp(i frequency t)`` is a product game.
 
@@ -173,7 +199,7 @@ class SizeSum:
     curves: Floats
     loadings: Floats
 
-    def _derivative(self, order: int, index: Index) -> tuple[float, Floats]:
+    def _derivative(self, order: int, index: Index | Rule) -> tuple[float, Floats]:
         """The index of a set of this order: a constant, plus a share for each of its members."""
         others = len(self.levels) - 1 - order
         shares = size_shares(index, others)
@@ -182,9 +208,13 @@ class SizeSum:
         inside = shares @ np.diff(self.curves, order - 1, axis=0)[1:] @ self.loadings
         return shares @ np.diff(self.levels, order) + outside.sum(), inside - outside
 
-    def index(self, players: list[int], index: Index) -> float:
-        constant, members = self._derivative(len(players), index)
-        return float(constant + members[players].sum())
+    def at(self, coalitions: Masks) -> Floats:
+        sizes = coalitions.sum(1)
+        return self.levels[sizes] + np.vecdot(self.curves[sizes], coalitions @ self.loadings.T)
+
+    def extend(self, sets: Indices, index: Index | Rule) -> Floats:
+        constant, members = self._derivative(sets.shape[1] + 1, index)
+        return constant + members[sets].sum(1, keepdims=True) + members
 
     def shapley(self) -> Floats:
         return np.add(*self._derivative(1, "shapley"))
@@ -201,11 +231,19 @@ class PointSum:
     coalitions: Masks
     values: Floats
 
-    def index(self, players: list[int], index: Index) -> float:
-        inside = self.coalitions[:, players].sum(1)
-        weights = coalition_weights(index, self.coalitions.shape[1] - len(players))
-        signed = np.where((len(players) - inside) % 2, -self.values, self.values)
-        return float(signed @ weights[self.coalitions.sum(1) - inside])
+    def at(self, coalitions: Masks) -> Floats:
+        packed = np.packbits(np.vstack([self.coalitions, coalitions]), axis=1)
+        keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel()
+        own, asked = np.split(np.unique(keys, return_inverse=True)[1], [len(self.values)])
+        return np.bincount(own, self.values, len(keys))[asked].astype(float)
+
+    def extend(self, sets: Indices, index: Index | Rule) -> Floats:
+        inside, order = self.coalitions.T[sets].sum(1), sets.shape[1] + 1
+        weights = np.r_[coalition_weights(index, self.coalitions.shape[1] - order), 0]
+        signed = np.where((order - inside) % 2, self.values, -self.values)
+        others = self.coalitions.sum(1) - inside
+        joining, missing = signed * weights[others - 1], signed * weights[others]
+        return (joining + missing) @ self.coalitions - missing.sum(1, keepdims=True)
 
     def shapley(self) -> Floats:
         sizes = self.coalitions.sum(1)
@@ -234,7 +272,21 @@ class ClosedForm:
 
     def index(self, players: Sequence[int], index: Index) -> float:
         """One index of one non-empty set of players."""
-        return sum((part.index(list(players), index) for part in self.parts), 0.0)
+        return float(self.extend(np.array([players[1:]], int), index)[0, players[0]])
+
+    def at(self, coalitions: Masks) -> Floats:
+        values = np.zeros(len(coalitions))
+        for part in self.parts:
+            for rows in [slice(None)] if isinstance(part, PointSum) else _pieces(part, values):
+                values[rows] += part.at(coalitions[rows])
+        return values
+
+    def extend(self, sets: Indices, index: Index | Rule) -> Floats:
+        total = np.zeros((len(sets), self.n_players))
+        for part in self.parts:
+            for rows in _pieces(part, sets):
+                total[rows] += part.extend(sets[rows], index)
+        return total
 
     def pairs(self) -> Floats:
         """The Shapley interaction index of every pair, with zeros on the diagonal."""
@@ -246,3 +298,9 @@ class ClosedForm:
         if self.n_players > 1:
             total = np.triu(sum((part.pairs() for part in self.parts), total), 1)
         return total + total.T
+
+
+def _pieces(part: Part, rows: np.ndarray) -> list[slice]:
+    """So many of `rows` at a time that their product with the part's arrays stays small."""
+    step = max(_CELLS_AT_ONCE // max(1, *map(len, vars(part).values())), 1)
+    return [slice(start, start + step) for start in range(0, len(rows), step)]

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import numpy as np
+
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.results.closed_form import Index, Part
+from gemfix_plugins.results.closed_form import ClosedForm, Index, MobiusSum, Part
 from gemfix_plugins.results.context import Name
+from gemfix_plugins.results.errors import FitErrors
+from gemfix_plugins.results.explained import Coverage, coverage, shortfall
+from gemfix_plugins.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,7 +56,10 @@ class FittedGame(Protocol):
 
 
 class Fit(Protocol):
-    """One output's fitted game. It pickles, holds no model, and may compute on first use."""
+    """One output's fitted game. It pickles, holds no model, and may compute on first use.
+
+    Its indices have error bars if it also has `errors`, a `FitErrors`.
+    """
 
     @property
     def game(self) -> FittedGame: ...
@@ -66,16 +75,34 @@ class KnownFit:
 
     game: FittedGame
     terms: Sequence[Term]
+    errors: FitErrors | None = None
 
 
-class Interactions(Mapping[tuple[Name, ...], float]):
-    """A read-only mapping from tuples of names to Möbius coefficients, largest first.
+@one_blas_thread()
+def coverage_of(fit: Fit, settled: bool) -> Coverage:
+    """A fit without interactions makes the game additive only if its values are `settled`."""
+    game, terms = ClosedForm(fit.game.n_players, fit.game.parts), ranked(fit.terms)
+    members = np.zeros((len(terms), game.n_players), bool)
+    for row, term in zip(members, terms, strict=True):
+        row[list(term.players)] = True
+    listed, errors = MobiusSum(members, np.array([t.value for t in terms])), errors_of(fit)
+    found = coverage(game, listed, errors.unit * errors.residual if errors else 0.0)
+    return found._replace(additive=found.additive and settled)
+
+
+@one_blas_thread()
+def errors_of(fit: Fit) -> FitErrors | None:
+    return getattr(fit, "errors", None)
+
+
+class RankedTerms(Mapping[tuple[Name, ...], float]):
+    """A read-only mapping from tuples of names to numbers, largest first.
 
     Keys list their names in the players' order; a look-up takes them in any order.
     """
 
     def __init__(self, terms: Iterable[Term], names: Sequence[Name]) -> None:
-        self.terms = tuple(ranked(terms))
+        self.terms, self._names = tuple(ranked(terms)), names
         self._keys = [tuple(names[player] for player in term.players) for term in self.terms]
         self._by_members = dict(zip(map(frozenset, self._keys), self.terms, strict=True))
 
@@ -102,3 +129,33 @@ class Interactions(Mapping[tuple[Name, ...], float]):
             for key, term in zip(self._keys, self.terms, strict=True)
         ]
         return pd.DataFrame(rows, columns=["term", "order", "value", "std"])
+
+
+class Interactions(RankedTerms):
+    """The listed Möbius coefficients, and how well they describe the game."""
+
+    def __init__(
+        self, terms: Iterable[Term], names: Sequence[Name], measure: Callable[[], Coverage]
+    ) -> None:
+        super().__init__(terms, names)
+        self._measure = measure
+
+    def where(self, keeps: Callable[[tuple[Name, ...]], bool]) -> Interactions:
+        """Some of the terms. `explained` still speaks of them all."""
+        kept = (term for key, term in zip(self, self.terms, strict=True) if keeps(key))
+        return Interactions(kept, self._names, self._measure)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return self._measure()
+
+    @property
+    def explained(self) -> float:
+        """The share of the game's non-additive variance that the terms reproduce, from 0 to 1."""
+        return self.coverage.explained
+
+    def __repr__(self) -> str:
+        if self.coverage.describes:
+            return super().__repr__()
+        advice = 'Read interaction_index("k-SII").'
+        return f"{super().__repr__()}\n{shortfall(self.explained)} {advice}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -16,14 +16,19 @@ from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most, require_r
 from gemfix_plugins.results import archive
 from gemfix_plugins.results.closed_form import Index
 from gemfix_plugins.results.context import Context, Name
-from gemfix_plugins.results.interactions import Fit, Interactions, Term
+from gemfix_plugins.results.index_values import FitIndex, IndexValues
+from gemfix_plugins.results.indices import IndexName, require_index
+from gemfix_plugins.results.interactions import Fit, Interactions, Term, coverage_of
+from gemfix_plugins.results.rows import Row
 from gemfix_plugins.results.storage import result_state
 from gemfix_plugins.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import networkx as nx
+    import pandas as pd
 
 PER_OUTPUT_FIELDS = ("values", "base_value", "std", "fidelity", "residual", "node_values")
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -49,6 +54,8 @@ class Result:
         Each player's distinct name, and longer text for plots, such as ``"temp 0.2 to 0.4"``.
     fidelity, residual, node_values
         For a surrogate: its held-out R², what it leaves unexplained here, and its node effects.
+    row
+        The explained row's label and cells, if the host knows them.
     fits, active
         The fitted game of each output, and the players that it covers (all, by default).
     """
@@ -67,6 +74,7 @@ class Result:
     fidelity: Any = None
     residual: Any = None
     node_values: Floats | None = None
+    row: Row | None = field(default=None, repr=False)
     fits: tuple[Fit, ...] = field(default=(), repr=False)
     active: tuple[int, ...] | None = field(default=None, repr=False)
 
@@ -91,6 +99,11 @@ class Result:
     @property
     def n_outputs(self) -> int:
         return 1 if self.values.ndim == 1 else self.values.shape[1]
+
+    @property
+    def has_own_game(self) -> bool:
+        """Whether the interactions are estimates of the model's own, and not a surrogate's."""
+        return bool(self.fits) and self.node_values is None
 
     @property
     def prediction(self) -> Any:
@@ -121,31 +134,88 @@ class Result:
     @cached_property
     def interactions(self) -> Interactions:
         """The Möbius terms of order two and up that stand out, largest first."""
-        covered = self._covered
+        covered = self.covered
         with one_blas_thread():
             terms = self._fit.terms
         return Interactions(
             (term._replace(players=tuple(covered[p] for p in term.players)) for term in terms),
             self.names,
+            partial(coverage_of, self._fit, self._is_settled),
         )
+
+    def interaction_index(
+        self,
+        index: IndexName = "k-SII",
+        max_order: int = 2,
+        *,
+        min_order: int = 1,
+        top: int | None = None,
+    ) -> IndexValues:
+        """An interaction index as shapiq defines it, with standard errors and no model call.
+
+        Parameters
+        ----------
+        index
+            ``"SII"``, ``"k-SII"``, ``"STII"``, ``"FSII"``, ``"BII"`` or ``"FBII"``.
+        top
+            List this many sets of each order. By default all of them, or the strongest 1,000 of
+            an order that has more than 8,192. Any other set can still be looked up.
+        """
+        require_index(index, max_order, min_order)
+        source = self.fit_index(index, max_order)
+        return IndexValues(source, self.names, self.covered, min_order, top)
+
+    def fit_index(self, index: str, max_order: int) -> FitIndex:
+        """That index for arrays of sets, which number the `covered` players."""
+        fit, one, covered = self._fit, self.single(), list(self.covered)
+        std = None if one.std is None else one.std[covered]
+        return FitIndex(fit, index, max_order, one.values[covered], std, self.exact)
+
+    def to_shapiq(self, index: IndexName = "k-SII", max_order: int = 2) -> Any:
+        """Every set's index as a ``shapiq.InteractionValues``, for shapiq's own plots."""
+        from gemfix_plugins.results.export import to_shapiq
+
+        require_index(index, max_order)
+        return to_shapiq(self.fit_index(index, max_order), self.covered, self.single())
+
+    def to_frame(self) -> pd.DataFrame:
+        """A line per feature: its ``data`` if known, ``value``, ``std`` and 95% bounds."""
+        from gemfix_plugins.results import frames
+
+        if self.n_outputs > 1:
+            each = [self.output(k).to_frame() for k in range(self.n_outputs)]
+            return frames.by_output(each, self.context.outputs)
+        one = self.single()
+        return frames.feature_frame(self.names, one.values, one.std, self.row)
 
     @cached_property
     def pairwise(self) -> Floats:
         """Shapley interaction values as shap has them: half a pair per cell, rows sum to values."""
-        require_at_most(
-            self.n_players * self.values.size,
-            MAX_PAIRWISE_CELLS,
-            "cells in a table of pairs",
-            "Read `interactions`, which lists only the terms that matter.",
-        )
+        self._require_room_for_pairs()
         if self.values.ndim == 2:
             table = np.stack([self.output(k).pairwise for k in range(self.n_outputs)], axis=-1)
         else:
             table = np.zeros((self.n_players, self.n_players))
             with one_blas_thread():
-                table[np.ix_(self._covered, self._covered)] = self._fit.game.pairs() / 2
+                table[np.ix_(self.covered, self.covered)] = self._fit.game.pairs() / 2
             np.fill_diagonal(table, self.values - table.sum(1))
         table.flags.writeable = False
+        return table
+
+    @cached_property
+    def pairwise_std(self) -> Floats | None:
+        """The standard error of each cell of `pairwise`, or ``None`` if the fit gives none."""
+        self._require_room_for_pairs()
+        if self.values.ndim == 2:
+            each: Any = [self.output(k).pairwise_std for k in range(self.n_outputs)]
+            table = None if each[0] is None else np.stack(each, axis=-1)
+        elif (inner := self.fit_index("k-SII", 2).cell_errors()) is None:
+            return None
+        else:
+            table = np.zeros((self.n_players, self.n_players))
+            table[np.ix_(self.covered, self.covered)] = inner
+        if table is not None:
+            table.flags.writeable = False
         return table
 
     @property
@@ -157,7 +227,8 @@ class Result:
         require_room_for_graph(self.n_players)  # before the search for terms
         return build_graph(
             one.names,
-            *one.graph_items,
+            one.nodes,
+            one.listed_terms,
             one.context,
             signed=True,
             labels=one.labels,
@@ -169,13 +240,17 @@ class Result:
             prediction=one.prediction,
             fidelity=one.fidelity,
             residual=one.residual,
+            **(one.interactions.coverage.facts if self.has_own_game else {}),
         )
 
     @property
-    def graph_items(self) -> tuple[Floats, Sequence[Term]]:
-        """What `graph` draws: Shapley values or a surrogate's node effects, and listed terms."""
-        nodes = self.values if self.node_values is None else self.node_values
-        return nodes, self.interactions.terms if self.fits else ()
+    def nodes(self) -> Floats:
+        """What `graph` gives each player: its Shapley value, or a surrogate's node effect."""
+        return self.values if self.node_values is None else self.node_values
+
+    @property
+    def listed_terms(self) -> Sequence[Term]:
+        return self.interactions.terms if self.fits else ()
 
     def mobius(self, players: Iterable[Name]) -> float:
         """The Möbius coefficient of any set of players, given by name or position."""
@@ -194,14 +269,27 @@ class Result:
         archive.write(path, "result", result_state(vars(self)))
 
     @property
-    def _covered(self) -> tuple[int, ...]:
+    def covered(self) -> tuple[int, ...]:
+        """The players that the fits cover. The others change nothing."""
         return tuple(range(self.n_players)) if self.active is None else self.active
+
+    @property
+    def _is_settled(self) -> bool:
+        """Whether the error bars leave no room for anything but rounding."""
+        return self.exact or (
+            self.std is not None and bool(np.all(self.std <= _ROUNDING * np.abs(self.values).sum()))
+        )
 
     @property
     def _fit(self) -> Fit:
         if not self.fits:
             raise ValueError(f"The back end {self.algorithm!r} gives no interactions.")
         return self.single().fits[0]
+
+    def _require_room_for_pairs(self) -> None:
+        cells = self.n_players * self.values.size
+        fix = "Read `interactions`, which lists only the terms that matter."
+        require_at_most(cells, MAX_PAIRWISE_CELLS, "cells in a table of pairs", fix)
 
     def _position(self, player: Name) -> int:
         if player in self.names:
@@ -211,7 +299,7 @@ class Result:
         raise KeyError(f"No player {player!r}. Pass a name, or a position below {self.n_players}.")
 
     def _index(self, players: Iterable[Name], index: Index) -> float:
-        fit, covered = self._fit, self._covered
+        fit, covered = self._fit, self.covered
         members = [players] if isinstance(players, str | Integral) else players
         positions = sorted({self._position(player) for player in members})
         if not positions:

@@ -18,7 +18,9 @@ from gemfix_plugins.results.closed_form import (
     WaveSum,
 )
 from gemfix_plugins.results.context import Context, Name
-from gemfix_plugins.results.interactions import Fit, KnownFit, Term
+from gemfix_plugins.results.errors import FitErrors
+from gemfix_plugins.results.interactions import Fit, KnownFit, Term, errors_of
+from gemfix_plugins.results.rows import Row
 from gemfix_plugins.threads import one_blas_thread
 
 State = dict[str, Any]
@@ -32,6 +34,15 @@ _PARTS: dict[str, tuple[type[Part], dict[str, str]]] = {
     "point": (PointSum, {"coalitions": "nd", "values": "n"}),
 }
 _KINDS = {part_type: kind for kind, (part_type, _) in _PARTS.items()}
+_ERROR_ARRAYS = {
+    "coalitions": "nd",
+    "strengths": "d",
+    "slopes": "d",
+    "white": "s",
+    "importance": "d",
+}
+_ERROR_EXTRAS = {"noise": "n", "draws": "nr", "pairs": "dd", "shrunk_by": "dd", "unshrunk": "dd"}
+_ERROR_NUMBERS = ("unit", "scale", "floor", "residual")
 _PER_PLAYER = ("values", "std", "node_values")
 _PER_OUTPUT = ("base_value", "fidelity", "residual")
 _FACTS = ("evaluations", "confirmations", "exact", "algorithm")
@@ -42,7 +53,8 @@ _LISTS = ("names", "labels", "active")
 def result_state(result: State) -> State:
     """From the fields of a `Result`. Terms not yet searched for are found now."""
     keys = (*_PER_PLAYER, *_PER_OUTPUT, *_FACTS, *_LISTS, "converged", "context")
-    return {key: result[key] for key in keys} | {"fits": list(map(_fit_state, result["fits"]))}
+    fits, row = list(map(_fit_state, result["fits"])), _row_state(result.get("row"))
+    return {key: result[key] for key in keys} | {"row": row, "fits": fits}
 
 
 def result_fields(state: State) -> State:
@@ -53,6 +65,7 @@ def result_fields(state: State) -> State:
         **{name: _as_tuple(state[name]) for name in _LISTS},
         "converged": state.get("converged"),
         "context": restore_context(state["context"]),
+        "row": _restore_row(state.get("row"), len(state["values"])),
         "fits": tuple(map(_restore_fit, state["fits"])),
     }
 
@@ -78,11 +91,37 @@ def _as_tuple(entries: list[Any] | None) -> Any:
     return None if entries is None else tuple(entries)
 
 
+def _row_state(row: Row | None) -> State | None:
+    if row is None:
+        return None
+    cells = row.cells if row.cells is None or row.cells.dtype != object else row.cells.tolist()
+    return {"label": _label(row.label), "index_names": _label(row.index_names), "cells": cells}
+
+
+def _label(label: Any) -> Any:
+    """Any label but a number, or a tuple of labels, becomes its text."""
+    if isinstance(label, tuple):
+        return list(map(_label, label))
+    return label if label is None or isinstance(label, int | float | np.integer) else str(label)
+
+
+def _restore_row(state: State | None, n_players: int) -> Row | None:
+    if state is None:
+        return None
+    label, cells = state["label"], state["cells"]
+    if cells is not None:
+        require_type(float | str, *cells)
+        cells = np.array(cells, object if isinstance(cells, list) else float).reshape(n_players)
+    label = tuple(label) if isinstance(label, list) else label
+    return Row(label, tuple(state["index_names"]), cells)
+
+
 def _fit_state(fit: Fit) -> State:
     return {
         "n_players": fit.game.n_players,
         "parts": [_part_state(part) for part in fit.game.parts],
         "terms": list(map(list, fit.terms)),
+        "errors": errors_of(fit),
     }
 
 
@@ -94,7 +133,18 @@ def _restore_fit(state: State) -> KnownFit:
     ]
     if not all(player in range(n_players) for term in terms for player in term.players):
         raise ValueError("a term has an unknown player")
-    return KnownFit(ClosedForm(n_players, parts), terms)
+    return KnownFit(
+        ClosedForm(n_players, parts), terms, _restore_errors(state.get("errors"), n_players)
+    )
+
+
+def _restore_errors(state: State | None, n_players: int) -> FitErrors | None:
+    if state is None:
+        return None
+    extras = {name: axes for name, axes in _ERROR_EXTRAS.items() if state[name].size}  # or unused
+    arrays = _checked(state, _ERROR_ARRAYS | extras, n_players)
+    numbers: State = {name: float(state[name]) for name in _ERROR_NUMBERS}
+    return FitErrors(**arrays, **numbers)
 
 
 def _part_state(part: Part) -> State:
@@ -105,12 +155,16 @@ def _part_state(part: Part) -> State:
 
 def _restore_part(state: State, n_players: int) -> Part:
     part_type, arrays = _PARTS[state["kind"]]
+    return part_type(**_checked(state, arrays, n_players))
+
+
+def _checked(state: State, arrays: dict[str, str], n_players: int) -> State:
     lengths = {"d": n_players, "s": n_players + 1, "2": 2}
     for name, axes in arrays.items():
         for axis, length in zip(axes, state[name].shape, strict=True):
             if lengths.setdefault(axis, length) != length:
                 raise ValueError(f"the {name} of a fitted game have the wrong shape")
-    return part_type(*(state[name] for name in arrays))
+    return {name: state[name] for name in arrays}
 
 
 def _require_agreement(state: State) -> None:

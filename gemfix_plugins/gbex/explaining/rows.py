@@ -81,7 +81,7 @@ class _LazyResults(Sequence[Result]):
         graphs = [graph_of(out.surrogate, positions, self.players) for out in self.fitted.outputs]
         _, firsts, counts = np.unique(self.players, return_index=True, return_counts=True)
         labels = [
-            schema.label(column, codes[column, 0]) if count == 1 else str(name)
+            schema.cell_label(column, codes[column, 0]) if count == 1 else str(name)
             for name, column, count in zip(self.names, firsts, counts, strict=True)
         ]
         fields = {name: all_[row] for name, all_ in self.stacked.items() if all_ is not None}

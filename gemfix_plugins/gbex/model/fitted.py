@@ -1,13 +1,14 @@
 """A fitted surrogate of every output. It holds neither the model nor the table's rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.gbex.features.columns import Column
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.gbex.features.cells import show
+from gemfix_plugins.gbex.features.columns import Column, Ordered
 from gemfix_plugins.gbex.model.link import to_probabilities
 from gemfix_plugins.gbex.model.surrogate import Surrogate
 from gemfix_plugins.results import Context, Name
@@ -58,6 +59,14 @@ class Schema:
         name = self.names[column]
         return f"{'x' * isinstance(name, int)}{name} {self.columns[column].label(code)}"
 
+    def cell_label(self, column: int, code: float) -> str:
+        """For one row. A range would suggest that its rows share an effect, as only steps do."""
+        own = self.columns[column]
+        if not isinstance(own, Ordered) or own.stepped or np.isnan(code):
+            return self.label(column, code)
+        name = self.names[column]
+        return f"{'x' * isinstance(name, int)}{name} = {show(code, own.unit)}"
+
 
 @dataclass(frozen=True, eq=False)
 class Output:
@@ -82,6 +91,8 @@ class Fitted:
         If the outputs are probabilities fitted as log-odds, how far exact 0 and 1 were moved.
     exclusive
         Whether those probabilities add up to one.
+    cell_rows
+        For each edge, as ``"first,second"`` columns: the table's rows in each pair of ranges.
     """
 
     schema: Schema
@@ -94,6 +105,7 @@ class Fitted:
     context: Context
     margin: float | None
     exclusive: bool
+    cell_rows: dict[str, Indices] = field(default_factory=dict)
 
     def shaped(self, numbers: Floats) -> Any:
         """`numbers`, less their last axis if the model returns one number per row."""

@@ -38,6 +38,7 @@ def restore_fitted(state: State) -> Fitted:
             for output in state["outputs"]
         ],
         "rmse": state.get("rmse", np.sqrt(np.nan_to_num(1 - state["fidelity"], nan=1)) * scales),
+        "cell_rows": state.get("cell_rows", {}),
         "context": restore_context(state["context"]),
     }
     fitted = Fitted(**{field.name: (state | parts)[field.name] for field in fields(Fitted)})

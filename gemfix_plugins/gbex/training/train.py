@@ -10,6 +10,7 @@ from gemfix_plugins.gbex.features.columns import learn_column
 from gemfix_plugins.gbex.holdout import r_squared
 from gemfix_plugins.gbex.model import link
 from gemfix_plugins.gbex.model.fitted import Fitted, Output, Schema
+from gemfix_plugins.gbex.model.summaries import count_cells
 from gemfix_plugins.gbex.model.surrogate import Surrogate, bin_masses
 from gemfix_plugins.gbex.settings import Settings
 from gemfix_plugins.gbex.smooth.fit import MAX_SOLVES, SmoothFit
@@ -55,7 +56,7 @@ def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
     errors = np.minimum(errors, np.quantile(errors, _WINSORISED, axis=0, method="lower"))
     if margin is not None:
         predicted = link.to_probabilities(predicted, exclusive=exclusive)
-    return Fitted(
+    fitted = Fitted(
         schema,
         fits,
         fidelity=r_squared(data.outputs[data.held_out], predicted),
@@ -67,6 +68,7 @@ def train(task: Task, settings: Settings, *, progress: bool) -> Fitted:
         margin=margin,
         exclusive=exclusive,
     )
+    return replace(fitted, cell_rows=count_cells(fitted, codes))
 
 
 def _learn_schema(task: Task, settings: Settings) -> Schema:

@@ -1,9 +1,10 @@
 """One output's fitted game. Its values are known; pairs, terms and the rest come on first use."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
+from math import comb
 from typing import Self
 
 import numpy as np
@@ -11,13 +12,20 @@ import numpy as np
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.listing import members
 from gemfix_plugins.gemfix.stratified import candidates, closed_form, tuning
+from gemfix_plugins.gemfix.stratified.errors import fit_errors
 from gemfix_plugins.gemfix.stratified.exact import SparseStrata
 from gemfix_plugins.gemfix.stratified.mobius import Players, estimate_mobius, posterior_mobius
-from gemfix_plugins.gemfix.stratified.pairs import estimate_pairs, posterior_pairs
+from gemfix_plugins.gemfix.stratified.pairs import (
+    Pairs,
+    estimate_pairs,
+    posterior_pairs,
+    sampling_variance,
+)
 from gemfix_plugins.gemfix.stratified.sample import Block, Population
 from gemfix_plugins.gemfix.tuning import SIGNIFICANCE
 from gemfix_plugins.results import Term
 from gemfix_plugins.results.closed_form import ClosedForm, Index, MobiusSum, Part
+from gemfix_plugins.results.errors import FitErrors
 
 _NEGLIGIBLE = 1e-12
 
@@ -34,6 +42,8 @@ class Structure:
         Each player's mean squared Shapley value over the strata.
     rounding
         What rounding alone may leave in a value.
+    noise
+        The standard deviation of one of the whole game's values, if the model answers at random.
     """
 
     population: Population
@@ -41,10 +51,15 @@ class Structure:
     blocks: list[Block]
     relevance: Floats
     rounding: float
+    noise: float
+
+    @cached_property
+    def _estimated(self) -> Pairs:
+        return estimate_pairs(self.blocks, self.population, self.relevance)
 
     @cached_property
     def pairs(self) -> Floats:
-        pairs = estimate_pairs(self.blocks, self.population, self.relevance)
+        pairs = self._estimated.values
         if (room := tuning.CORRECTED_CELLS // len(pairs)) < pairs.size // 2:
             # A file cannot hold a correction for every pair, so the smallest are not made.
             fitted = posterior_pairs(self.blocks, self.population)
@@ -66,6 +81,25 @@ class Structure:
         rounding = [candidates.rounding_in_term(self.rounding, len(players)) for players in sets]
         terms = map(Term, sets, means.tolist(), std.tolist())
         return list(compress(terms, np.abs(means) > SIGNIFICANCE * std + rounding))
+
+    @cached_property
+    def errors(self) -> FitErrors:
+        (values, noise, kept, took), population = self._estimated, self.population
+        sampling = sampling_variance(self.blocks, population, self.sparse)
+        # The scatter between strata holds their estimates' noise too, which is counted already.
+        passed_on = kept**2 * np.maximum(sampling - population.unsampled.mean() * noise, 0)
+        passed_on += self.rounding**2 * (kept > 0)
+        for block in self._enumerated:
+            gain = np.square(block.design.table(2, "shapley")).mean(1).sum() / 2
+            passed_on += self.noise**2 * gain * population.weights[block.strata].sum() * (kept > 0)
+        design = max((b.design for b in self._sampled), key=lambda d: d.width, default=None)
+        scarcity = comb(design.width, 2) / design.count if design else 0
+        left = np.interp(scarcity, (0, 1), tuning.PAIR_INFLATION) * kept * noise
+        missed = left + (values - posterior_pairs(self.blocks, population)) ** 2
+        # What is not corrected, since a file could not hold it.
+        left += (self.pairs - values - self._sparse_game.pairs()) ** 2 * (kept > 0)
+        errors = fit_errors(left + passed_on, passed_on, missed, design)
+        return replace(errors, shrunk_by=took, unshrunk=np.sqrt(noise + passed_on))
 
     def parts(self, scale: float, values: Floats) -> Iterator[Part]:
         """The game times `scale`, with the main effects that give it these Shapley values."""
@@ -135,6 +169,12 @@ class StratifiedFit:
             Term(players, self.scale * value, abs(self.scale) * std)
             for players, value, std in self.structure.terms
         ]
+
+    @property
+    def errors(self) -> FitErrors:
+        errors = self.structure.errors
+        shrunk_by = errors.shrunk_by if self.scale > 0 else -errors.shrunk_by
+        return replace(errors, unit=abs(self.scale), shrunk_by=shrunk_by)
 
     @property
     def parts(self) -> tuple[Part, ...]:

@@ -1,17 +1,30 @@
 """The Shapley interaction index of every pair, from the even parts of the strata."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.stratified import tuning
+from gemfix_plugins.gemfix.stratified.exact import SparseStrata
 from gemfix_plugins.gemfix.stratified.sample import Block, Population
+from gemfix_plugins.results.closed_form import MobiusSum
 
 _CELLS_AT_ONCE = 2**19
 _LOG_SCALES = (-12.0, 3.0)  # where the prior's scale is sought, around that of the estimates
 
 
-def estimate_pairs(blocks: list[Block], population: Population, relevance: Floats) -> Floats:
+class Pairs(NamedTuple):
+    """The estimates, their variance before shrinking, and what shrinking `kept` and `took`."""
+
+    values: Floats
+    noise: Floats
+    kept: Floats
+    took: Floats
+
+
+def estimate_pairs(blocks: list[Block], population: Population, relevance: Floats) -> Pairs:
     """Unbiased estimates, then shrunk. `relevance` is each player's mean squared Shapley value."""
     n_players = len(relevance)
     exact, sampled, noise = np.zeros((3, n_players, n_players))
@@ -22,13 +35,38 @@ def estimate_pairs(blocks: list[Block], population: Population, relevance: Float
         total = exact if design.complete else sampled
         total += _summed(block, weights[:, None].astype(duals.dtype) * duals, mapping.table, live)
         noise += (live.T * weights**2 * (duals**2 @ mapping.leverages)) @ live
-    noisy = np.triu(noise > 0, 1)
+    noisy, kept = np.triu(noise > 0, 1), np.ones_like(noise)
     if noisy.any():
         shares = (
             relevance / (relevance.mean() or 1) + tuning.RELEVANCE_FLOOR
         ) ** tuning.RELEVANCE_POWER
-        sampled[noisy] = _shrunk(sampled[noisy], noise[noisy], np.outer(shares, shares)[noisy])
-    upper = np.triu(exact + sampled, 1)
+        kept[noisy] = _shrinkage(sampled[noisy], noise[noisy], np.outer(shares, shares)[noisy])
+    return Pairs(*map(_mirrored, (exact + kept * sampled, noise, kept, (1 - kept) * sampled)))
+
+
+def sampling_variance(blocks: list[Block], population: Population, sparse: SparseStrata) -> Floats:
+    """Of the pairs, if the strata sample the background, by the method of random groups."""
+    scales, n_players = population.weights * np.sqrt(population.unsampled), population.live.shape[1]
+    if (count := min(int(np.count_nonzero(scales)), tuning.RANDOM_GROUPS)) < 2:
+        return np.zeros((n_players, n_players))
+    groups, live = np.cumsum(scales > 0) % count, population.live.astype(float)
+    sums, squares, crossed = np.zeros((3, n_players, n_players))
+    shares = np.bincount(groups, scales) / scales.sum()
+    for group, share in enumerate(shares):
+        weights = scales * (groups == group)
+        total = MobiusSum(sparse.terms, weights @ sparse.weights).pairs()
+        for block in (block.take(weights[block.strata] > 0) for block in blocks):
+            if len(block.strata):
+                design = block.design
+                duals = weights[block.strata, None] * design.duals(block.even, 0)
+                total += _summed(block, duals, design.index_map(2).table, live[block.strata])
+        sums, squares, crossed = sums + total, squares + total**2, crossed + share * total
+    scatter = squares - 2 * sums * crossed + sums**2 * (shares @ shares)
+    return _mirrored(np.maximum(scatter, 0) * count / (count - 1))
+
+
+def _mirrored(table: Floats) -> Floats:
+    upper = np.triu(table, 1)
     return upper + upper.T
 
 
@@ -39,8 +77,7 @@ def posterior_pairs(blocks: list[Block], population: Population) -> Floats:
         design, everyone = block.design, np.ones((len(block.strata), len(total)))
         duals = population.weights[block.strata, None] * design.duals(block.even.astype(float), 0)
         total += _summed(block, duals, design.table(2, "shapley"), everyone)
-    upper = np.triu(total, 1)
-    return upper + upper.T
+    return _mirrored(total)
 
 
 def _summed(block: Block, duals: Floats, table: Floats, live: Floats) -> Floats:
@@ -62,7 +99,7 @@ def _summed(block: Block, duals: Floats, table: Floats, live: Floats) -> Floats:
     return total.reshape(n_players, n_players)
 
 
-def _shrunk(estimates: Floats, noise: Floats, shape: Floats) -> Floats:
+def _shrinkage(estimates: Floats, noise: Floats, shape: Floats) -> Floats:
     """Empirical Bayes: the prior variances have this `shape`, and the likeliest scale."""
     squares = estimates**2
     shape = shape * (squares.sum() + noise.sum()) / shape.sum()
@@ -73,4 +110,4 @@ def _shrunk(estimates: Floats, noise: Floats, shape: Floats) -> Floats:
 
     best = minimize_scalar(deviance, bounds=_LOG_SCALES, options={"xatol": 0.05})
     prior = np.maximum(np.exp(best.x) * shape, squares - tuning.CLEAR_SIGNAL**2 * noise)
-    return estimates * prior / (prior + noise)
+    return prior / (prior + noise)

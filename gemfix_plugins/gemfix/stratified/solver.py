@@ -89,7 +89,9 @@ def _solve_output(sample: StratifiedSample, output: int, some: Floats) -> _Solut
     std = np.hypot(std, np.hypot(rounding, unseen))
     precision = np.float32 if variances.any() else float
     kept = [_less_line(b, slopes, precision) for b in _without(largest, sparse.solved)]
-    structure = Structure(population, sparse, kept, np.mean(values**2, axis=0), rounding)
+    structure = Structure(
+        population, sparse, kept, np.mean(values**2, axis=0), rounding, noise.item()
+    )
     solver = "Gaussian process" if variances.any() else "exact strata"
     return _Solution(unit, values, std, structure, solver)
 

@@ -33,6 +33,11 @@ RULE_MISSED = 0.01  # a design that misses such a rule less often than this has 
 
 # Pairs and terms.
 RELEVANCE_POWER, RELEVANCE_FLOOR = 0.7, 0.02  # how a pair's prior follows its players' slopes
+RANDOM_GROUPS = 24  # of sampled strata, for the pairs' sampling error: its precision against time
+PAIR_INFLATION = (
+    0.6,
+    1.1,
+)  # of a pair's variance, with ample and scarce coalitions: width against coverage
 CLEAR_SIGNAL = 3.0  # standard errors past which a pair vouches for itself, whatever its prior
 CORRECTED_CELLS = 2**25  # pairs times players that a saved fit corrects: accuracy against size
 CANDIDATE_PAIRS = 12, 24  # the fewest and the most: terms missed against time

@@ -117,7 +117,8 @@ def test_saving_writes_what_version_1_holds(tmp_path):
     fixture = Path(__file__).with_name("version_1.gemfix")
     gf.load(fixture).save(tmp_path / "g")
     kind, state = archive.read(tmp_path / "g")
-    del state["rmse"], state["context"]["route"]  # optional keys, which the fixture lacks
+    # Optional keys, which the fixture lacks.
+    del state["rmse"], state["cell_rows"], state["context"]["route"]
     np.testing.assert_equal((kind, state), archive.read(fixture))
 
 

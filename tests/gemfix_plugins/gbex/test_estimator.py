@@ -67,7 +67,9 @@ def test_the_general_graph_is_the_mean_of_the_local_ones():
 def test_support_and_pair_table_average_the_rows_of_each_range():
     g = GBEx().fit(FRAME, model)
     results = list(g.explain_all(FRAME))
-    effects = pd.Series([r.node_values[1] for r in results]).groupby([r.labels[1] for r in results])
+    ranges = [g.fitted_.schema.label(1, cell) for cell in FRAME["b"]]
+    effects = pd.Series([r.node_values[1] for r in results]).groupby(ranges)
+    assert g.support("b")["highest"].to_dict() == pytest.approx(effects.max().to_dict())
     assert g.support("b")["effect"].to_dict() == pytest.approx(effects.mean().to_dict())
     assert g.support(1)["share"].to_dict() == pytest.approx((effects.size() / 200).to_dict())
 

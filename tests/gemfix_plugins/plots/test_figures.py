@@ -136,7 +136,7 @@ def test_bar_ranks_features_with_terms_and_shows_intervals():
     ax = plots.bar(RESULT, max_display=4)
     assert list(bars(ax).items()) == [("a", 7), ("b", -5), ("b × c × d", 3), ("a × b", -2)]
     intervals = [segment[:, 0] for segment in ax.collections[0].get_segments()]
-    np.testing.assert_allclose(intervals, [[2.902, 3.098], [-2.098, -1.902]])
+    np.testing.assert_allclose(intervals, [[2.902, 3.098], [-2.098, -1.902]], 1e-5)
     assert list(bars(plots.bar(RESULT, items="terms"))) == ["b × c × d", "a × b"]
 
 
@@ -164,9 +164,16 @@ NODES_AND_RESIDUAL = {"feature 0": 4, "feature 1": -2, "residual of the surrogat
 @pytest.mark.parametrize(
     ("result", "options", "steps"),
     [
-        (RESULT, {}, {"a": 8, "b": -5, "b × c × d": 3, "a × b": -2, "c": 0.5}),
-        (WITH_UNLISTED, {}, {"a": 8, "b": -5, "a × b": -2, "c": 1, "remainder": 6}),
-        (WITH_UNLISTED, {"max_display": 2}, {"a": 8, "b": -5, "remainder": 5}),
+        (RESULT, {}, {"a": 7, "b": -5, "c": 1.5, "d": 1}),
+        (RESULT, {"max_display": 2}, {"a": 7, "b": -5, "2 other features": 2.5}),
+        (RESULT, {"index": "mobius"}, {"a": 8, "b": -5, "b × c × d": 3, "a × b": -2, "c": 0.5}),
+        (WITH_UNLISTED, {"index": "k-SII"}, {"a": 8, "a × c": 6, "b": -5, "a × b": -2, "c": 1}),
+        (
+            WITH_UNLISTED,
+            {"index": "mobius"},
+            {"a": 8, "b": -5, "a × b": -2, "c": 1, "remainder": 6},
+        ),
+        (WITH_UNLISTED, {"index": "mobius", "max_display": 2}, {"a": 8, "b": -5, "remainder": 5}),
         (WITH_UNLISTED, {"interactions": False}, {"a": 10, "b": -6, "c": 4}),
         (SURROGATE, {}, NODES_AND_RESIDUAL | {"feature 0 × feature 1": 1}),
         (SURROGATE, {"interactions": False}, NODES_AND_RESIDUAL | {"remainder": 1}),

@@ -36,6 +36,9 @@ def test_a_row_has_feature_nodes_pair_edges_and_hubs():
         "exact": False,
         "base_value": 10,
         "prediction": 12,
+        "explained": 1,
+        "describes": True,
+        "additive": False,
     }
 
 
