@@ -1,4 +1,4 @@
-"""Explain a real model through shap, beside KernelExplainer, and save the plots."""
+"""Explain a real model through shap, beside KernelExplainer, and save plots and a report."""
 
 from pathlib import Path
 
@@ -25,7 +25,9 @@ def run(folder: Path, n_rows: int) -> None:
     background = training[:50]
     print(f"Explaining {n_rows} rows of the breast cancer data, {BUDGET} evaluations each.")
 
-    explainer = shap.Explainer(model, background, algorithm="gemfix", seed=0)
+    explainer = shap.Explainer(
+        model, background, algorithm="gemfix", seed=0, output_names=["benign"]
+    )
     explanation = explainer(rows, max_evals=BUDGET)
     with global_seed(0):
         kernel = shap.KernelExplainer(
@@ -38,9 +40,10 @@ def run(folder: Path, n_rows: int) -> None:
     print("Relative error against exact TreeSHAP values:")
     print(f"  GEM-FIX          {errors[0]:.4f}")
     print(f"  KernelExplainer  {errors[1]:.4f}  ({errors[1] / errors[0]:.1f} times as much)")
-    print("Strongest interactions in the first row:")
-    for names, value in list(explanation[0].interactions.items())[:3]:
-        print(f"  {value:+.3f}  {' × '.join(names)}")
+    print("Strongest pairs over all rows, by k-SII, with 95% intervals:")
+    for pair in explanation.interaction_index(min_order=2).head(3).itertuples():
+        interval = f"({pair.lower:.4f} to {pair.upper:.4f})"
+        print(f"  {pair.mean_abs:.4f} {interval}  {' × '.join(pair.term)}")
 
     folder.mkdir(parents=True, exist_ok=True)
     plots = {
@@ -54,4 +57,5 @@ def run(folder: Path, n_rows: int) -> None:
         plt.savefig(folder / f"{name}.png", dpi=120, bbox_inches="tight")
         plt.close("all")
     gf.plots.interactive(explanation[0]).save(folder / "graph.html")
-    print(f"Saved the plots in {folder}")
+    gf.report(explanation, title="What makes a tumour look benign").save(folder / "report.html")
+    print(f"Saved the plots in {folder}. Open {folder / 'report.html'} in a browser.")

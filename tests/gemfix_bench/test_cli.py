@@ -54,4 +54,5 @@ def test_the_demo_prints_errors_and_saves_plots(tmp_path):
     done = CliRunner().invoke(app, ["demo", "--rows", "3", "--output", str(tmp_path)])
     assert done.exit_code == 0, done.output
     assert "times as much" in done.output
+    assert "Which factors work together" in (tmp_path / "report.html").read_text("utf-8")
     assert {"bar.png", "beeswarm.png", "waterfall.png"} < {path.name for path in tmp_path.iterdir()}

@@ -1,8 +1,8 @@
-"""Pairwise values and listed terms on complete game tables, against shapiq's estimators."""
+"""Pairs, listed terms and interaction indices against enumeration and shapiq's estimators."""
 
 import numpy as np
 
-from gemfix_bench import data, pairs
+from gemfix_bench import data, indices, pairs
 from gemfix_bench.methods import OURS, all_methods
 from gemfix_bench.report import Curves, Report, Section
 from gemfix_bench.scores import complete, geometric_mean
@@ -10,6 +10,12 @@ from gemfix_bench.session import Session
 from gemfix_plugins.games.coalitions import all_coalitions
 
 TITLE = "Interactions"
+_JUDGED = (
+    "Means over the families: the pairs' relative error, which is 1 for zeros; the share of 95% "
+    "intervals of k-SII that hold the truth; and, of the interactions in the default graph, the "
+    "share with the true sign and the share of the strongest five that are in the true top ten."
+)
+_STABLE = "How many of the ten strongest pairs over the rows at 128 evaluations are so at 2,048."
 
 
 def run(session: Session) -> Report:
@@ -49,6 +55,15 @@ def run(session: Session) -> Report:
         ),
         "Each game": Section(errors.assign(**{"times lower than the best peer": ratios})),
     }
+    sections["Indices at their top order"] = Section(
+        indices.errors(session, tables, session.pick(quick=1, default=2, full=10)),
+        f"At {indices.BUDGET} evaluations, as geometric means over the games.",
+    )
+    judged = indices.reliability(session, tables, budgets, seeds)
+    sections["Intervals and plots"] = Section(judged.groupby("evaluations").mean(), _JUDGED)
+    sections["Intervals and plots in each family"] = Section(judged)
+    if session.size != "quick":
+        sections["Many rows"] = Section(indices.stability(session, 200), _STABLE)
     return Report(
         TITLE, verdict or ["There is no verdict: see what did not run."], method, sections
     )
