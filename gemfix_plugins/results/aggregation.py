@@ -5,7 +5,6 @@ Rows are matched by name, so they may have different players. Absence counts as 
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -40,7 +39,7 @@ class _Totals:
         return ranked(Term(key, sum(map(abs, each)) / rows) for key, each in self.terms.items())
 
 
-def general_graph(results: Sequence[Result], listed: bool = True, **coverage: Any) -> nx.Graph:
+def general_graph(results: Sequence[Result], listed: bool = True) -> nx.Graph:
     """Many rows as one graph of mean absolute strengths, with the `listed` terms or none."""
     if not (rows := len(results)):
         return build_graph((), np.zeros(0), (), Context(), signed=False, rows=0)
@@ -65,7 +64,6 @@ def general_graph(results: Sequence[Result], listed: bool = True, **coverage: An
         base_value=np.mean(base_values),
         fidelity=None if None in fidelities else np.mean(fidelities),
         residual=None if None in residuals else np.abs(residuals).mean(),
-        **coverage,
     )
 
 

@@ -127,9 +127,10 @@ class Results(Sequence[Result]):
 
         if not self._is_lazy:  # before any row's search for terms
             require_room_for_graph(len(set().union(*(result.names for result in self))))
-        return general_graph(
-            self, True, **self.coverage.facts if len(self) and self[0].has_own_game else {}
-        )
+        graph = general_graph(self)
+        if len(self) and self[0].has_own_game:
+            graph.graph.update(self.coverage.facts)
+        return graph
 
     @cached_property
     def coverage(self) -> Coverage:

@@ -225,7 +225,7 @@ class Result:
 
         one = self.single()
         require_room_for_graph(self.n_players)  # before the search for terms
-        return build_graph(
+        graph = build_graph(
             one.names,
             one.nodes,
             one.listed_terms,
@@ -240,8 +240,10 @@ class Result:
             prediction=one.prediction,
             fidelity=one.fidelity,
             residual=one.residual,
-            **(one.interactions.coverage.facts if self.has_own_game else {}),
         )
+        if self.has_own_game:
+            graph.graph.update(one.interactions.coverage.facts)
+        return graph
 
     @property
     def nodes(self) -> Floats:
