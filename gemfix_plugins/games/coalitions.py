@@ -10,6 +10,7 @@ from gemfix_plugins.results.closed_form import log_binomials
 
 _PLENTY = 1e9
 _LONE_PROBES = 4
+_RARELY_REPEATS = 8  # with so many times more possible inputs than coalitions
 
 
 def all_coalitions(n_players: int) -> Masks:
@@ -78,18 +79,29 @@ def distinct_inputs(coalitions: Masks, differs: Masks) -> tuple[Indices, Indices
     `coalitions` is ``(n, strata, players)``, and `differs` says where each draw is not the example.
     """
     (count, n_strata, _), n_draws = coalitions.shape, len(differs)
-    differing = differs.sum(1)
-    if n_draws == 1 or differing.min() >= 2 * np.log2(count):  # few inputs would repeat
-        return np.arange(count * n_draws), np.arange(count * n_draws)
-    # Number each draw's inputs by the bits of the players that differ.
-    few = np.flatnonzero(differing < 32)
+    inputs, possible = np.arange(count * n_draws), 2.0 ** np.minimum(differs.sum(1), 62)
+    few = np.flatnonzero(possible < _RARELY_REPEATS * count)
+    if n_draws == 1 or not len(few):
+        return inputs, inputs
+    # Number each draw's inputs by the bits of the players that differ; keep each first.
     bits = 2.0 ** differs[few].cumsum(1) / 2 * differs[few]
-    numbers = np.tile(np.arange(count, dtype=float), (n_draws, 1))
+    numbers = np.empty((count, len(few)), np.intp)
     for stratum in np.unique(few % n_strata):
         own = few % n_strata == stratum
-        numbers[few[own]] = bits[own] @ coalitions[:, stratum].T
-    numbers += 2**32 * np.arange(n_draws)[:, None]
-    return np.unique(numbers.T.ravel(), True, True)[1:]
+        numbers[:, own] = coalitions[:, stratum] @ bits[own].T
+    numbers += (possible[few].cumsum() - possible[few]).astype(np.intp)
+    first, by_number = inputs.reshape(count, n_draws).copy(), np.full(numbers.max() + 1, inputs[-1])
+    np.minimum.at(by_number, numbers.ravel(), first[:, few].ravel())
+    first[:, few] = by_number[numbers]
+    is_first = first.ravel() == inputs
+    return inputs[is_first], is_first.cumsum()[first.ravel()] - 1
+
+
+def are_full(coalitions: Masks) -> Masks:
+    """``coalitions.all(1)``, as a comparison of bytes, which is much quicker for short rows."""
+    if not (width := coalitions.shape[1]):
+        return np.ones(len(coalitions), bool)
+    return np.ascontiguousarray(coalitions).view(f"S{width}").ravel() == b"\1" * width
 
 
 def draw_pairs(n_players: int, count: int, rng: np.random.Generator, lean: float = 0) -> Masks:

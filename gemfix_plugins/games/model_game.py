@@ -13,7 +13,7 @@ from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import checks
 from gemfix_plugins.games.agreement import agree
 from gemfix_plugins.games.base import Game, checked_names, require_room
-from gemfix_plugins.games.coalitions import distinct_inputs, probe_coalitions
+from gemfix_plugins.games.coalitions import are_full, distinct_inputs, probe_coalitions
 from gemfix_plugins.games.imputer import Imputer
 from gemfix_plugins.games.model import Model
 from gemfix_plugins.games.outputs import Link
@@ -167,12 +167,14 @@ class ModelGame(Game):
         needed = places = np.arange(count * n_draws)
         if not is_random:
             needed, places = distinct_inputs(coalitions, self.differs)
-        rows, draws = np.divmod(needed, n_draws)
-        masks = rows * n_strata + draws % n_strata
+        draws = np.tile(np.arange(n_draws), count)[needed]
+        masks = np.add.outer(np.arange(count) * n_strata, np.arange(n_draws) % n_strata).ravel()[
+            needed
+        ]
 
         # The full coalition is the example itself. One copy goes along anyway, to show
         # whether a real batch changes the answer.
-        is_full = np.all(flat, axis=1)[masks] & (not is_random)
+        is_full = are_full(flat)[masks] & (not is_random)
         witness = np.flatnonzero(is_full)[: self._n_witnesses]
         is_asked = ~is_full
         is_asked[witness] = True
@@ -188,7 +190,7 @@ class ModelGame(Game):
         ):
             raise checks.BatchDependenceError(f"The model {checks.DEPENDS_ON_BATCH}.")
         outputs[witness] = prediction
-        return outputs[places].reshape(count, n_draws, -1)
+        return outputs.take(places, 0).reshape(count, n_draws, -1)
 
     def unbatched(self) -> Self:
         """After a `BatchDependenceError`: the same game, probed, with one input per call."""

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from gemfix_plugins.arrays import Masks
+from gemfix_plugins.arrays import Indices, Masks
 
+_CELLS_AT_ONCE = 2**14
 _hashable = np.frompyfunc(lambda c: c if isinstance(c, Hashable) else pickle.dumps(c), 1, 1)
 _type = np.frompyfunc(type, 1, 1)
 
@@ -39,18 +40,24 @@ def unequal(cells: Any, cell: Any) -> Masks:
     return (cells != cell) & ~(missing & absent)
 
 
-def select(keep: Masks, present: np.ndarray, absent: np.ndarray) -> np.ndarray:
-    """``np.where(keep, present, absent)``, which may overwrite `absent`.
+def select(keep: Masks, present: np.ndarray, table: np.ndarray, rows: Indices) -> np.ndarray:
+    """``np.where(keep, present, table[rows])``.
 
-    Choosing by bits is five times quicker, since a processor cannot predict a random mask.
+    For one `present` row it chooses by bits, since a processor cannot predict a random mask, and
+    in pieces that stay in its cache. That is several times quicker.
     """
-    if present.dtype != absent.dtype or absent.dtype.kind not in "biuf" or absent.itemsize > 8:
-        return np.where(keep, present, absent)
-    bits, own = absent.view(f"u{absent.itemsize}"), present.view(f"u{absent.itemsize}")
-    bits ^= own
-    bits *= ~keep
-    bits ^= own
-    return absent
+    is_plain = present.dtype == table.dtype and table.dtype.kind in "biuf" and table.itemsize <= 8
+    if not (is_plain and len(present) == 1 and len(table) <= len(rows)):
+        return np.where(keep, present, table.take(rows, 0))
+    own, size = present.view(f"u{table.itemsize}"), max(_CELLS_AT_ONCE // max(present.size, 1), 1)
+    changes, copies = table.view(own.dtype) ^ own, own.repeat(min(size, len(rows)), 0)
+    mixed = np.empty(keep.shape, own.dtype)
+    for start in range(0, len(rows), size):
+        piece = slice(start, start + size)
+        bits = changes.take(rows[piece], 0, mixed[piece], mode="clip")
+        bits *= ~keep[piece]
+        bits ^= copies[: len(bits)]
+    return mixed.view(table.dtype)
 
 
 def cells_of(frame: pd.DataFrame) -> list[Any]:

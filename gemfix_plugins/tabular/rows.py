@@ -98,7 +98,7 @@ class ArrayRows(Rows):
 
     def mix(self, rows: Self, keep: Masks, picks: Picks) -> np.ndarray:
         present = rows._flat if len(rows) == 1 else rows._flat.take(picks.explained, 0)
-        mixed = select(picks.of(keep), present, self._flat.take(picks.background, 0))
+        mixed = select(picks.of(keep), present, self._flat, picks.background)
         return mixed.reshape(len(mixed), *self.row_shape)
 
     def differs(self, row: Self) -> Masks:

@@ -37,7 +37,7 @@ def test_select_is_where(dtype):
     )
     keep = rng.random((8, 5)) < 0.5
     expected = np.where(keep, cells[:1], cells[1:])
-    np.testing.assert_array_equal(select(keep, cells[:1], cells[1:].copy()), expected)
+    np.testing.assert_array_equal(select(keep, cells[:1], cells[1:], np.arange(8)), expected)
 
 
 @pytest.mark.parametrize("table", TABLES)
