@@ -205,7 +205,7 @@ def test_gbex_is_fitted_once_per_explainer():
     assert e.interactions["term"][0] == ("a", "b")
     sizes.clear()
     explainer(table[50:57])
-    assert sum(sizes) < 1000  # the rows, and a check that the model is the same
+    assert sum(sizes) < 1200  # the rows and the checks, where a fit takes over 3,600
 
 
 @pytest.mark.parametrize(

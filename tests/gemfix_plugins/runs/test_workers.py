@@ -82,7 +82,8 @@ def test_rows_with_their_own_outputs_share_their_fits(tmp_path):
     expected = explain(lambda x: smooth(x)[:, None] * [1, -1], "gbex", ROWS, **top)
     found = explain(lambda x: watched(x)[:, None] * [1, -1], "gbex", ROWS, n_jobs=2, **top)
     assert_allclose(found.values, expected.values, atol=1e-9, rtol=0)
-    assert watched.rows_in_workers() == len(ROWS) + on_residuals(found)
+    per_row = 1 + len(BACKGROUND)  # its prediction, and the screening of the background
+    assert watched.rows_in_workers() == len(ROWS) * per_row + on_residuals(found)
 
 
 def test_a_fitted_surrogate_asks_its_model_on_workers(tmp_path):
