@@ -119,9 +119,11 @@ class ProductSum:
 
     def extend(self, sets: Indices, index: Index | Rule) -> Floats:
         total = np.zeros((len(sets), len(self.factors)))
+        anchors, members = self.anchors.astype(float), self.anchors.T[sets]
         for products, slopes in self.at_nodes(index):
-            by_anchor = np.where(self.anchors.T, slopes[:, 1:], slopes[:, :1])
-            total += by_anchor[sets].prod(1) @ (by_anchor * products).T
+            outside, inside = slopes.T
+            weighted = np.where(members, inside[sets, None], outside[sets, None]).prod(1) * products
+            total += np.outer(weighted.sum(1), outside) + (weighted @ anchors) * (inside - outside)
         return total
 
     def shapley(self) -> Floats:
