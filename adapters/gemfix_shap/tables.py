@@ -39,6 +39,8 @@ def is_table(masker: Any) -> bool:
 
 def as_conditional(masker: Any) -> Conditional | None:
     """shap's two ways to say that absent features follow the present ones, as under a Gaussian."""
+    if isinstance(masker, Impute) and hasattr(masker, "cov"):  # where newer shap keeps moments
+        return Conditional.gaussian(masker.mean, masker.cov)
     given = masker.data if isinstance(masker, Impute) else masker
     # A mean of one number is a row of a table, which happens to have these two columns.
     if isinstance(given, Mapping) and set(given) == {"mean", "cov"} and np.ndim(given["cov"]) == 2:
