@@ -196,6 +196,14 @@ def test_a_model_that_reads_the_index(algorithm, count, rates):
     assert_allclose(e.values, [[3, 1], [2, 1]] * (1 - X[:count, :2].mean(0)), atol=0.02)
 
 
+@BACK_ENDS
+def test_a_label_that_matters_for_a_later_row_alone_is_found(algorithm):
+    background = pd.DataFrame(X[:60, :2], columns=["a", "b"])
+    rows = background[:2].set_axis([0, 999])
+    with pytest.raises(ValueError, match="keep_index=True"):
+        through_shap(lambda f: f.a * (1 + (f.index == 999)), rows, background, algorithm)
+
+
 def test_lime_refuses_a_model_that_reads_the_index():
     lime = LimeTabularExplainer(X, mode="regression", feature_names=list("abc"))
     row = pd.DataFrame([[1.0, 2, 3]], columns=list("abc"), index=[5])

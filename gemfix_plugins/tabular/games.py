@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.caching import unlocked_cached_property
@@ -19,7 +20,7 @@ from gemfix_plugins.results import Context
 from gemfix_plugins.tabular.alignment import as_given
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.cache import Cache, counting_rows, current_cache
-from gemfix_plugins.tabular.rows import Rows, SparseRows
+from gemfix_plugins.tabular.rows import FrameRows, Rows, SparseRows
 from gemfix_plugins.tabular.sampling import choose_sample, random_sample, require_narrow
 from gemfix_plugins.tabular.screening import rows_needed
 from gemfix_plugins.tabular.table import Table
@@ -101,6 +102,17 @@ class TableGames(Sequence[ModelGame]):
         check = partial(current_cache, rows=self.rows, noise=self._probed.behaviour.noise)
         cache, spent = counting_rows(check, self.table)
         return cache, spent + self._probed.context.setup_rows
+
+    def check_labels(self) -> None:
+        """For a back end that plays no row's game: refuse a model that reads any row's label."""
+        frame = self.rows.data
+        if not isinstance(self.rows, FrameRows) or frame.index.equals(pd.RangeIndex(len(frame))):
+            return
+        unlabelled = FrameRows(frame.reset_index(drop=True))
+        changes = np.abs(self.table.predict(self.rows) - self.table.predict(unlabelled))
+        if changes.any():
+            row = int(changes.reshape(len(frame), -1).max(1).argmax())
+            self._game(row, draws=self._probed.draws).behaviour  # noqa: B018  (the checks refuse)
 
     def count_active(self) -> Indices:
         """How many players each row's game has that can change anything, without the model."""

@@ -62,6 +62,7 @@ def observe(fitted: Fitted, table: Table, rows: Rows, run: Run, seed: int | None
 
 def solve_table(games: TableGames, settings: Settings, run: Run) -> Results:
     table, link = games.table, games.table.link
+    games.check_labels()
     fitted, mean = fit_once(games, settings, run)
     observed, base = observe(fitted, table, games.rows, run, settings.seed), link(mean).ravel()
     context = link.describe(fitted.context, np.vstack([observed.predictions, base]))
