@@ -9,7 +9,7 @@ from gemfix_plugins.registry import backends, get_backend, run_startup
 if TYPE_CHECKING:
     from gemfix_plugins import plots
     from gemfix_plugins.backend import Backend
-    from gemfix_plugins.games import Game, Imputer
+    from gemfix_plugins.games import Game, Imputer, PerInput
     from gemfix_plugins.gbex import GBEx
     from gemfix_plugins.gemfix import GemFix
     from gemfix_plugins.loading import load
@@ -26,6 +26,7 @@ __all__ = [
     "Game",
     "GemFix",
     "Imputer",
+    "PerInput",
     "Result",
     "Results",
     "backends",
@@ -44,6 +45,7 @@ _HOMES = {
     "Game": "games",
     "GemFix": "gemfix",
     "Imputer": "games",
+    "PerInput": "games",
     "Result": "results",
     "Results": "results",
     "load": "loading",

@@ -1,6 +1,7 @@
 """Games: a model, an example and an imputer, as a function of coalitions."""
 
 from gemfix_plugins.games.base import Game
+from gemfix_plugins.games.calls import PerInput
 from gemfix_plugins.games.imputer import Imputer
 from gemfix_plugins.games.model import Model
 from gemfix_plugins.games.model_game import FunctionGame, ModelGame
@@ -14,6 +15,7 @@ __all__ = [
     "Link",
     "Model",
     "ModelGame",
+    "PerInput",
     "as_outputs",
     "as_predictor",
 ]

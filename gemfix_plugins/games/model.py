@@ -1,6 +1,7 @@
 """The user's model: which outputs to keep, and in what batches to call it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
@@ -9,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.calls import PerInput, as_finished
 from gemfix_plugins.games.outputs import as_outputs, require_finite
 from gemfix_plugins.games.scales import loss_on, on_scale
 from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
@@ -34,6 +36,8 @@ class Model:
         The machine epsilon of its arithmetic, if that is coarser than its outputs' dtype shows.
     on_call
         Told how many inputs each call had.
+    threads
+        How many calls may be under way at once. Without `rows_per_call`, they share the inputs.
     """
 
     function: Callable[[Any], Any]
@@ -43,6 +47,7 @@ class Model:
     rows_per_call: int | None = None
     precision: float = 0.0
     on_call: Callable[[int], Any] | None = None
+    threads: int = 1
 
     @classmethod
     def of(
@@ -54,13 +59,14 @@ class Model:
     ) -> Self:
         """From a function or a fitted estimator, with `names` for all of its outputs."""
         function, known = on_scale(model, model_output)
+        is_single = isinstance(function, PerInput)
         if names is not None:
             is_of_second = model_output == "raw" and (len(names), len(known.outputs or ())) == (
                 2,
                 1,
             )
             known = replace(known, outputs=tuple(map(str, names))[is_of_second:])
-        return cls(function, known, outputs)
+        return cls(function, known, outputs, rows_per_call=1 if is_single else None)
 
     @classmethod
     def of_loss(cls, model: Any, label: Any, names: Sequence[Any] | None = None) -> Self:
@@ -118,16 +124,30 @@ class Model:
         return outputs
 
     def predict(
-        self, inputs: Callable[[slice], Any], count: int, size: int, describe: Callable[[int], str]
+        self,
+        inputs: Callable[[slice], Any],
+        count: int,
+        size: int,
+        describe: Callable[[int], str],
+        on_batch: Callable[[slice, Floats], Any] | None = None,
     ) -> Floats:
-        """The kept outputs for `count` inputs, which are made a batch of `size` at a time."""
-        size, batches = self.rows_per_call or size, []
-        for start in range(0, count, size):
-            stop = min(start + size, count)
-            returned = self.function(inputs(slice(start, stop)))
-            batches.append(self.keep(self.read(returned, stop - start)))
-            require_finite(batches[-1], describe, start)
-        return np.concatenate(batches)
+        """The kept outputs for `count` inputs, which are made a batch of `size` at a time.
+
+        `on_batch` gets each batch's rows and outputs as it finishes, in any order. Only
+        `function` ever runs on another thread.
+        """
+        size = self.rows_per_call or min(size, -(-count // self.threads))
+        spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+        calls = as_finished(self.function, ((rows, inputs(rows)) for rows in spans), self.threads)
+        finished = {}
+        with closing(calls):
+            for rows, returned in calls:
+                outputs = self.keep(self.read(returned, rows.stop - rows.start))
+                require_finite(outputs, describe, rows.start)
+                finished[rows.start] = outputs
+                if on_batch:
+                    on_batch(rows, outputs)
+        return np.concatenate([finished[rows.start] for rows in spans])
 
 
 def _chain(first: Callable[[Any], Any], second: Callable[[Any], Any], inputs: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from gemfix_plugins.games.calls import as_batch_function
 from gemfix_plugins.results import Context
 
 Predictor = tuple[Callable[..., Any], Context]
@@ -38,7 +39,7 @@ def as_predictor(model: Any) -> Predictor:
             return _Membership(model.predict, tuple(labels)), context
         model = getattr(model, methods[0])
     if (scale := _SCALES.get(getattr(model, "__name__", ""))) is None:
-        return model, Context()
+        return as_batch_function(model), Context()
     return model, Context(outputs=class_names(getattr(model, "__self__", None)), scale=scale)
 
 
