@@ -84,6 +84,10 @@ class Backend(ABC):
     def prepare(self, game: Game) -> None:  # noqa: B027  (most back ends have none)
         """Do the work that `game` shares with others, once, before workers get their rows."""
 
+    def refit(self, result: Result) -> Result:
+        """`Result.total` with error bars and interactions from its own samples, if possible."""
+        return result
+
     def explain_game(
         self,
         game: Callable[[Masks], ArrayLike],

@@ -6,7 +6,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Masks
 from gemfix_plugins.games import Game
-from gemfix_plugins.games.coalitions import unseen_pairs, with_complements
+from gemfix_plugins.games.coalitions import drop_repeats, unseen_pairs, with_complements
 from gemfix_plugins.gemfix import tuning
 from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs
 from gemfix_plugins.gemfix.gp import Prior, capacity, learn, most_informative, pilot_estimates
@@ -18,12 +18,20 @@ class AdaptiveDesign:
 
     A *point* is a complementary pair. Up to a `ceiling` of two evaluations per player, pairs would
     be too few to tell the players apart, so a point is then a single coalition.
+
+    The design starts with the `earlier` coalitions, whose values the game should remember.
     """
 
-    def __init__(self, game: Game, ceiling: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, game: Game, ceiling: int, rng: np.random.Generator, earlier: Masks | None = None
+    ) -> None:
         self._game, self._rng, self._n_players = game, rng, int(game.active.sum())
-        self._paired = ceiling > 2 * self._n_players or self._n_players < tuning.FEWEST_DRAWN
-        self._coalitions = with_complements(np.ones((1, self._n_players), bool))
+        ends = with_complements(np.ones((1, self._n_players), bool))
+        start = ends if earlier is None else drop_repeats(np.vstack([ends, earlier]))
+        pairs = drop_repeats(with_complements(start))
+        wants_pairs = ceiling > 2 * self._n_players or self._n_players < tuning.FEWEST_DRAWN
+        self._paired = wants_pairs and len(pairs) <= ceiling
+        self._coalitions = pairs if self._paired else start
         self._batches: list[Evaluations] = []
         self.warm_starts: dict[int, Prior] = {}
 

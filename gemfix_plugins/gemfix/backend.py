@@ -1,7 +1,7 @@
 """The GEM-FIX back end."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from gemfix_plugins.gemfix import routes, stopping, tuning
 from gemfix_plugins.gemfix.confirmation import confirm
 from gemfix_plugins.gemfix.estimates import Answer
 from gemfix_plugins.gemfix.evaluations import Evaluations
+from gemfix_plugins.gemfix.fits import fit_of
 from gemfix_plugins.gemfix.paper import Penalty, PrintedMethod
 from gemfix_plugins.limits import require_at_most
 from gemfix_plugins.results import Name, Result
@@ -106,6 +107,16 @@ class GemFix(Backend):
         answer = routes.solve("given samples", given)
         return self._result(game, answer._replace(evaluated=game.outputs))
 
+    def refit(self, result: Result) -> Result:
+        if result.recorded is None or result.std is None:
+            return result
+        known, covered = Evaluations.from_recorded(result.recorded), list(result.covered)
+        own, values, std = routes.solve("", known), result.values[covered], result.std.copy()
+        assert own.std is not None
+        # The values are kept, so their distance from this fit's counts as error too.
+        std[covered] = np.minimum(np.hypot(own.std[:, 0], own.values[:, 0] - values), std[covered])
+        return replace(result, std=std, fits=(fit_of(known, values, None),))
+
     def _budget(self, n_players: int) -> int:
         return min(self.budget_or(self._default_budget(n_players)), 2**n_players)
 
@@ -170,6 +181,7 @@ class GemFix(Backend):
             evaluated=answer.evaluated,
             fits=tuple(fits),
             active=tuple(np.flatnonzero(game.active).tolist()),
+            recorded=known and known.recorded,
         )
 
 

@@ -1,6 +1,6 @@
 """Coalitions with their values, and how far those values can be trusted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,33 +11,28 @@ from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import drop_repeats, merge_repeats, pair_keys
 from gemfix_plugins.gemfix.gp import Observed
 from gemfix_plugins.gemfix.sparse import rounding_error
+from gemfix_plugins.results import Recorded
 
 
 @dataclass(frozen=True, eq=False)
-class Evaluations:
-    """Distinct coalitions of the active players, with a value for each output.
+class Evaluations(Recorded):
+    """Evaluations as solvers read them.
 
-    Attributes
-    ----------
-    paired
-        Whether each coalition is followed by its complement, the full one first.
-    noise
-        The standard deviation of each value, if the model answers at random.
-    errors
-        The draws of `Game.with_errors`, if the game was estimated from a sample.
+    They are `paired` if each coalition is followed by its complement, the full one first.
     """
 
-    coalitions: Masks
-    outputs: Floats
-    paired: bool = False
-    noise: Floats | None = None
-    errors: Floats | None = None
+    paired: bool = field(default=False, kw_only=True)
 
     @classmethod
     def of(cls, game: Game, coalitions: Masks, *, paired: bool = False) -> Self:
         outputs, errors = game.with_errors(game.widen(coalitions))
         noise = None if game.noise is None else np.broadcast_to(game.noise, outputs.shape)
-        return cls(coalitions, outputs, paired, noise, errors)
+        return cls(coalitions, outputs, noise, errors, paired=paired)
+
+    @classmethod
+    def from_recorded(cls, recorded: Recorded) -> Self:
+        own, opposite = recorded.coalitions[::2], recorded.coalitions[1::2]
+        return cls(**vars(recorded), paired=bool(own[0].all()) and np.array_equal(own, ~opposite))
 
     @classmethod
     def from_design(cls, coalitions: Masks, outputs: Floats, rng: np.random.Generator) -> Self:
@@ -52,7 +47,11 @@ class Evaluations:
         sizes = distinct.sum(1)
         ranks = np.where(sizes % distinct.shape[1] == 0, -1, rng.permutation(len(pairs))[pair])
         paired = 2 * len(pairs) == len(distinct) and ranks.min() < 0
-        return cls(distinct, means, bool(paired), noise=noise).take(np.lexsort((-sizes, ranks)))
+        return cls(distinct, means, noise, paired=bool(paired)).take(np.lexsort((-sizes, ranks)))
+
+    @property
+    def recorded(self) -> Recorded:
+        return Recorded(**self._arrays)
 
     @property
     def n_players(self) -> int:

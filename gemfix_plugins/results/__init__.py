@@ -5,6 +5,7 @@ from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.index_values import IndexValues
 from gemfix_plugins.results.interactions import Fit, Interactions, KnownFit, Term
 from gemfix_plugins.results.result import Result
+from gemfix_plugins.results.samples import Recorded, Samples
 
 __all__ = [
     "Context",
@@ -13,7 +14,9 @@ __all__ = [
     "Interactions",
     "KnownFit",
     "Name",
+    "Recorded",
     "Result",
     "Results",
+    "Samples",
     "Term",
 ]

@@ -113,6 +113,10 @@ class Results(Sequence[Result]):
         chosen = Results(_OneOutput(self._items, position), stacked)
         return chosen if self._table is None else chosen.with_rows(self._table)
 
+    def total(self) -> Results:
+        """`Result.total` of every row."""
+        return Results([result.total() for result in self])
+
     @cached_property
     def interactions(self) -> pd.DataFrame:
         """The terms that the rows list, ranked by their mean absolute value over all rows."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gemfix_plugins import registry
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location
 from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most, require_room_for_graph
@@ -20,7 +21,9 @@ from gemfix_plugins.results.index_values import FitIndex, IndexValues
 from gemfix_plugins.results.indices import IndexName, require_index
 from gemfix_plugins.results.interactions import Fit, Interactions, Term, coverage_of
 from gemfix_plugins.results.rows import Row
+from gemfix_plugins.results.samples import Recorded, Samples
 from gemfix_plugins.results.storage import result_state
+from gemfix_plugins.results.totals import SummedFit
 from gemfix_plugins.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -58,6 +61,8 @@ class Result:
         The explained row's label and cells, if the host knows them.
     fits, active
         The fitted game of each output, and the players that it covers (all, by default).
+    recorded
+        What `samples` reads: the evaluations of those players.
     """
 
     values: Floats
@@ -77,6 +82,7 @@ class Result:
     row: Row | None = field(default=None, repr=False)
     fits: tuple[Fit, ...] = field(default=(), repr=False)
     active: tuple[int, ...] | None = field(default=None, repr=False)
+    recorded: Recorded | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name in PER_OUTPUT_FIELDS:
@@ -120,7 +126,58 @@ class Result:
             for name in PER_OUTPUT_FIELDS
             if getattr(self, name) is not None
         }
-        return replace(self, context=context, fits=self.fits[position : position + 1], **chosen)
+        recorded = self.recorded and self.recorded.combined(np.arange(self.n_outputs) == position)
+        fits = self.fits[position : position + 1]
+        return replace(self, context=context, fits=fits, recorded=recorded, **chosen)
+
+    def total(self) -> Result:
+        """The result for the sum of all outputs, such as a whole answer's log-probability.
+
+        Its values are the sums of the outputs' values. Its error bars and interactions come from
+        a fit to the summed `samples`, with no model call. Without samples the outputs' standard
+        errors are added, which is an upper bound.
+
+        Examples
+        --------
+        >>> from gemfix_plugins import GemFix
+        >>> both = GemFix().explain_game(lambda z: np.c_[z[:, 0] & z[:, 1], 2 * z[:, 1]], 2)
+        >>> both.total().values, both.total().interactions
+        (array([0.5, 2.5]), {(0, 1): 1})
+        """
+        return self.single() if self.n_outputs == 1 else self._total
+
+    @cached_property
+    def _total(self) -> Result:
+        sums: dict[str, Any] = {
+            name: getattr(self, name).sum(-1)
+            for name in PER_OUTPUT_FIELDS
+            if getattr(self, name) is not None
+        }
+        sums["fidelity"] = None
+        summed = replace(
+            self,
+            context=replace(self.context, outputs=("total",)),
+            fits=(SummedFit(self.fits),) if self.fits else (),
+            recorded=self.recorded and self.recorded.combined(np.ones(self.n_outputs)),
+            converged=None,
+            **sums,
+        )
+        backend = registry.backends().get(self.algorithm)
+        return backend().refit(summed) if backend else summed
+
+    @property
+    def samples(self) -> Samples | None:
+        """The coalitions that were evaluated, and their values.
+
+        ``None`` where no coalition has one value of its own: for GBEx, and where the rows of a
+        background got different coalitions. A player that changes nothing is always present.
+        """
+        if self.recorded is None:
+            return None
+        coalitions = np.ones((len(self.recorded.coalitions), self.n_players), bool)
+        coalitions[:, list(self.covered)] = self.recorded.coalitions
+        values = self.recorded.outputs.reshape(len(coalitions), *self.values.shape[1:])
+        return Samples(coalitions, values.copy())
 
     def single(self) -> Result:
         """This result without an output axis, or an error that says how to choose an output."""

@@ -21,11 +21,12 @@ from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.errors import FitErrors
 from gemfix_plugins.results.interactions import Fit, KnownFit, Term, errors_of
 from gemfix_plugins.results.rows import Row
+from gemfix_plugins.results.samples import Recorded
 from gemfix_plugins.threads import one_blas_thread
 
 State = dict[str, Any]
 
-# Each array's axes: d players, s coalition sizes, 2 for absent and present, n and r any length.
+# Each array's axes: d players, s coalition sizes, 2 for absent and present, k, n and r any length.
 _PARTS: dict[str, tuple[type[Part], dict[str, str]]] = {
     "mobius": (MobiusSum, {"terms": "nd", "weights": "n"}),
     "product": (ProductSum, {"anchors": "nd", "factors": "d22", "weights": "n"}),
@@ -42,6 +43,7 @@ _ERROR_ARRAYS = {
     "importance": "d",
 }
 _ERROR_EXTRAS = {"noise": "n", "draws": "nr", "pairs": "dd", "shrunk_by": "dd", "unshrunk": "dd"}
+_SAMPLE_ARRAYS = {"coalitions": "nd", "outputs": "nk", "noise": "nk", "errors": "nrk"}
 _ERROR_NUMBERS = ("unit", "scale", "floor", "residual")
 _PER_PLAYER = ("values", "std", "node_values")
 _PER_OUTPUT = ("base_value", "fidelity", "residual")
@@ -54,7 +56,8 @@ def result_state(result: State) -> State:
     """From the fields of a `Result`. Terms not yet searched for are found now."""
     keys = (*_PER_PLAYER, *_PER_OUTPUT, *_FACTS, *_LISTS, "converged", "context")
     fits, row = list(map(_fit_state, result["fits"])), _row_state(result.get("row"))
-    return {key: result[key] for key in keys} | {"row": row, "fits": fits}
+    further = {"row": row, "fits": fits, "recorded": result.get("recorded")}
+    return {key: result[key] for key in keys} | further
 
 
 def result_fields(state: State) -> State:
@@ -67,6 +70,7 @@ def result_fields(state: State) -> State:
         "context": restore_context(state["context"]),
         "row": _restore_row(state.get("row"), len(state["values"])),
         "fits": tuple(map(_restore_fit, state["fits"])),
+        "recorded": _restore_samples(state),
     }
 
 
@@ -116,6 +120,19 @@ def _restore_row(state: State | None, n_players: int) -> Row | None:
     return Row(label, tuple(state["index_names"]), cells)
 
 
+def _restore_samples(state: State) -> Recorded | None:
+    if (saved := state.get("recorded")) is None:
+        return None
+    arrays = {name: axes for name, axes in _SAMPLE_ARRAYS.items() if saved[name] is not None}
+    n_players = len(state["values"] if state["active"] is None else state["active"])
+    recorded = Recorded(**_checked(saved, arrays, n_players))
+    if recorded.coalitions.dtype != bool or recorded.outputs.shape[1] != np.size(
+        state["base_value"]
+    ):
+        raise ValueError("the samples do not match the values")
+    return recorded
+
+
 def _fit_state(fit: Fit) -> State:
     return {
         "n_players": fit.game.n_players,
@@ -163,7 +180,7 @@ def _checked(state: State, arrays: dict[str, str], n_players: int) -> State:
     for name, axes in arrays.items():
         for axis, length in zip(axes, state[name].shape, strict=True):
             if lengths.setdefault(axis, length) != length:
-                raise ValueError(f"the {name} of a fitted game have the wrong shape")
+                raise ValueError(f"the {name} have the wrong shape")
     return {name: state[name] for name in arrays}
 
 

@@ -27,8 +27,9 @@ def reloaded(tmp_path):
 
 def assert_same(loaded, result):
     for field in fields(result):
-        if field.name != "fits":
+        if field.name not in ("fits", "recorded"):
             np.testing.assert_equal(getattr(loaded, field.name), getattr(result, field.name))
+    np.testing.assert_equal(*(r.recorded and vars(r.recorded) for r in (loaded, result)))
     np.testing.assert_allclose(loaded.pairwise, result.pairwise, atol=1e-12)
     for output in range(result.n_outputs):
         after, before = loaded.output(output), result.output(output)
