@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 import torch
-from captum.attr import LLMAttribution, ShapleyValueSampling
+from captum.attr import InterpretableInput, LLMAttribution, ShapleyValueSampling
 from captum.log import log_usage
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 from gemfix_captum import device
 from gemfix_captum.arguments import Players, Tensors, read_inputs, read_players
 from gemfix_captum.games import build_games
+from gemfix_captum.interpretable import Prompts
 from gemfix_plugins.backend import Backend, solve_resumably
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import ModelGame
@@ -70,7 +71,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
     @log_usage()
     def attribute(
         self,
-        inputs: Tensor | Tensors,
+        inputs: Tensor | Tensors | InterpretableInput,
         baselines: Any = None,
         target: Any = None,
         additional_forward_args: Any = None,
@@ -81,6 +82,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         show_progress: bool = False,
         *,
         background: Any = None,
+        n_draws: int | None = None,
         tolerance: float | None = None,
         n_jobs: int | None = None,
         checkpoint: Location | None = None,
@@ -89,7 +91,8 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
 
         With `return_input_shape` every cell holds its group's value. Without it there is one
         column for each id from the lowest to the highest. Several outputs add an axis after the
-        first. The dtype is float64 for float64 inputs and float32 otherwise.
+        first. The dtype is float64 for float64 inputs and float32 otherwise. A text input has one
+        column for each of its values, or without `return_input_shape` for each group.
         """
         results = self.explain(
             inputs,
@@ -101,13 +104,16 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
             perturbations_per_eval,
             show_progress=show_progress,
             background=background,
+            n_draws=n_draws,
             tolerance=tolerance,
             n_jobs=n_jobs,
             checkpoint=checkpoint,
         )
+        values = torch.tensor(np.moveaxis(results.values, 1, -1))
+        if isinstance(inputs, InterpretableInput):
+            return inputs.format_attr(values.float()) if return_input_shape else values.float()
         tensors = read_inputs(inputs)
         players = read_players(feature_mask, tensors)
-        values = torch.tensor(np.moveaxis(results.values, 1, -1))
         if not return_input_shape:
             return _by_id(values, players, tensors)
         if any(len(cells) > len(values) for cells in players.cells):  # one output for the batch
@@ -117,7 +123,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
 
     def explain(
         self,
-        inputs: Tensor | Tensors,
+        inputs: Tensor | Tensors | InterpretableInput,
         baselines: Any = None,
         target: Any = None,
         additional_forward_args: Any = None,
@@ -127,6 +133,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         *,
         show_progress: bool = False,
         background: Any = None,
+        n_draws: int | None = None,
         feature_names: Sequence[str] | None = None,
         tolerance: float | None = None,
         n_jobs: int | None = None,
@@ -136,7 +143,11 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
 
         Parameters
         ----------
-        inputs, target, additional_forward_args, feature_mask, show_progress
+        inputs
+            Tensors, as for ``KernelShap``. Or a ``TextTemplateInput``, for which the forward
+            function gets a list of texts, or a ``TextTokenInput``, for which it gets token ids.
+            Those two bring their own baselines, groups and names.
+        target, additional_forward_args, feature_mask, show_progress
             As for ``KernelShap``. The players are the distinct ids of the mask, in order.
         baselines
             A number, one row, or a row per example.
@@ -147,6 +158,8 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         background
             A set of baselines, over which every example's values are averaged; a weighted
             `Background`; or an `Imputer`.
+        n_draws
+            For a template whose baselines are callable, the most to average over; 16 by default.
         feature_names
             One per distinct id; by default the ids themselves.
         checkpoint
@@ -159,6 +172,17 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         n_jobs = self.n_jobs if n_jobs is None else n_jobs
         remover = baselines if background is None else background
         remover = Background.of(remover) if is_summary(remover) else remover
+        identity = {"inputs": inputs, "baselines": remover}
+        if is_text := isinstance(inputs, InterpretableInput):
+            if remover is not None or feature_mask is not None:
+                raise ValueError(
+                    f"A {type(inputs).__name__} has its own baselines and groups. Pass them when "
+                    "you make it, in place of baselines, background or feature_mask."
+                )
+            remover = Prompts.of(inputs, n_draws, seed)
+            identity = {"inputs": remover.contents}
+        elif n_draws is not None:
+            raise ValueError("n_draws needs a TextTemplateInput whose baselines are callable.")
         options = {
             "is_set": background is not None,
             "target": target,
@@ -177,16 +201,15 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
             calls = device.Device(self.forward_func)
             games = build_games(remover, calls, inputs, options | batching)
             bar.total = backend.budget and backend.budget * len(games)
-            identity = options | {"inputs": inputs, "baselines": remover}
 
             def solve(n_jobs: int | None) -> Results:
                 progress = show_progress and len(games) > 1
                 return solve_resumably(
-                    backend, games, checkpoint, identity, n_jobs=n_jobs, progress=progress
+                    backend, games, checkpoint, options | identity, n_jobs=n_jobs, progress=progress
                 )
 
             first, is_alone = games[0], len(games) == 1 or n_jobs is not None
-            on_accelerator = device.is_accelerated(read_inputs(inputs)[0])
+            on_accelerator = not is_text and device.is_accelerated(read_inputs(inputs)[0])
             if on_accelerator and isinstance(first, ModelGame) and not is_alone:
                 results = calls.serving(solve, first.model.rows_per_call or 1)
             else:

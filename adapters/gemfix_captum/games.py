@@ -8,19 +8,32 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
-from gemfix_captum.arguments import Tensors, as_tuple, read_baselines, read_inputs, select
+from gemfix_captum.answers import AnswerGame
+from gemfix_captum.arguments import (
+    Tensors,
+    as_tuple,
+    read_baselines,
+    read_inputs,
+    read_players,
+    read_targets,
+    select,
+)
 from gemfix_captum.device import Device
 from gemfix_captum.examples import Example, split
+from gemfix_captum.forward import Forward
+from gemfix_captum.interpretable import Prompts
 from gemfix_captum.masking import Baselines
 from gemfix_captum.perturbation import draw_coalitions
+from gemfix_captum.scoring import Scorer
 from gemfix_captum.tables import Flattening, table_games
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game, Imputer, Model, ModelGame
 from gemfix_plugins.games.checks import epsilon_of
 from gemfix_plugins.registry import plugin_games, plugin_imputer
-from gemfix_plugins.results import Context
+from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.games import TableGames
@@ -32,15 +45,14 @@ def build_games(
     baselines: Any, device: Device, inputs: Any, options: Mapping[str, Any]
 ) -> Sequence[Game]:
     """One game per example, or one in all if the model returns one output per batch."""
+    if isinstance(baselines, Prompts):
+        return [_prompt_game(baselines, device, inputs, options)]
     if (games := plugin_games("captum", baselines, device.function, inputs, options)) is not None:
         return games
     tensors, stranger = read_inputs(inputs), plugin_imputer("captum", baselines)
     rows, weights = _read_rows(None if stranger else baselines, tensors, is_set=options["is_set"])
     examples = split(device, tensors, options)
-    given = options["feature_names"]
-    names = distinct_names(examples[0].players.ids.tolist() if given is None else given)
-    if len(names) != len(examples[0].players.ids):
-        raise ValueError(f"Got {len(names)} names for {len(examples[0].players.ids)} players.")
+    names = _names(options["feature_names"], examples[0].players.ids.tolist())
     if isinstance(stranger, Conditional):
         return _conditional(stranger, tensors, examples, names, options)
     perturb, tables = options["perturb_func"], {}
@@ -75,6 +87,55 @@ def build_games(
             )
         )
     return built
+
+
+def _prompt_game(
+    prompts: Prompts, device: Device, prompt: Any, options: Mapping[str, Any]
+) -> ModelGame:
+    """For an interpretable input: of a language model's answer, or of any forward function."""
+    names, ones = _names(options["feature_names"], prompts.feature_names(None)), prompt.to_tensor()
+    untouched, perturb = [prompt.to_model_input()], options["perturb_func"]
+    zeros = Baselines((0 * ones[None],), read_players(None, (ones,)), 1, 1)
+    shared: dict[str, Any] = {
+        "sample": prompts.sample,
+        "sampler": perturb and partial(draw_coalitions, perturb, False, zeros, (ones,)),
+    }
+    calling: dict[str, Any] = {
+        "rows_per_call": _per_call(options),
+        "on_call": partial(_count_coalitions, options["on_batch"], prompts.n_draws),
+    }
+    if isinstance(device.function, Scorer):
+        return AnswerGame(device.function, calling, prompts, untouched, names, **shared)
+    given = options["additional_forward_args"]
+    (target,) = read_targets(options["target"], 1)
+    forward = Forward(device, target, () if given is None else as_tuple(given))
+    if isinstance(untouched[0], Tensor):
+        calling["rows_per_call"] = calling["rows_per_call"] or forward.most_copies((untouched[0],))
+    model = Model(forward, title=forward.output_name, **calling)
+    model = model.after(partial(_as_batch, device.function))
+    return ModelGame(model, prompts, None, untouched, names, **shared)
+
+
+def _as_batch(function: Any, prompts: list[Any]) -> tuple[Any]:
+    """Texts stay a list. Token ids become one tensor, on a module's own device."""
+    if not isinstance(prompts[0], Tensor):
+        return (prompts,)
+    weights = function.parameters() if isinstance(function, nn.Module) else iter(())
+    return (torch.cat(prompts).to(next(weights, prompts[0]).device),)
+
+
+def _names(given: Sequence[Any] | None, default: Sequence[Any]) -> tuple[Name, ...]:
+    names = distinct_names(default if given is None else given)
+    if len(names) != len(default):
+        raise ValueError(f"Got {len(names)} names for {len(default)} players.")
+    return names
+
+
+def _per_call(options: Mapping[str, Any]) -> int | None:
+    per_call = options["perturbations_per_eval"]
+    if per_call is not None and (not isinstance(per_call, Integral) or per_call < 1):
+        raise ValueError(f"perturbations_per_eval must be 1 or more, got {per_call!r}.")
+    return None if per_call is None else int(per_call)
 
 
 def _read_rows(baselines: Any, inputs: Tensors, *, is_set: bool) -> tuple[Tensors, Floats | None]:
@@ -112,9 +173,7 @@ def _baselines(
 
 
 def _model(example: Example, options: Mapping[str, Any], n_draws: int) -> Model:
-    per_call, forward = options["perturbations_per_eval"], example.forward
-    if per_call is not None and (not isinstance(per_call, Integral) or per_call < 1):
-        raise ValueError(f"perturbations_per_eval must be 1 or more, got {per_call!r}.")
+    per_call, forward = _per_call(options), example.forward
     if forward.rows > 1 and forward.row is None and per_call not in (None, 1):
         raise ValueError(
             "The forward function returns one output per batch, so perturbations_per_eval "
