@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from numbers import Integral
 from typing import Any, Self, cast
 
@@ -14,18 +13,21 @@ from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.files import Location
-from gemfix_plugins.games import FunctionGame, Game, ModelGame
-from gemfix_plugins.games.base import checked_names
-from gemfix_plugins.games.checks import BatchDependenceError
+from gemfix_plugins.games import FunctionGame, Game, Model
+from gemfix_plugins.games.base import checked_names, require_batch_size
 from gemfix_plugins.games.groups import Groups
-from gemfix_plugins.results import Name, Result, Results
+from gemfix_plugins.games.journal import Journal
+from gemfix_plugins.games.sequences import Games
+from gemfix_plugins.progress import counting_evaluations
+from gemfix_plugins.results import Name, Result, Results, Samples
 from gemfix_plugins.runs import Checkpoint, Run
-from gemfix_plugins.runs.questions import questions_about, remember_backgrounds
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.runs.batches import on_workers
+from gemfix_plugins.runs.resuming import as_result, recorded_in, samples_for
+from gemfix_plugins.runs.rows import KeptRow, solve_checked, solve_remembering
 from gemfix_plugins.tabular.loss_game import MAX_ROWS, LossGame
 
 _MOST_ROWS_PER_CHUNK = 32
-_LARGEST_DEFAULT_BUDGET = 8192
+_SMALL_BATCH, _SMALL_BATCHES = 8, 128  # a bar moves and a kill loses little, and calls stay few
 
 
 class Backend(ABC):
@@ -56,27 +58,35 @@ class Backend(ABC):
         checkpoint: Checkpoint | None = None,
     ) -> Results:
         """Explain many games. Override this where they can share work."""
-        run = Run(n_jobs, progress, checkpoint)
-        counts = getattr(games, "count_active", lambda: [game.active.sum() for game in games])()
-        for count in np.unique(counts).tolist():
+        games, run = Games.of(games), Run(n_jobs, progress and len(games) > 1, checkpoint)
+        for count in np.unique(games.count_active()).tolist():
             self.admit(count)
-        if run.is_parallel:
-            # Building a table's first game checks the model, and does what all its games share.
-            for game in islice(games, 1 if isinstance(games, TableGames) else None):
+        names = checkpoint.row_names(len(games)) if checkpoint else []
+        kept = {row: KeptRow(cast(Checkpoint, checkpoint), name) for row, name in enumerate(names)}
+        done: dict[int, Any] = dict.fromkeys(range(len(games)))
+        done |= {row: own.read(partial(games.__getitem__, row)) for row, own in kept.items()}
+        left = [row for row, result in done.items() if result is None]
+        if run.is_parallel and left:
+            for game in games.representatives():
                 self.prepare(game)
-            if isinstance(games, list) and games:
-                games[0].noise  # noqa: B018  (checks the model here, where a warning is seen)
-        if checkpoint:
-            remember_backgrounds(checkpoint, games)
-        chunks = run.in_chunks(
+
+        def keep(rows: list[int], outcomes: list[Any]) -> None:
+            for row, outcome in zip(rows, outcomes, strict=True):
+                done[row] = kept[row].write(outcome) if kept else outcome
+
+        size = run.chunk_size(len(games), 1, _MOST_ROWS_PER_CHUNK)
+        run.each(
             type(self).__name__,
-            partial(_solve_rows, self, games),
-            count=len(games),
-            size=run.chunk_size(len(games), 1, _MOST_ROWS_PER_CHUNK),
-            take=lambda rows: rows,
-            probe=partial(questions_about, games),
+            partial(_solve_rows, self, games, progress and len(games) == 1),
+            [left[start : start + size] for start in range(0, len(left), size)],
+            lambda rows: [(row, kept.get(row)) for row in rows],
+            keep,
         )
-        return Results([result for chunk in chunks for result in chunk])
+        return Results(list(done.values()))
+
+    def budget_for(self, n_players: int) -> int | None:
+        """The most evaluations that a game of so many active players gets, if that is known."""
+        return None if self.budget is None else self.budget_or(0)
 
     def admit(self, n_players: int) -> None:  # noqa: B027  (a back end may have no limits)
         """Refuse a game of so many active players, before any game is evaluated."""
@@ -94,12 +104,84 @@ class Backend(ABC):
         n_players: int,
         *,
         names: Sequence[Name] | None = None,
+        batch_size: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool = False,
+        checkpoint: Location | None = None,
+        resume: Result | Location | None = None,
     ) -> Result:
-        """Explain a function from boolean ``(n, n_players)`` to ``(n,)`` or ``(n, outputs)``."""
+        """Explain a function from boolean ``(n, n_players)`` to ``(n,)`` or ``(n, outputs)``.
+
+        Parameters
+        ----------
+        names
+            One for each player.
+        batch_size
+            The most coalitions in one call. By default 4,096; with `progress` or a `checkpoint`,
+            8, or a 128th of the budget if that is more. It changes no result.
+        n_jobs
+            How many of joblib's workers share the batches. It changes no result.
+        progress
+            Whether a slow call shows a bar that counts evaluations.
+        checkpoint
+            A folder that keeps each finished batch. The same call resumes from it, and so does
+            one with a larger budget.
+        resume
+            An earlier result of this game, or the path of a saved one. Its evaluations count
+            toward the budget, and are not made again.
+
+        Raises
+        ------
+        ValueError
+            If `resume` is of other players, holds no samples or more than the budget, or if the
+            game no longer answers as it did.
+
+        Examples
+        --------
+        >>> from gemfix_plugins import GemFix
+        >>> def game(coalitions):
+        ...     return np.sqrt(coalitions @ np.arange(20))
+        >>> rough = GemFix(budget=64).explain_game(game, 20)
+        >>> finer = GemFix(budget=96).explain_game(game, 20, resume=rough)  # evaluates 32 more
+        >>> finer.evaluations, finer.context.setup_rows
+        (96, 4)
+        """
+        players, run = checked_names(n_players, names), Run(n_jobs)
+        samples = None if resume is None else samples_for(as_result(resume), players)
+        backend = self if samples is None else self._with_room_for(samples)
+        backend.admit(len(players))
+        budget = backend.budget_for(len(players))
+        if batch_size is None and (progress or checkpoint is not None):
+            batch_size = max(_SMALL_BATCH, (budget or 0) // _SMALL_BATCHES)
+        if batch_size is not None:
+            require_batch_size(batch_size)
         # Only a game whose every coalition is evaluated can be called exact, and needs checking.
-        players = checked_names(n_players, names)
-        probed = len(players) < self.budget_or(_LARGEST_DEFAULT_BUDGET).bit_length()
-        return _solve(self, FunctionGame(game, n_players, names=players, probed=probed))
+        probed = budget is None or len(players) < budget.bit_length()
+
+        def solve(own: Game) -> Result:
+            result = _solve(backend, progress, own)
+            return replace(result, recorded=result.recorded or recorded_in(own, result))
+
+        with on_workers(Model(game, rows_per_call=batch_size), run.n_jobs) as model:
+            played = FunctionGame(model, n_players, names=players, probed=probed)
+            if checkpoint is None:
+                return solve_remembering(solve, played, Journal(), "", samples)
+            kept = Checkpoint(checkpoint, backend, {"players": players})
+            row = KeptRow(kept, kept.row_names(1)[0], samples)
+            return row.read(lambda: played) or row.write(row.solve(solve, played))
+
+    def _with_room_for(self, samples: Samples) -> Self:
+        """No evaluation is dropped: a default budget grows, and a given one must have room."""
+        n_players, sizes = samples.coalitions.shape[1], samples.coalitions.sum(1)
+        count = len(sizes) + len({0, n_players} - set(sizes.tolist()))  # the ends are always needed
+        if count <= (self.budget_for(n_players) or count):
+            return self
+        if self.budget is None:
+            return self.using(budget=count)
+        raise ValueError(
+            f"The budget of {self.budget:,} is less than the {count:,} evaluations to resume from, "
+            f"which count toward it. For {self.budget:,} more, pass budget={count + self.budget}."
+        )
 
     def explain_loss(
         self,
@@ -112,6 +194,8 @@ class Backend(ABC):
         groups: Groups | None = None,
         population: bool = False,
         max_rows: int = MAX_ROWS,
+        progress: bool = False,
+        checkpoint: Location | None = None,
     ) -> Result:
         """How much each feature, and each interaction, lowers the mean loss on `X` (SAGE).
 
@@ -126,6 +210,10 @@ class Backend(ABC):
             Whether these rows are all that matter. If not, error bars count their sampling.
         max_rows
             The most rows of `X` to evaluate. A sample of so many stands for a longer table.
+        progress
+            Whether a slow call shows a bar that counts evaluations.
+        checkpoint
+            A folder that keeps each finished batch. The same call resumes from it.
         """
         game = LossGame(
             model,
@@ -136,9 +224,10 @@ class Backend(ABC):
             groups=groups,
             population=population,
             max_rows=max_rows,
+            checkpoint=checkpoint,
         )
         budget = game.default_budget(is_ceiling=getattr(self, "tolerance", None) is not None)
-        return _solve(self.using(budget=self.budget_or(budget)), game)
+        return _solve(self.using(budget=self.budget_or(budget)), progress, game)
 
     def using(self, **settings: Any) -> Self:
         """A copy with the given attributes replaced; ``None`` keeps the present one."""
@@ -168,25 +257,32 @@ def solve_resumably(
     games: Sequence[Game],
     folder: Location | None,
     identity: Mapping[str, Any],
+    rows: Any,
     **options: Any,
 ) -> Results:
     """``solve_all``, with a checkpoint in `folder` if one is given.
 
-    `identity` is all that the host's call says about the games, apart from the model.
+    `identity` and `rows` are all that the host's call says about the games, apart from the model:
+    what they share, and a tuple of the examples and whatever may go with each.
     """
     if folder is not None:
-        options["checkpoint"] = Checkpoint(folder, backend, identity)
+        options["checkpoint"] = Checkpoint(folder, backend, identity, rows)
     return backend.solve_all(games, **options)
 
 
-def _solve(backend: Backend, game: Game) -> Result:
+def _solve(backend: Backend, progress: bool, game: Game) -> Result:
     """A result that does not say what made it gets the name of the back end's class."""
-    try:
+    name, budget = type(backend).__name__, backend.budget_for(int(game.active.sum()))
+    with counting_evaluations(name, budget, show=progress) as on_progress:
+        if on_progress:
+            game = copy.copy(game)
+            game.on_progress = on_progress
         result = backend.solve(game)
-    except BatchDependenceError:
-        result = backend.solve(cast(ModelGame, game).unbatched())
-    return result if result.algorithm else replace(result, algorithm=type(backend).__name__)
+    return result if result.algorithm else replace(result, algorithm=name)
 
 
-def _solve_rows(backend: Backend, games: Sequence[Game], rows: range) -> list[Result]:
-    return [_solve(backend, games[row]) for row in rows]
+def _solve_rows(
+    backend: Backend, games: Sequence[Game], progress: bool, rows: list[tuple[int, KeptRow | None]]
+) -> list[Any]:
+    solve = partial(_solve, backend, progress)
+    return [(kept.solve if kept else solve_checked)(solve, games[row]) for row, kept in rows]

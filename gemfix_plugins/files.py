@@ -11,6 +11,13 @@ from uuid import uuid4
 Location = str | os.PathLike[str]
 
 
+def open_folder(folder: Location) -> Path:
+    """The folder's absolute path, once it exists."""
+    path = Path(folder).expanduser().absolute()
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 def delete_drafts(folder: Path) -> None:
     """Delete the unfinished files that a process left when it was killed in `replacing`."""
     for draft in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):

@@ -103,16 +103,22 @@ def test_captum_on_workers_and_from_a_checkpoint(tmp_path, backend):
     explainer = gemfix_captum.Explainer(on_tensors(model), backend, n_jobs=2)
     options = {"background": torch.tensor(BACKGROUND[:60]), "show_progress": True}
     expected = explainer.attribute(x, n_jobs=1, **options)
-    per_row = 24 * 60 if backend is BACKENDS[0] else 1
+    per_row = (
+        24 * 60 if backend is BACKENDS[0] else 2 + 3 * 60
+    )  # the prediction, and what a later run checks
     on_residuals = explainer.explain(x, n_jobs=1, **options).stacked("confirmations").sum()
     for _ in range(2):
         found = explainer.attribute(x, checkpoint=tmp_path, **options)
         assert_allclose(found, expected, atol=1e-9, rtol=0)
         assert 0 < model.rows_in_workers() <= len(x) * per_row + on_residuals
-    with pytest.raises(CheckpointError, match="inputs"):
-        explainer.attribute(x.flip(0), checkpoint=tmp_path, **options)
-    with pytest.raises(CheckpointError, match="feature_mask"):
-        explainer.attribute(x, feature_mask=torch.arange(D) // 2, checkpoint=tmp_path, **options)
+    options["n_jobs"] = 1
+    flipped = explainer.attribute(x.flip(0), checkpoint=tmp_path, **options)
+    assert_allclose(flipped.flip(0), expected, atol=1e-9, rtol=0)
+    options["feature_mask"] = torch.arange(D) // 2
+    grouped = explainer.attribute(x[:1], checkpoint=tmp_path, **options)
+    assert_allclose(grouped, explainer.attribute(x[:1], **options), atol=1e-9, rtol=0)
+    with pytest.raises(CheckpointError, match="background"):
+        explainer.attribute(x, background=torch.tensor(BACKGROUND[1:61]), checkpoint=tmp_path)
 
 
 @pytest.mark.parametrize("where", ["constructor", "call"])

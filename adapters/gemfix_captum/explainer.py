@@ -163,7 +163,8 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         feature_names
             One per distinct id; by default the ids themselves.
         checkpoint
-            A folder that keeps finished examples. The same call resumes from it.
+            A folder that keeps each finished batch. The same call resumes from it, and so does
+            one with a larger budget or further examples.
         """
         if baselines is not None and background is not None:
             raise ValueError("Pass baselines or background, not both.")
@@ -172,7 +173,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         n_jobs = self.n_jobs if n_jobs is None else n_jobs
         remover = baselines if background is None else background
         remover = Background.of(remover) if is_summary(remover) else remover
-        identity = {"inputs": inputs, "baselines": remover}
+        examples, set_of_rows = (inputs, baselines), None if background is None else remover
         if is_text := isinstance(inputs, InterpretableInput):
             if remover is not None or feature_mask is not None:
                 raise ValueError(
@@ -180,7 +181,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
                     "you make it, in place of baselines, background or feature_mask."
                 )
             remover = Prompts.of(inputs, n_draws, seed)
-            identity = {"inputs": remover.contents}
+            examples = remover.contents, None
         elif n_draws is not None:
             raise ValueError("n_draws needs a TextTemplateInput whose baselines are callable.")
         options = {
@@ -198,14 +199,18 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
             # A bar cannot go to a worker. The one for examples still moves.
             on_batch = (lambda count: None) if Run(n_jobs).is_parallel else bar.update
             batching = {"perturbations_per_eval": perturbations_per_eval, "on_batch": on_batch}
+            kept = {"checkpoint": checkpoint}
             calls = device.Device(self.forward_func)
-            games = build_games(remover, calls, inputs, options | batching)
+            games = build_games(remover, calls, inputs, options | batching | kept)
             bar.total = backend.budget and backend.budget * len(games)
+            by_example = ("target", "additional_forward_args", "feature_mask")
+            rows = examples, *(options[name] for name in by_example)
+            identity = options | dict.fromkeys(by_example) | {"background": set_of_rows}
 
             def solve(n_jobs: int | None) -> Results:
                 progress = show_progress and len(games) > 1
                 return solve_resumably(
-                    backend, games, checkpoint, options | identity, n_jobs=n_jobs, progress=progress
+                    backend, games, checkpoint, identity, rows, n_jobs=n_jobs, progress=progress
                 )
 
             first, is_alone = games[0], len(games) == 1 or n_jobs is not None

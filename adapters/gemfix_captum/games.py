@@ -244,7 +244,9 @@ def _tables(
         if alike[0] not in built:
             first, inputs = examples[alike[0]], [examples[at].inputs for at in alike]
             model = replace(_model(first, options, 1), on_call=None)
-            built[alike[0]] = table_games(model, inputs, baselines, weights, first.players, names)
+            built[alike[0]] = table_games(
+                model, inputs, baselines, weights, first.players, names, options["checkpoint"]
+            )
         return built[alike[0]].take([place])
 
     return {

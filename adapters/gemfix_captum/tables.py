@@ -10,6 +10,7 @@ import torch
 
 from gemfix_captum.arguments import Players, Tensors, cast_like
 from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.files import Location
 from gemfix_plugins.games import Model
 from gemfix_plugins.results import Name
 from gemfix_plugins.tabular.games import TableGames
@@ -50,6 +51,7 @@ def table_games(
     weights: Floats | None,
     players: Players,
     names: Sequence[Name],
+    checkpoint: Location | None,
 ) -> TableGames:
     """For examples that have the same target, extra arguments and feature mask."""
     flat = Flattening(examples[0])
@@ -59,8 +61,9 @@ def table_games(
     model = model.after(flat.tensors).after(partial(np.take, indices=np.argsort(order), axis=1))
     background = Background(flat.cells(baselines)[:, order], weights)
     if len(columns) == len(names):
-        table = Table(model, background, column_names=names)
+        table = Table(model, background, column_names=names, checkpoint=checkpoint)
     else:
         members = np.split(np.arange(len(columns)), np.cumsum(np.bincount(columns))[:-1])
-        table = Table(model, background, groups=dict(zip(names, map(list, members), strict=True)))
+        groups = dict(zip(names, map(list, members), strict=True))
+        table = Table(model, background, groups=groups, checkpoint=checkpoint)
     return TableGames(table, np.vstack(list(map(flat.cells, examples)))[:, order])

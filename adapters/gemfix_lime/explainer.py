@@ -11,10 +11,12 @@ import numpy as np
 from gemfix_lime.explanation import fill, fill_regression
 from gemfix_lime.image import ImageInstance
 from gemfix_lime.instance import Instance
+from gemfix_lime.resuming import background_of, own_folder
 from gemfix_lime.tabular import RecurrentInstance, TabularInstance
 from gemfix_lime.text import TextInstance
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.backend import Backend
+from gemfix_plugins.backend import Backend, solve_resumably
+from gemfix_plugins.files import Location
 from gemfix_plugins.games import Imputer
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.registry import get_backend, plugin_games, plugin_imputer
@@ -63,21 +65,39 @@ class Explainer(Cloudpickled):
         self.backend = get_backend(algorithm, seed=seed, tolerance=tolerance)
         self._tables: dict[Any, Any] = {}
 
-    def explain_instance(self, *args: Any, tolerance: float | None = None, **kwargs: Any) -> Any:
+    def explain_instance(
+        self,
+        *args: Any,
+        tolerance: float | None = None,
+        checkpoint: Location | None = None,
+        progress: bool = True,
+        **kwargs: Any,
+    ) -> Any:
         """Take the arguments of the wrapped explainer's method, and return its type of result.
 
         ``num_samples`` counts model rows. Every feature is listed unless ``num_features`` is
         given. The result also has ``interactions``, ``graph`` and ``results``, each by label.
+
+        Parameters
+        ----------
+        checkpoint
+            A folder that keeps each finished batch. The same call resumes from it, and so does
+            one with a larger ``num_samples``. All instances may share one.
+        progress
+            Whether a slow call shows a bar that counts evaluations.
         """
         data, model, options, given = self._read_call(args, kwargs)
         instance = self._kind(self.explainer, model, data, options)
         labels, top = _choose_labels(instance, instance.prediction, given)
-        options |= {"labels": labels, "tables": self._tables}
+        folder = None if checkpoint is None else own_folder(checkpoint, instance, labels)
+        options |= {"labels": labels, "tables": self._tables, "checkpoint": folder}
         games = plugin_games("lime", self.explainer, model, data, options)
         imputer = self.imputer or plugin_imputer("lime", self.explainer)
         games = games or [instance.game(labels, imputer)]
         budget = instance.budget(games[0], options["num_samples"], self.backend.budget)
-        (result,) = self.backend.using(budget=budget, tolerance=tolerance).solve_all(games)
+        backend = self.backend.using(budget=budget, tolerance=tolerance)
+        rows = [background_of(games[0])]
+        (result,) = solve_resumably(backend, games, folder, {}, rows, progress=progress)
         exp = instance.explanation()
         if instance.is_regression:
             fill_regression(exp, result.single(), instance.ids, options["num_features"])

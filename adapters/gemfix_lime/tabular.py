@@ -15,6 +15,7 @@ from gemfix_lime.containers import FrameCodec, as_numbers, as_sequences, as_spar
 from gemfix_lime.correction import Correction, usual_rows
 from gemfix_lime.explanation import ShapleyExplanation
 from gemfix_lime.instance import Instance
+from gemfix_lime.resuming import samples_for_background
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game, Model, ModelGame
 from gemfix_plugins.results import Context
@@ -77,6 +78,8 @@ class TabularInstance(Instance):
     def own_game(self, model: Model) -> Game:
         """Against a few rows, corrected. A back end that fits the model gets a larger table."""
         rows, sampler = self.options["num_samples"] or DEFAULT_ROWS, Sampler(self.explainer)
+        if folder := self.options["checkpoint"]:
+            rows = samples_for_background(folder, rows)
         count = _background_size(rows, len(self.ids))
         background = sampler.stratified_rows(self.example, self.ids, count)
         correction = Correction(sampler, background, self.example, self.ids, rows)
@@ -99,7 +102,7 @@ class TabularInstance(Instance):
             context=context,
             table=partial(self._large, model, sampler) if shared else None,
         )
-        return game.using(game.draws, correction.sample(game.behaviour))
+        return game.using(game.draws, correction.sample(game.behaviour, folder))
 
     def budget(self, game: Game, rows: int | None, own: int | None) -> int | None:
         if rows is None and own is not None:

@@ -207,7 +207,8 @@ class Explainer(Cloudpickled, shap.Explainer):
         interactions
             Give a plain explanation whose values are the ``interaction_values``.
         checkpoint
-            A folder that keeps finished rows. The same call resumes from it.
+            A folder that keeps each finished batch. The same call resumes from it, and so does
+            one with a larger budget or further rows.
         y
             The labels for ``model_output="log_loss"``. They may also be the last argument.
         """
@@ -237,6 +238,7 @@ class Explainer(Cloudpickled, shap.Explainer):
             labels=None if y is None else read_labels(y, batch),
             container=container,
             shared=self._shared,
+            checkpoint=checkpoint,
         )
         if self.keep_index and not hasattr(batch, "columns"):
             raise TypeError("keep_index=True needs a DataFrame or a Series to explain.")
@@ -245,7 +247,7 @@ class Explainer(Cloudpickled, shap.Explainer):
             backend,
             games,
             checkpoint,
-            _identity(games, masker, batch, options),
+            *_identity(games, masker, batch, options),
             n_jobs=self.n_jobs if n_jobs is None else n_jobs,
             progress=not self._setting("silent", silent),
         )
@@ -340,14 +342,16 @@ class Explainer(Cloudpickled, shap.Explainer):
         return self._defaults[name] if given is None else given
 
 
-def _identity(games: Sequence[Game], masker: Any, batch: Any, options: Options) -> dict[str, Any]:
-    """What a checkpoint compares. A masker without a table shows in the model's answers."""
+def _identity(
+    games: Sequence[Game], masker: Any, batch: Any, options: Options
+) -> tuple[dict[str, Any], Any]:
+    """What a checkpoint compares, and its rows. A masker shows in the model's answers."""
     if isinstance(games, TableGames | MixedGames):  # aligned, so columns may come in any order
         masker, batch = Background(games.background.data, games.aligned.weights), games.rows.data
-    ignored = {"batch_size": None, "shared": None, "container": None}
+    rows = batch, options.further_inputs, options.labels, options.keep_index and list(batch.index)
+    ignored = ("batch_size", "shared", "container", "checkpoint", "further_inputs", "labels")
     described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.scale}
-    described["keep_index"] = options.keep_index and list(batch.index)
-    return vars(options) | ignored | described | {"background": masker, "rows": batch}
+    return vars(options) | dict.fromkeys(ignored) | described | {"background": masker}, rows
 
 
 def _of_pairs(e: Any) -> Any:

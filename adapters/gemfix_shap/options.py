@@ -14,6 +14,7 @@ from scipy.special import logit
 from shap.utils import OpChain
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.files import Location
 from gemfix_plugins.games import Link, Model
 from gemfix_plugins.games.groups import Groups
 
@@ -60,6 +61,7 @@ class Options:
     labels: list[Any] | None
     container: Callable[[Any], Any] | None
     shared: dict[Hashable, Any]
+    checkpoint: Location | None = None
 
     def __post_init__(self) -> None:
         size = self.batch_size

@@ -96,6 +96,7 @@ def table_games(
         batch_size=options.batch_size,
         sample=not callable(masker),
         caches=options.shared,
+        checkpoint=options.checkpoint,
     )
 
     def called(model: Model) -> Model:

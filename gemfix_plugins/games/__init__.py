@@ -2,9 +2,10 @@
 
 from gemfix_plugins.games.base import Game
 from gemfix_plugins.games.calls import PerInput
+from gemfix_plugins.games.function_game import FunctionGame
 from gemfix_plugins.games.imputer import Imputer
 from gemfix_plugins.games.model import Model
-from gemfix_plugins.games.model_game import FunctionGame, ModelGame
+from gemfix_plugins.games.model_game import ModelGame
 from gemfix_plugins.games.outputs import Link, as_outputs
 from gemfix_plugins.games.predictors import as_predictor
 

@@ -1,5 +1,7 @@
 """Whether two sets of a model's outputs are the same, as far as its arithmetic can tell."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
@@ -7,6 +9,10 @@ from gemfix_plugins.arrays import Floats
 NEGLIGIBLE = 1e-3
 """As a share of an output's range. Rounding inside a deep float32 network stays well below it."""
 
+UNCHANGED = 1e-5
+"""The same, for the same inputs in the same batch, in another process or on another machine."""
+
+_MOST_REPEATS = 8
 _ROUNDINGS = 16
 _STANDARD_DEVIATIONS = 8
 
@@ -17,7 +23,7 @@ def agree(
     *,
     among: Floats | None = None,
     noise: Floats | float | None = None,
-    share: float = NEGLIGIBLE,
+    share: Floats | float = NEGLIGIBLE,
 ) -> bool:
     """Compare each output, along the first axis, at that output's own scale.
 
@@ -38,3 +44,25 @@ def agree(
     slack = share * np.ptp(seen, 0) + _ROUNDINGS * epsilon * np.abs(seen).max(0)
     slack += _STANDARD_DEVIATIONS * (0 if noise is None else noise)
     return bool((np.abs(first - second) <= slack).all())
+
+
+def answers_as_before(
+    saved: Floats,
+    fresh: Floats,
+    ask: Callable[[], Floats],
+    *,
+    noise: Floats | None = None,
+    share: Floats | float = UNCHANGED,
+) -> bool:
+    """Whether `fresh` answers are the `saved` ones, up to rounding and the model's own noise.
+
+    If they seem not to be, `ask` repeats them for as long as noise might be the cause.
+    """
+    repeats = [fresh]
+    while not agree(saved, fresh, noise=noise, share=share):
+        if len(repeats) > _MOST_REPEATS or saved.shape != fresh.shape:
+            return False
+        repeats.append(ask())
+        if not (noise := np.std(repeats, axis=0).max(0)).any():
+            return False
+    return True

@@ -1,7 +1,7 @@
 """The game that back ends solve."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.memory import Memory
 from gemfix_plugins.games.outputs import Link, as_outputs, require_finite
 from gemfix_plugins.limits import (
     MAX_COALITION_CELLS,
@@ -30,6 +31,11 @@ def require_room(n_values: int, n_outputs: int) -> None:
     require_at_most(n_outputs, MAX_OUTPUTS, "outputs", "Explain some of them.")
     fix = "Lower the budget, or explain fewer outputs."
     require_at_most(n_values * n_outputs, MAX_VALUES, "evaluations times outputs", fix)
+
+
+def require_batch_size(batch_size: int) -> None:
+    if not isinstance(batch_size, Integral) or batch_size < 1:
+        raise ValueError(f"batch_size must be a whole number, 1 or more, got {batch_size!r}.")
 
 
 def checked_names(n_players: int, names: Iterable[object] | None) -> tuple[Name, ...]:
@@ -60,9 +66,15 @@ class Game(ABC):
     ----------
     noise
         For a model that answers at random, the standard deviation of one value, per output.
+    memory
+        What earlier runs have evaluated, if a checkpoint or ``resume=`` keeps any.
+    on_progress
+        Told how many more evaluations are done, which may be a fraction of one.
     """
 
     noise: Floats | None = None
+    memory: Memory | None = None
+    on_progress: Callable[[float], Any] | None = None
 
     def __init__(
         self,
@@ -74,8 +86,7 @@ class Game(ABC):
         link: Link | None = None,
         active: Masks | None = None,
     ) -> None:
-        if not isinstance(batch_size, Integral) or batch_size < 1:
-            raise ValueError(f"batch_size must be a whole number, 1 or more, got {batch_size!r}.")
+        require_batch_size(batch_size)
         self.names: tuple[Name, ...] = checked_names(n_players, names)
         self.n_players: int = int(n_players)
         self.context: Context = context or Context()
@@ -96,6 +107,8 @@ class Game(ABC):
             batch = coalitions[start : start + self.batch_size].astype(np.bool_)  # a copy
             batches.append(as_outputs(self.evaluate(batch), len(batch)))
             require_room(len(coalitions), batches[-1][0].size)
+            if self.on_progress:
+                self.on_progress(len(batch))
         outputs = np.concatenate(batches)
         require_finite(outputs, lambda row: self.describe(coalitions[row]))
         return self.link(outputs).reshape(len(coalitions), -1)
@@ -134,6 +147,14 @@ class Game(ABC):
     def propose(self, count: int, rng: np.random.Generator) -> Masks | None:
         """Up to `count` coalitions from the user's own sampler, to replace the back end's."""
         return None
+
+    def earlier(self, budget: int) -> Masks | None:
+        """Up to `budget` coalitions of the active players that earlier runs have paid for.
+
+        The full and the empty one come first. A design that starts with them pays for the rest.
+        """
+        is_known = self.memory is not None and np.array_equal(self.memory.active, self.active)
+        return self.memory.earlier(budget) if self.memory and is_known else None
 
     def tabulate(self) -> Any:
         """This game as `TableGames` of one row, if it has a table, for a back end to fit on."""

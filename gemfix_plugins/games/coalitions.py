@@ -133,6 +133,14 @@ def unseen_pairs(seen: Masks, count: int, rng: np.random.Generator, lean: float)
     return pool[~np.isin(pair_keys(pool), known)][:count]
 
 
+def with_more_pairs(
+    earlier: Masks, budget: int, rng: np.random.Generator, lean: float = 0
+) -> Masks:
+    """The `earlier` coalitions, then as many new complementary pairs as `budget` has room for."""
+    drawn = unseen_pairs(earlier, (budget - len(earlier)) // 2, rng, lean)
+    return np.vstack([earlier, with_complements(drawn)])
+
+
 def _share_out(count: float, mass: Floats, room: Floats, rng: np.random.Generator) -> Indices:
     """Whole numbers that sum to `count`, in proportion to `mass` but never above `room`."""
     full = np.zeros(len(room), bool)

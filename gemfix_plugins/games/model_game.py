@@ -1,24 +1,25 @@
 """The one game of a model and an imputer, which every host plays."""
 
 import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import checks
 from gemfix_plugins.games.agreement import agree
-from gemfix_plugins.games.base import Game, checked_names, require_room
+from gemfix_plugins.games.base import Game, require_room
 from gemfix_plugins.games.coalitions import are_full, distinct_inputs, probe_coalitions
 from gemfix_plugins.games.imputer import Imputer
+from gemfix_plugins.games.memory import OnBatch, keys_of
 from gemfix_plugins.games.model import Model
 from gemfix_plugins.games.outputs import Link
 from gemfix_plugins.games.sample import ERROR_DRAWS, Sample
 from gemfix_plugins.games.strata import DrawStrata
+from gemfix_plugins.progress import Shares
 from gemfix_plugins.results import Context
 
 PROBED_DRAWS = 128
@@ -71,6 +72,7 @@ class ModelGame(Game):
         # A user's own sampler may know that only the ends are sure to be valid inputs.
         self._most_probes = 2 if sampler else None
         self._use(np.arange(imputer.n_draws) if draws is None else draws, sample)
+        self._inputs_per_evaluation = len(self.draws)
 
     def _use(self, draws: Indices, sample: Sample | None) -> None:
         """Set the draws, and with them which players can change anything."""
@@ -136,8 +138,10 @@ class ModelGame(Game):
 
     def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
         self.require_room(len(coalitions))
-        found = []
-        for batch in self.batches(np.asarray(coalitions, bool)):
+        coalitions, found = np.asarray(coalitions, bool), []
+        if self.memory:
+            self.memory.note_coalitions(coalitions)
+        for batch in self.batches(coalitions):
             outputs = self.by_draw(batch.compress(self.active, 1)[:, None])
             if self.sample:
                 found.append(self.sample.mean(outputs, ~batch, self.link))
@@ -183,14 +187,20 @@ class ModelGame(Game):
             asked = asked[np.argsort(-flat.sum(1)[masks[asked]], kind="stable")]
         prediction = found.prediction.reshape(1, -1)
         outputs = np.repeat(prediction, len(masks), axis=0)
+        progress = Shares(self.on_progress, count * n_draws / self._inputs_per_evaluation)
         if len(asked):
-            outputs[asked] = self._predict(found.model, flat, masks[asked], draws[asked])
+            outputs[asked] = self._recall_or_predict(flat, masks[asked], draws[asked], progress)
+        progress.finish()
         if len(witness) and not agree(
             outputs[witness], prediction, among=outputs[:: 1 + len(masks) // 256], noise=found.noise
         ):
             raise checks.BatchDependenceError(f"The model {checks.DEPENDS_ON_BATCH}.")
         outputs[witness] = prediction
         return outputs.take(places, 0).reshape(count, n_draws, -1)
+
+    def ask(self, model: Model, coalitions: Masks, draws: Indices) -> Floats:
+        """Fresh outputs for coalitions of the active players, each with a draw of the imputer."""
+        return self._predict(model, coalitions, np.arange(len(draws)), draws)
 
     def unbatched(self) -> Self:
         """After a `BatchDependenceError`: the same game, probed, with one input per call."""
@@ -236,15 +246,49 @@ class ModelGame(Game):
         return self._table() if self._table else None
 
     @property
+    def is_probed(self) -> bool:
+        return self._most_probes != 0
+
+    @property
     def _n_witnesses(self) -> int:
-        return int(self._most_probes != 0 and self.behaviour.model.rows_per_call != 1)
+        return int(self.is_probed and self.behaviour.model.rows_per_call != 1)
 
     def _impute(self, coalitions: Masks, draws: Indices) -> Any:
         if self.players is not None or not self.active.all():
             coalitions = np.c_[coalitions, np.ones(len(coalitions), bool)].take(self._places, 1)
-        return self.imputer.impute(self.example, coalitions, self.draws[draws])
+        return self.imputer.impute(self.example, coalitions, draws)
 
-    def _predict(self, model: Model, coalitions: Masks, masks: Indices, draws: Indices) -> Floats:
+    def _recall_or_predict(
+        self, coalitions: Masks, masks: Indices, draws: Indices, progress: Shares
+    ) -> Floats:
+        found, memory, own = self.behaviour, self.memory, self.draws[draws]
+
+        def predict(missing: Indices | slice, keep: OnBatch | None = None) -> Floats:
+            def on_batch(rows: slice, outputs: Floats) -> None:
+                if keep:
+                    keep(rows, outputs.reshape(len(outputs), -1))
+                progress.add(len(outputs) / len(masks))
+
+            progress.add(1 - len(masks[missing]) / len(masks))
+            return self._predict(found.model, coalitions, masks[missing], own[missing], on_batch)
+
+        # A wider sample of the background may bring in players that the keys have no bits for.
+        if memory is None or (self.active > memory.active).any():
+            return predict(slice(None))
+        # An input is the same whether or not a player that equals the draw is absent.
+        columns = self.active[memory.active]
+        absent = _packed(~coalitions, columns)[masks] & _packed(self.differs, columns)[draws]
+        is_random = found.repeats is not None
+        return memory.outputs.fill(keys_of(absent, own), predict, is_random=is_random)
+
+    def _predict(
+        self,
+        model: Model,
+        coalitions: Masks,
+        masks: Indices,
+        draws: Indices,
+        on_batch: OnBatch | None = None,
+    ) -> Floats:
         def inputs(rows: slice) -> Any:
             return self._impute(coalitions.take(masks[rows], 0), draws[rows])
 
@@ -253,7 +297,7 @@ class ModelGame(Game):
             return in_words or self.describe(self.widen(coalitions[masks[row]]))
 
         size = self.imputer.rows_per_call(self.example)
-        return model.predict(inputs, len(masks), size, describe).reshape(len(masks), -1)
+        return model.predict(inputs, len(masks), size, describe, on_batch).reshape(len(masks), -1)
 
     def _probe(self, found: checks.Behaviour) -> checks.Behaviour:
         coalitions = probe_coalitions(self.differs.shape[1])[: self._most_probes]
@@ -265,41 +309,18 @@ class ModelGame(Game):
         draws = np.r_[np.linspace(0, last, count), np.linspace(0, last, n_rows)].round().astype(int)
 
         def ask(model: Model, probes: Indices) -> Floats:
-            return self._predict(model, coalitions, masks[probes], draws[probes])
+            return self._predict(model, coalitions, masks[probes], self.draws[draws[probes]])
 
         copies = max(self.imputer.rows_per_call(self.example) // _ROWS_PER_PROBE_COPY, 1)
         return checks.probe(found, ask, checks.Probes(count, copies, n_rows), self.imputer)
 
 
-class _Coalitions(Imputer):
-    description = Context.background
-
-    def impute(self, example: Any, coalitions: Masks, draws: Indices) -> Masks:
-        return coalitions
-
-    def rows_per_call(self, example: Any) -> int:
-        return 4096
-
-
-class FunctionGame(ModelGame):
-    """A game given as a function of a boolean ``(n, n_players)`` matrix.
-
-    Its evaluations may be dear, so it repeats the two ends, and only if it is to be `probed`.
-    """
-
-    def __init__(
-        self,
-        function: Callable[[Masks], ArrayLike],
-        n_players: int,
-        *,
-        names: Iterable[object] | None = None,
-        link: Link | None = None,
-        probed: bool = False,
-    ) -> None:
-        names = checked_names(n_players, names)
-        full = np.ones((1, n_players), bool)
-        super().__init__(Model(function), _Coalitions(), None, full, names, link=link)
-        self._most_probes = 2 * probed
+def _packed(bits: Masks, columns: Masks) -> np.ndarray:
+    """`bits` in some `columns` and zeros in the others, eight to a byte."""
+    if not columns.all():
+        bits, given = np.zeros((len(bits), len(columns)), bool), bits
+        bits[:, columns] = given
+    return np.packbits(bits, axis=1)
 
 
 def _standardised(gaps: Floats) -> Floats:

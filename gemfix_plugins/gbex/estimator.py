@@ -239,7 +239,10 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         if games is not None and can_fit_on(games):
             return solve_table(games, settings, Run())[0]
         self.admit(count := int(game.active.sum()))
-        paper, budget = partial(Quadratic.from_paper, solution=self.solution), self._budget(count)
+        paper, budget = (
+            partial(Quadratic.from_paper, solution=self.solution),
+            self.budget_for(count),
+        )
         result = solve_game(game, budget, self.seed, paper if settings.is_paper else fit_sparse)
         warn_if_low(np.asarray(result.fidelity))
         return result
@@ -257,7 +260,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         return super().solve_all(games, n_jobs=n_jobs, progress=progress, checkpoint=checkpoint)
 
     def admit(self, n_players: int) -> None:
-        require_room_for_game(n_players, self._budget(n_players), self._settings().is_paper)
+        require_room_for_game(n_players, self.budget_for(n_players), self._settings().is_paper)
 
     def prepare(self, game: Game) -> None:
         if (games := game.tabulate()) is not None and can_fit_on(games):
@@ -276,7 +279,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
             self.method, self.solution, self.n_clusters, self.max_rows, self.extra_rows, self.seed
         )
 
-    def _budget(self, n_players: int) -> int:
+    def budget_for(self, n_players: int) -> int:
         return self.budget_or(max(MIN_BUDGET, BUDGET_PER_PLAYER * n_players))
 
     def _adopt(self, fitted: Fitted, oracle: Oracle | None) -> Self:

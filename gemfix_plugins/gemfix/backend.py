@@ -67,7 +67,7 @@ class GemFix(Backend):
     def solve(self, game: Game) -> Result:
         n_players = int(game.active.sum())
         self.admit(n_players)
-        budget = self._budget(n_players)
+        budget = self.budget_for(n_players)
         if isinstance(game, ModelGame):
             game.require_room(budget)
         rng = np.random.default_rng(self.seed)
@@ -84,7 +84,7 @@ class GemFix(Backend):
         return self._result(game, answer, cost)
 
     def admit(self, n_players: int) -> None:
-        self._check(n_players, self._budget(n_players))
+        self._check(n_players, self.budget_for(n_players))
 
     def explain_samples(
         self, coalitions: ArrayLike, values: ArrayLike, *, names: Sequence[Name] | None = None
@@ -117,7 +117,7 @@ class GemFix(Backend):
         std[covered] = np.minimum(np.hypot(own.std[:, 0], own.values[:, 0] - values), std[covered])
         return replace(result, std=std, fits=(fit_of(known, values, None),))
 
-    def _budget(self, n_players: int) -> int:
+    def budget_for(self, n_players: int) -> int:
         return min(self.budget_or(self._default_budget(n_players)), 2**n_players)
 
     def _default_budget(self, n_players: int) -> int:
@@ -162,6 +162,8 @@ class GemFix(Backend):
 
     def _result(self, game: Game, answer: Answer, cost: int = 1) -> Result:
         fits, confirmations, known = answer.fits, 0, answer.known
+        if game.memory:
+            game.memory.end_design()
         if self.confirm:
             fits, confirmations = confirm(game, answer)
         converged = None

@@ -1,26 +1,20 @@
-"""A folder with a file for each finished piece of one run."""
+"""A folder with a file for each finished piece of work, and a journal for each row."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.files import Location, delete_drafts
-from gemfix_plugins.games.agreement import agree
+from gemfix_plugins.files import Location, delete_drafts, open_folder
+from gemfix_plugins.games.agreement import answers_as_before
+from gemfix_plugins.games.journal import damaged
 from gemfix_plugins.results import archive
-from gemfix_plugins.runs.fingerprints import fingerprint
-
-Question = Callable[[], Floats]
-"""Asks the model about the same inputs every time, and gives a row of outputs for each."""
-Probe = Callable[[], Sequence[Question]]
-"""The questions whose answers one piece of work rests on."""
+from gemfix_plugins.tabular.fingerprints import fingerprint
 
 _KIND = "checkpoint"
-_REPEATS = 8
-_UNCHANGED = 1e-5  # as a share of an output's range
+_EFFORT = ("budget", "tolerance", "confirm")
 
 
 class CheckpointError(ValueError):
@@ -28,68 +22,84 @@ class CheckpointError(ValueError):
 
 
 class Checkpoint:
-    """Opens or creates `folder` for a run of `backend` on the data and options in `identity`.
+    """Opens or creates `folder` for runs of `backend` on the data and options in `identity`.
 
     A model is known by its answers, since its pickle changes from one process to the next and a
     mended model is still the same one. The files keep the answers that their work rests on.
+
+    Parameters
+    ----------
+    rows
+        What may differ from call to call: the examples, and any arguments that go with each.
+
+    Attributes
+    ----------
+    effort
+        A digest of the budget and its like, which may differ too.
     """
 
-    def __init__(self, folder: Location, backend: Any, identity: Mapping[str, Any]) -> None:
-        self.folder = Path(folder).expanduser().absolute()
-        self.folder.mkdir(parents=True, exist_ok=True)
+    def __init__(
+        self, folder: Location, backend: Any, identity: Mapping[str, Any], rows: Any = None
+    ) -> None:
+        self.folder, self._rows = open_folder(folder), rows
         facts = {**_settings(backend), **identity, "release": version(archive.FORMAT)}
+        self.effort = fingerprint([facts.pop(name, None) for name in _EFFORT])
         self._identity = {name: fingerprint(value) for name, value in facts.items()}
         # Hidden files are not ours: macOS puts a "._" twin beside each file on some disks.
-        self._found = dict(map(self._load, sorted(self.folder.glob(f"[!.]*.{_KIND}"))))
+        if first := next(self.folder.glob(f"[!.]*.{_KIND}"), None):
+            self._load(first)
         delete_drafts(self.folder)
 
-    def read(self, name: str, probe: Probe | None = None) -> Any:
-        """The piece that an earlier run finished, or ``None``."""
-        answers, piece = self._found.get(name, ([], None))
-        if piece is not None and probe:
-            questions = probe()
-            if len(questions) != len(answers):
-                raise self._refusal("the model's answers")
-            for saved, ask in zip(answers, questions, strict=True):
-                self._require_same(saved, ask(), ask)
-        return piece
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rows": None}  # workers get their rows' names
 
-    def write(self, name: str, piece: Any, probe: Probe | None = None) -> None:
-        answers = [ask() for ask in probe()] if probe else []
-        state = {"name": name, "identity": self._identity, "answers": answers, "piece": piece}
+    def row_names(self, count: int) -> list[str]:
+        """A name for each of the call's rows, by its contents. Copies of a row are numbered."""
+        shared, copies, names = fingerprint(self._identity), Counter[str](), []
+        for position in range(count):
+            contents = fingerprint([shared, _own_part(self._rows, position, count)])[:24]
+            names.append(f"row-{contents}-{copies[contents]}")
+            copies[contents] += 1
+        return names
+
+    def for_these_rows(self, name: str) -> str:
+        """A name for work on all of the call's rows together."""
+        return f"{name}-{fingerprint(self._rows)[:24]}"
+
+    def read(self, name: str) -> Any:
+        """The piece that an earlier run finished, or ``None``."""
+        path = self.folder / f"{name}.{_KIND}"
+        return self._load(path) if path.exists() else None
+
+    def write(self, name: str, piece: Any) -> None:
+        state = {"identity": self._identity, "piece": piece}
         archive.write(self.folder / f"{name}.{_KIND}", _KIND, state, typed=True)
 
-    def remember(self, name: str, ask: Question, fresh: Floats | None = None) -> Floats:
+    def remember(self, name: str, ask: Callable[[], Floats], fresh: Floats | None = None) -> Floats:
         """The first run's answers, which the model must still give. `fresh` saves asking."""
         fresh = ask() if fresh is None else fresh
         if (saved := self.read(name)) is None:
             self.write(name, saved := fresh)
-        self._require_same(saved, fresh, ask)
+        if not answers_as_before(saved, fresh, ask):
+            raise self.refusal("the model's answers")
         return saved
 
-    def _require_same(self, saved: Floats, fresh: Floats, ask: Question) -> None:
-        if not answers_as_before(saved, fresh, ask):
-            raise self._refusal("the model's answers")
+    def refusal(self, difference: str) -> CheckpointError:
+        return CheckpointError(
+            f"The checkpoint {str(self.folder)!r} is from another run, which differs in: "
+            f"{difference}. Pass a new folder, or delete that one to start again."
+        )
 
-    def _load(self, path: Path) -> tuple[str, tuple[list[Floats], Any]]:
+    def _load(self, path: Path) -> Any:
         try:
             _, state = archive.read(path, typed=True)
             with archive.reporting_damage(path):
                 theirs, ours = state["identity"].items(), self._identity.items()
                 if not (differing := sorted({name for name, _ in theirs ^ ours})):
-                    return state["name"], (state["answers"], state["piece"])
+                    return state["piece"]
         except archive.FileFormatError as error:
-            raise archive.FileFormatError(
-                f"The checkpoint file {str(path)!r} is damaged. Delete it, and its part of the "
-                "run is done again."
-            ) from error
-        raise self._refusal(", ".join(differing))
-
-    def _refusal(self, difference: str) -> CheckpointError:
-        return CheckpointError(
-            f"The checkpoint {str(self.folder)!r} is from another run, which differs in: "
-            f"{difference}. Pass a new folder, or delete that one to start again."
-        )
+            raise damaged(path) from error
+        raise self.refusal(", ".join(differing))
 
 
 def _settings(backend: Any) -> dict[str, Any]:
@@ -98,9 +108,11 @@ def _settings(backend: Any) -> dict[str, Any]:
     return public | {"algorithm": type(backend).__name__, "progress": None}
 
 
-def answers_as_before(saved: Floats, fresh: Floats, ask: Question) -> bool:
-    """Whether the model answers as it did, up to another machine's rounding and its own noise."""
-    if agree(saved, fresh, share=_UNCHANGED):
-        return True
-    noise = np.std([ask() for _ in range(_REPEATS)], axis=0).max(0)
-    return agree(saved, fresh, noise=noise, share=_UNCHANGED)
+def _own_part(given: Any, position: int, count: int) -> Any:
+    """One row's part of whatever has an entry for each row. The rest belongs to all of them."""
+    if isinstance(given, tuple):
+        return [_own_part(part, position, count) for part in given]
+    shape = (len(given),) if isinstance(given, list) else getattr(given, "shape", ())
+    if tuple(shape[:1]) != (count,):
+        return given
+    return getattr(given, "iloc", given)[position : position + 1]

@@ -1,17 +1,18 @@
 """One call's way of getting through its rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
 
 from gemfix_plugins.progress import progress_bar
-from gemfix_plugins.runs.checkpoint import Checkpoint, Question
+from gemfix_plugins.runs.checkpoint import Checkpoint
 from gemfix_plugins.runs.workers import in_workers
+
+Chunk = TypeVar("Chunk", bound=Sized)
 
 _CHUNKS = 256  # little is lost when a run is cut short
 _CHUNKS_PER_WORKER = 32  # workers finish together, and sending costs little
@@ -64,31 +65,42 @@ class Run:
         count: int,
         size: int,
         take: Callable[[range], Any],
-        probe: Callable[[range], Sequence[Question]] = lambda rows: (),
     ) -> list[Any]:
         """``work(take(rows))`` for `count` rows, `size` at a time, in order.
 
-        `work` goes to each worker once, and what `take` gives goes with its own chunk. `probe`
-        gives the questions by which a checkpoint knows that a chunk still holds.
+        `work` goes to each worker once, and what `take` gives goes with its own chunk. A
+        checkpoint keeps each chunk for these same rows, and leaves it to you to check the model.
         """
-        spans = (range(start, min(start + size, count)) for start in range(0, count, size))
-        chunks = {f"rows-{rows[0]}-{rows[-1]}": rows for rows in spans}
-        done = dict.fromkeys(chunks)
-        if self.checkpoint:
-            for name, rows in chunks.items():
-                done[name] = self.checkpoint.read(name, partial(probe, rows))
-        left = [name for name in chunks if done[name] is None]
-        tasks = ((name, take(chunks[name])) for name in left)
-        if len(left) > 1 and self.is_parallel:
+        chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
+        prefix = self.checkpoint.for_these_rows("rows") if self.checkpoint else ""
+        names = {rows: f"{prefix}-{rows[0]}-{rows[-1]}" for rows in chunks}
+        done = {rows: self.checkpoint and self.checkpoint.read(names[rows]) for rows in chunks}
+
+        def keep(rows: range, outcome: Any) -> None:
+            done[rows] = outcome
+            if self.checkpoint:
+                self.checkpoint.write(names[rows], outcome)
+
+        self.each(title, work, [rows for rows in chunks if done[rows] is None], take, keep)
+        return list(done.values())
+
+    def each(
+        self,
+        title: str,
+        work: Callable[[Any], Any],
+        chunks: Sequence[Chunk],
+        take: Callable[[Chunk], Any],
+        keep: Callable[[Chunk, Any], None],
+    ) -> None:
+        """``keep(rows, work(take(rows)))`` for each chunk of rows, in the order they finish."""
+        tasks = ((rows, take(rows)) for rows in chunks)
+        if len(chunks) > 1 and self.is_parallel:
             finished = in_workers(work, tasks, self.n_jobs)
         else:
-            finished = ((name, work(task)) for name, task in tasks)
-        total = sum(len(chunks[name]) for name in left)
+            finished = ((rows, work(task)) for rows, task in tasks)
+        total = sum(map(len, chunks))
         # Closing stops the workers, even while a traceback keeps this frame alive.
         with closing(finished), progress_bar(None, total, title, show=self.progress) as bar:
-            for name, outcome in finished:
-                done[name] = outcome
-                if self.checkpoint:
-                    self.checkpoint.write(name, outcome, partial(probe, chunks[name]))
-                bar.update(len(chunks[name]))
-        return list(done.values())
+            for rows, outcome in finished:
+                keep(rows, outcome)
+                bar.update(len(rows))

@@ -1,7 +1,7 @@
 """Do tasks on joblib's workers. The work, with its model and data, reaches each worker once."""
 
-from collections.abc import Generator, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -13,12 +13,22 @@ from joblib.parallel import get_active_backend
 
 from gemfix_plugins.runs.delivery import Work, call_cached
 
+Tasks = Iterable[tuple[Any, Any]]
+Outcomes = Generator[tuple[Any, Any], None, None]
+Share = Callable[[Tasks], Outcomes]
+"""For each labelled task, its label and what the work makes of it, in the order they finish."""
 
-def in_workers(
-    work: Work, tasks: Iterable[tuple[str, Any]], n_jobs: int | None
-) -> Generator[tuple[str, Any], None, None]:
-    """For each numbered task, its number and what `work` makes of it, in the order they finish."""
-    with _delivered(work) as stand_in:
+
+def in_workers(work: Work, tasks: Tasks, n_jobs: int | None) -> Outcomes:
+    with workers(work, n_jobs) as share:
+        yield from share(tasks)
+
+
+@contextmanager
+def workers(work: Work, n_jobs: int | None) -> Iterator[Share]:
+    """For several rounds of tasks, for all of which the workers keep `work`."""
+
+    def share(tasks: Tasks) -> Outcomes:
         # A task stays in its tuple. joblib would scatter a large argument to one Dask worker, and
         # it would die with that worker.
         calls = (delayed(_do)(stand_in, task) for task in tasks)
@@ -27,8 +37,11 @@ def in_workers(
         # joblib's own batches would fail as a whole, and on Dask take their size from past calls.
         yield from Parallel(n_jobs, batch_size=1, return_as=order)(calls)
 
+    with _delivered(work) as stand_in:
+        yield share
 
-def _do(work: Work, task: tuple[str, Any]) -> tuple[str, Any]:
+
+def _do(work: Work, task: tuple[Any, Any]) -> tuple[Any, Any]:
     return task[0], work(task[1])
 
 

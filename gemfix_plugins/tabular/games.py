@@ -16,10 +16,12 @@ from gemfix_plugins.games.agreement import agree
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.model_game import PROBED_DRAWS
 from gemfix_plugins.games.sample import Sample
+from gemfix_plugins.games.sequences import Games
 from gemfix_plugins.results import Context
 from gemfix_plugins.tabular.alignment import as_given
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.cache import Cache, counting_rows, current_cache
+from gemfix_plugins.tabular.journals import folder_for
 from gemfix_plugins.tabular.rows import FrameRows, Rows, SparseRows
 from gemfix_plugins.tabular.sampling import choose_sample, random_sample, require_narrow
 from gemfix_plugins.tabular.screening import rows_needed
@@ -28,7 +30,7 @@ from gemfix_plugins.tabular.table import Table
 _ROWS_FOR_SCALE = 8
 
 
-class TableGames(Sequence[ModelGame]):
+class TableGames(Games[ModelGame]):
     """Each game is built when it is asked for. `background` and `rows` share their dtypes.
 
     Attributes
@@ -48,6 +50,7 @@ class TableGames(Sequence[ModelGame]):
             (as_given(first[0].data, first[1]), first[1]),
         ]
         self.aligned, self._all = table.replace(background=self.background), self
+        self._rows_needed: dict[int, int | None] = {}
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -62,7 +65,12 @@ class TableGames(Sequence[ModelGame]):
         """Some of the games, without checking the model again."""
         some = copy.copy(self)
         some.table, some._probed, some.rows = self.table, self._probed, self.rows.take(list(rows))
+        some._rows_needed = {}
         return some
+
+    def representatives(self) -> Sequence[ModelGame]:
+        """Building the first game checks the model, and does what all of them share."""
+        return [self[0]] if len(self) else []
 
     @unlocked_cached_property
     def table(self) -> Table:
@@ -76,8 +84,19 @@ class TableGames(Sequence[ModelGame]):
     def once(self, key: Hashable, work: Callable[[Table], Any]) -> tuple[Any, int]:
         """What `work` makes of the table, for all calls and threads, and the model rows spent."""
         cache, checked = self.cache
-        outcome, spent = cache.once(key, self.table, work)
+        outcome, spent = cache.once(key, self._kept, work)
         return outcome, spent + checked
+
+    def kept(self, answers: Floats) -> Table:
+        """The table, whose calls its checkpoint keeps for the model that gives these `answers`."""
+        if self.table.checkpoint is None:
+            return self.table
+        folder = folder_for(self.table.checkpoint, answers, self._probed.behaviour.noise)
+        return self.table.replace(journals=folder)
+
+    @unlocked_cached_property
+    def _kept(self) -> Table:
+        return self.kept(self.cache[0].answers) if self._all is self else self._all._kept
 
     def sample_for(self, position: int) -> tuple[Sample | None, Context]:
         """The background rows of one game, if not all, and the context that says so."""
@@ -86,8 +105,9 @@ class TableGames(Sequence[ModelGame]):
         require_narrow(self.aligned)
         predictions, _ = self.once("predictions", lambda table: table.predict(table.background))
         (sample, pool), spent = self.once("sample", partial(choose_sample, predictions=predictions))
-        size = rows_needed(self.table, pool, self.rows.take([position]))
-        if size == len(self.background):
+        if position not in self._rows_needed:
+            self._rows_needed[position] = rows_needed(self._kept, pool, self.rows.take([position]))
+        if (size := self._rows_needed[position]) == len(self.background):
             sample = None
         elif size:
             sample, _ = self.once(size, partial(random_sample, predictions=predictions, size=size))
@@ -154,12 +174,12 @@ class TableGames(Sequence[ModelGame]):
         return np.union1d(self.background.data.indices, [0])
 
 
-class MixedGames(Sequence[ModelGame]):
+class MixedGames(Games[ModelGame]):
     """Rows that play against different tables. `kind_of` gives a row's table, after its key."""
 
     def __init__(self, games: TableGames, kind_of: Callable[[int], tuple[Hashable, Table]]) -> None:
         self.background, self.rows, self.aligned = games.background, games.rows, games.aligned
-        self.count_active = games.count_active
+        self._games = games
         keys, tables = zip(*map(kind_of, range(len(games))), strict=True)
         members: dict[Hashable, list[int]] = {}
         for row, key in enumerate(keys):
@@ -175,6 +195,12 @@ class MixedGames(Sequence[ModelGame]):
     def __getitem__(self, index: Any) -> Any:
         alike, place = self._places[range(len(self))[index]]
         return alike[place]
+
+    def count_active(self) -> Indices:
+        return self._games.count_active()
+
+    def representatives(self) -> Sequence[ModelGame]:
+        return [alike[0] for alike, place in self._places.values() if not place]
 
 
 def _require_same_answers(table: Table, given: Rows, cast: Rows, noise: Floats | None) -> None:

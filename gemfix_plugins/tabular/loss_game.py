@@ -1,12 +1,14 @@
 """The game of a model's loss over many rows (SAGE), in which the rows are the strata."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.games.strata import Strata
@@ -62,11 +64,13 @@ class LossGame(Game):
         groups: Groups | None = None,
         population: bool = False,
         max_rows: int = MAX_ROWS,
+        checkpoint: Location | None = None,
     ) -> None:
         if not isinstance(max_rows, Integral) or max_rows < 2:
             raise ValueError(f"max_rows must be a whole number, 2 or more, got {max_rows!r}.")
         conditional = background if isinstance(background, Conditional) else None
-        games = _table_games(model, X, conditional.data if conditional else background, groups)
+        rows = conditional.data if conditional else background
+        games = _table_games(Table(model, rows, groups=groups, checkpoint=checkpoint), X, rows)
         if len(games) == 1 and not population:
             raise ValueError("One row shows nothing of how rows vary. Pass population=True.")
         table: Table = games.table
@@ -74,7 +78,8 @@ class LossGame(Game):
 
         # Both ends are known for all rows, and against the whole background.
         predictions, at_background = table.predict(games.rows), table.predict(table.background)
-        self._table, self._loss = table, Loss.of(loss, model, y, X, predictions)
+        self._table = games.kept(np.concatenate([predictions, at_background]))
+        self._loss = Loss.of(loss, model, y, X, predictions)
         guesses = np.broadcast_to(table.mean(at_background), predictions.shape)
         ends = np.stack([self._loss(np.arange(len(games)), p) for p in (guesses, predictions)], 1)
         self._positions, self.weights, left_out = _choose_rows(ends, int(max_rows))
@@ -152,7 +157,8 @@ class LossGame(Game):
         picks = Picks(
             np.arange(len(rows)).repeat(count), self._draws[rows].ravel(), rows.repeat(count)
         )
-        outputs = self._table.predict_mixed(self._mixer, self._rows, coalitions, picks)
+        table = self._table.replace(model=replace(self._table.model, on_call=self._count))
+        outputs = table.predict_mixed(self._mixer, self._rows, coalitions, picks)
         outputs = outputs.reshape(len(rows), count, *self._output_shape)
         means = np.tensordot(outputs, self._shares, (1, 0))
         losses = self._loss(labels, means)
@@ -163,6 +169,10 @@ class LossGame(Game):
         step = (outputs[:, : count // 2].mean(1) - means) / 2
         above, below = self._loss(labels, means + step), self._loss(labels, means - step)
         return np.array([losses - 2 * (above + below - 2 * losses), above - below])
+
+    def _count(self, n_inputs: int) -> None:
+        if self.on_progress:
+            self.on_progress(n_inputs / self._draws.size)
 
     def _std_from_draws(self, n_rows: int) -> Floats:
         """Each active player's standard error, from its error in one random order of some rows."""
@@ -222,8 +232,7 @@ class _Stratum(Game):
         return self._strata.among(self._rows, coalitions[:, None, self.active]).sum(1)
 
 
-def _table_games(model: Any, X: Any, background: Any, groups: Groups | None) -> TableGames:
-    table = Table(model, background, groups=groups)
+def _table_games(table: Table, X: Any, background: Any) -> TableGames:
     if not len(rows := table.align(X)[1]):
         raise ValueError("There is nothing to explain: X is empty.")
     convert = converter(X, Background.of(background).data)

@@ -3,18 +3,21 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.files import Location, open_folder
 from gemfix_plugins.games import Link, Model
 from gemfix_plugins.games.groups import Groups, assign_players
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.tabular.alignment import align, match_columns
+from gemfix_plugins.tabular.journals import predict_once
 from gemfix_plugins.tabular.rows import Picks, Rows, as_rows
 from gemfix_plugins.tabular.weights import Background, draw
 
@@ -41,6 +44,8 @@ class Table:
         Whether a large background is represented by a sample. If not, every row is used.
     caches
         Where one-off work lasts from one call to the next.
+    checkpoint
+        A folder that keeps the model calls of that work from one process to the next.
 
     Attributes
     ----------
@@ -48,7 +53,11 @@ class Table:
         Each column's player, and each player's name.
     weights
         Each background row's share, unless all are the same.
+    journals
+        The folder that keeps every call through this table, if `TableGames.kept` has set one.
     """
+
+    journals: Path | None = None
 
     def __init__(
         self,
@@ -61,6 +70,7 @@ class Table:
         batch_size: int | None = None,
         sample: bool = True,
         caches: dict[Hashable, Any] | None = None,
+        checkpoint: Location | None = None,
     ) -> None:
         self.model = model if isinstance(model, Model) else Model.of(model)
         weighted = Background.of(background)
@@ -72,6 +82,7 @@ class Table:
         self.groups, self.column_names, self.link = groups, column_names, link or Link()
         self.sampled = sample and len(self.background) > MAX_WHOLE_BACKGROUND
         self.caches = {} if caches is None else caches
+        self.checkpoint = None if checkpoint is None else open_folder(checkpoint)
         if batch_size is not None:
             in_use = SAMPLE_SIZE if self.sampled else len(self.background)
             self.model = replace(self.model, rows_per_call=batch_size * in_use)
@@ -153,4 +164,7 @@ class Table:
         def describe(row: int) -> str:
             return as_rows(inputs(slice(row, row + 1))).show()
 
-        return self.model.predict(inputs, count, rows_that_fit(like.cells_per_row), describe)
+        size = rows_that_fit(like.cells_per_row)
+        if self.journals:
+            return predict_once(self.journals, self.model, inputs, count, size, describe)
+        return self.model.predict(inputs, count, size, describe)

@@ -11,7 +11,6 @@ attr = pytest.importorskip("captum.attr")
 pytest.importorskip("transformers")
 
 from gemfix_captum import GBEx, GemFix  # noqa: E402
-from gemfix_plugins.runs.checkpoint import CheckpointError  # noqa: E402
 from language_models import tokenizer  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("error::gemfix_plugins.games.checks.NoisyModelWarning")
@@ -112,13 +111,13 @@ def test_perturb_func_draws_the_coalitions():
 
 
 def test_a_checkpoint_knows_its_text(tmp_path):
-    def explain(word):
+    def explain(word, checkpoint=tmp_path):
         prompt = attr.TextTemplateInput("{} {}", [word, "good"])
-        return GemFix(praise).explain(prompt, checkpoint=tmp_path).values
+        return GemFix(praise).explain(prompt, checkpoint=checkpoint).values
 
     np.testing.assert_array_equal(explain("so"), explain("so"))
-    with pytest.raises(CheckpointError, match="inputs"):
-        explain("as")
+    np.testing.assert_array_equal(explain("not"), explain("not", None))
+    assert len(list(tmp_path.glob("*.checkpoint"))) == 2
 
 
 @pytest.mark.parametrize(

@@ -178,8 +178,8 @@ def test_a_checkpoint_is_for_its_own_labels(tmp_path):
     model = LogisticRegression().fit(X, TWO)
     explainer = shap.Explainer(model, BACKGROUND, algorithm="gemfix", model_output="log_loss")
     explainer(ROWS, [0, 1, 1], checkpoint=tmp_path)
-    with pytest.raises(ValueError, match="labels"):
-        explainer(ROWS, [1, 1, 1], checkpoint=tmp_path)
+    found = explainer(ROWS, [1, 1, 1], checkpoint=tmp_path)
+    np.testing.assert_array_equal(found.values, explainer(ROWS, [1, 1, 1]).values)
 
 
 def test_the_scale_is_saved_and_can_be_assigned():

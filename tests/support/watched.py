@@ -49,3 +49,22 @@ class Watched:
     def _note(self, what, number):
         with (self.folder / what).open("a") as file:
             file.write(f"{os.getpid()} {number}\n")
+
+
+class Metered:
+    """Counts the inputs that `function` answers. One call fails, if they reach `fails_at`."""
+
+    def __init__(self, function, fails_at=np.inf):
+        self.function, self.fails_at, self._counts = function, fails_at, []
+
+    def __call__(self, inputs):
+        if sum(self._counts) + len(inputs) >= self.fails_at:
+            self.fails_at = np.inf
+            raise ConnectionError
+        self._counts.append(len(inputs))
+        return self.function(inputs)
+
+    def spent(self):
+        """Since it was last asked."""
+        counts, self._counts = self._counts, []
+        return sum(counts)

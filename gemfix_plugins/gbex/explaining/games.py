@@ -12,6 +12,7 @@ from gemfix_plugins.games.coalitions import (
     draw_pairs,
     drop_repeats,
     pair_keys,
+    with_more_pairs,
 )
 from gemfix_plugins.gbex.explaining.quadratic import MAX_CANDIDATES, Quadratic, fit_sparse
 from gemfix_plugins.gbex.explaining.residual import NEGLIGIBLE_SHARE
@@ -90,6 +91,8 @@ def _design(game: Game, budget: int, rng: np.random.Generator) -> Masks:
         inner = all_coalitions(count)
     elif (proposed := game.propose(budget - 2, rng)) is not None:
         inner = proposed[:, game.active]
+    elif (earlier := game.earlier(budget)) is not None:
+        inner = with_more_pairs(earlier, budget, rng)
     else:
         half = draw_pairs(count, budget // 2 - 1, rng)
         inner = np.vstack([half, ~half])

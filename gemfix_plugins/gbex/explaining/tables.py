@@ -41,7 +41,8 @@ def fit_once(games: TableGames, settings: Settings, run: Run) -> tuple[Fitted, F
         return (fitted, mean), spent
 
     if run.checkpoint:
-        run.checkpoint.remember("background", partial(background_answers, games.table))
+        answers = games.cache[0].answers
+        run.checkpoint.remember("background", partial(background_answers, games.table), answers)
     ((fitted, mean), spent), checked = games.once(("gbex", settings), fit)
     return replace(fitted, context=replace(fitted.context, setup_rows=spent + checked)), mean
 
@@ -50,7 +51,8 @@ def observe(fitted: Fitted, table: Table, rows: Rows, run: Run, seed: int | None
     """Ask the model about `rows`. With a `seed`, it may later be asked about mixed rows too."""
     table, outputs = predict_each(table, rows, run)
     if run.checkpoint:
-        outputs = run.checkpoint.remember("predictions", partial(table.predict, rows), outputs)
+        name = run.checkpoint.for_these_rows("predictions")
+        outputs = run.checkpoint.remember(name, partial(table.predict, rows), outputs)
     scores = fit_scale(outputs, fitted, table)
     predictions = table.link(outputs).reshape(scores.shape) if table.link.is_logit else scores
     if seed is None:

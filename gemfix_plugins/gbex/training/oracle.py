@@ -9,11 +9,10 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import checks
-from gemfix_plugins.games.agreement import agree
+from gemfix_plugins.games.agreement import agree, answers_as_before
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.runs import Run
-from gemfix_plugins.runs.checkpoint import answers_as_before
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.cache import CHECKED_ROWS
 from gemfix_plugins.tabular.rows import Rows, as_rows

@@ -73,7 +73,7 @@ class PrintedMethod:
         n_players = int(game.active.sum())
         if budget < 2**n_players and (proposed := proposed_by(game, budget, rng)) is not None:
             return self.solve("the game's own sampler", Evaluations.of(game, proposed))
-        drawn = draw_coalitions(n_players, budget, rng)
+        drawn = draw_coalitions(n_players, budget, rng, game.earlier(budget))
         return self.solve("KernelSHAP's design", Evaluations.of(game, drawn))
 
     def solve(self, design: str, known: Evaluations) -> Answer:

@@ -3,28 +3,33 @@
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games.coalitions import draw_pairs
+from gemfix_plugins.games.coalitions import draw_pairs, pair_keys
 from gemfix_plugins.gemfix.stratified import tuning
 from gemfix_plugins.gemfix.stratified.kernel import Kernel
 
 _TIE_BREAK = 1e-6  # symmetric candidates gain alike, and rounding should not choose among them
 
 
-def choose_pairs(width: int, count: int) -> Masks:
-    """One side of each of `count` complementary pairs, the full coalition first.
+def choose_pairs(start: Masks, count: int) -> Masks:
+    """One side of each of `count` complementary pairs: those of `start`, and then new ones.
 
     All sizes get equal shares. A free choice would favour a few sizes, and leave a bias that no
     mean over strata removes.
     """
-    rng, full = np.random.default_rng(0), np.ones((1, width), bool)
+    rng, width = np.random.default_rng(0), start.shape[1]
     drawn = draw_pairs(width, count - 1, rng)
-    if width > tuning.WIDEST_CHOSEN:
-        return np.vstack([full, drawn])
+    if width > tuning.WIDEST_CHOSEN and len(start) == 1:
+        return np.vstack([start, drawn])
     offered = rng.permutation(draw_pairs(width, tuning.OFFERED_PER_PICK * count, rng))
-    wanted = rng.permutation(drawn.sum(1))
-    n_rounds = -(-count // tuning.PICKS_PER_ROUND)
+    offered = offered[~np.isin(pair_keys(offered), pair_keys(start))]
+    sizes, held = drawn.sum(1), np.bincount(start.sum(1), minlength=width)
+    wanted = rng.permutation(sizes[_ranks(sizes) >= held[sizes]])[: count - len(start)]
+    if width > tuning.WIDEST_CHOSEN:
+        sizes = offered.sum(1)
+        return np.vstack([start, offered[_ranks(sizes) < np.bincount(wanted, None, width)[sizes]]])
+    n_rounds = -(-(len(wanted) + 1) // tuning.PICKS_PER_ROUND)
     offered_in, wanted_in = _rounds(offered.sum(1), n_rounds), _rounds(wanted, n_rounds)
-    chosen = full
+    chosen = start
     for turn in range(n_rounds):
         candidates = offered[offered_in == turn]
         picks = _pick(chosen, candidates, wanted[wanted_in == turn])
@@ -34,10 +39,15 @@ def choose_pairs(width: int, count: int) -> Masks:
 
 def _rounds(sizes: Indices, n_rounds: int) -> Indices:
     """Assign the coalitions of each size to the rounds in turn."""
+    return (_ranks(sizes) + sizes) % n_rounds
+
+
+def _ranks(sizes: Indices) -> Indices:
+    """How many coalitions of its size come before each."""
     order = np.argsort(sizes, kind="stable")
     places = np.empty_like(order)
     places[order] = np.arange(len(sizes)) - np.searchsorted(sizes[order], sizes[order])
-    return (places + sizes) % n_rounds
+    return places
 
 
 def _pick(chosen: Masks, candidates: Masks, wanted: Indices) -> list[int]:

@@ -221,11 +221,16 @@ def _bias_covariance(fractions: Floats) -> Floats:
 
 @lru_cache(_KEPT_DESIGNS)
 @one_blas_thread()
-def design_for(width: int, count: int) -> Design:
-    """`count` pairs for `width` players. If that is all, row i lacks the players in i's bits."""
+def design_for(width: int, *counts: int) -> Design:
+    """The last of `counts` pairs for `width` players, first those of the design for the others.
+
+    If that is all pairs, row i lacks the players in i's bits.
+    """
+    *smaller, count = counts
     if count == 2 ** (width - 1):
         return design_of(~all_coalitions(width)[:count])
-    return design_of(choose_pairs(width, count))
+    start = design_for(width, *smaller).pairs if smaller else np.ones((1, width), bool)
+    return design_of(choose_pairs(start, count))
 
 
 def design_of(pairs: Masks) -> Design:

@@ -26,6 +26,21 @@ def split_for(game: Game, budget: int) -> Strata | None:
     return strata if len(strata) <= count else Strata.of(game, count)
 
 
+Plan = list[list[int]]
+"""The arguments of each call of `StratifiedSample.spend`, in turn."""
+
+
+def extended(plan: Plan, budget: int, *, grow: bool) -> Plan:
+    """`plan` up to `budget`: with a further design, or if it may `grow`, with its last one larger.
+
+    One design is more precise than two of half its size, but its set-up time is cubic.
+    """
+    *before, last = [[0], *plan]
+    if grow and plan and last[-1] + 2 <= budget <= before[-1][-1] + 2 * tuning.DENSE_PAIRS:
+        return [*plan[:-1], [*last, budget]]
+    return [*plan, [budget]] if budget - last[-1] >= tuning.FEWEST_EVALUATIONS else plan
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some strata on the design that has these `pairs`.
@@ -132,12 +147,17 @@ class StratifiedSample:
         widest = int(self.population.live.sum(1).max())
         return min(tuning.BASE_BUDGET + tuning.BUDGET_PER_PLAYER * widest, usual)
 
-    def spend(self, budget: int) -> None:
-        """Evaluate further designs, up to `budget` evaluations in all.
+    def spend(self, *budgets: int) -> None:
+        """Evaluate further designs, up to the last of `budgets` in all.
 
+        They hold every input that the smaller `budgets` before it would have had evaluated.
         All strata go to the model together. One that needs fewer rows repeats the full coalition.
         """
-        if not (placed := self._plan((budget - len(self.outputs)) // 2)):
+        counts = [(budget - len(self.outputs)) // 2 for budget in budgets]
+        placed = self._plan(counts[0])
+        for reached in range(2, len(counts) + 1):
+            placed = self._grow(placed, counts[:reached])
+        if not placed:
             return
         height = max(each.start + 2 * each.design.count for each in placed)
         size, batches = 8 * max(_CELLS_PER_BATCH // 8 // self.population.live.size, 1), []
@@ -166,16 +186,7 @@ class StratifiedSample:
 
     def _plan(self, n_pairs: int) -> list[_Placed]:
         """Enumerate the strata that are narrow enough. The others repeat a design that fits."""
-        live = self.population.live
-        widths = np.maximum(live.sum(1), 2)  # enough for a pair
-        if self.strata.whole.noise is not None:  # an input that repeats is then worth evaluating
-            widths[:] = live.shape[1]
-        placed = []
-        if (narrow := self._unfinished & (widths <= n_pairs.bit_length())).any():
-            width = int(widths[narrow].max())
-            placed.append(self._place(design_for(width, 2 ** (width - 1)), narrow, 0))
-            self._unfinished &= ~narrow
-
+        live, widths, placed = self.population.live, self._widths, self._enumerate(n_pairs)
         most = int(np.clip(2 * widths.max(), tuning.DENSE_PAIRS, tuning.MOST_DENSE_PAIRS))
         repeats = -(-n_pairs // most)
         count = n_pairs if repeats == 1 else n_pairs // repeats // 4 * 4  # each starts on a byte
@@ -184,6 +195,29 @@ class StratifiedSample:
             design, members = design_for(width, count), self._unfinished & (widths == width)
             placed += [self._place(design, members, 2 * count * turn) for turn in range(repeats)]
         return placed
+
+    def _grow(self, placed: list[_Placed], counts: list[int]) -> list[_Placed]:
+        """The same designs with more pairs, each stratum's players in the order that they had."""
+        grown = [each for each in placed if each.design.complete] + self._enumerate(counts[-1])
+        for design, members, players, start in placed:
+            if (left := self._unfinished[members]).any():
+                larger = design_for(design.width, *counts)
+                grown.append(_Placed(larger, members[left], players[left], start))
+        return grown
+
+    def _enumerate(self, n_pairs: int) -> list[_Placed]:
+        if not (narrow := self._unfinished & (self._widths <= n_pairs.bit_length())).any():
+            return []
+        width = int(self._widths[narrow].max())
+        self._unfinished &= ~narrow
+        return [self._place(design_for(width, 2 ** (width - 1)), narrow, 0)]
+
+    @property
+    def _widths(self) -> Indices:
+        live = self.population.live
+        if self.strata.whole.noise is not None:  # an input that repeats is then worth evaluating
+            return np.full(len(live), live.shape[1])
+        return np.maximum(live.sum(1), 2)  # enough for a pair
 
     def _place(self, design: Design, members: Masks, start: int) -> _Placed:
         live_first = np.argsort(~self.population.live[members], kind="stable")[:, : design.width]

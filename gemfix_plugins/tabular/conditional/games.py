@@ -12,6 +12,7 @@ from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import Game, ModelGame
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.sample import Sample
+from gemfix_plugins.games.sequences import Games
 from gemfix_plugins.results import Context
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.conditional.laws import Law
@@ -60,7 +61,7 @@ class ConditionalGame(ModelGame):
         return super().split(min(count, max(affordable, _FEWEST_STRATA)))
 
 
-class ConditionalGames(Sequence[ModelGame]):
+class ConditionalGames(Games[ModelGame]):
     """The rows, model and settings of `marginal`, with absent cells from the law that is `fit`."""
 
     def __init__(self, marginal: TableGames, fit: Callable[[Table], Law], n_draws: int) -> None:
@@ -76,6 +77,9 @@ class ConditionalGames(Sequence[ModelGame]):
     def __getitem__(self, index: Any) -> Any:
         position = range(len(self))[index]
         return self._game(position, self._first) if position else self._first
+
+    def count_active(self) -> Indices:
+        return self._marginal.count_active()
 
     @unlocked_cached_property
     def _first(self) -> ModelGame:

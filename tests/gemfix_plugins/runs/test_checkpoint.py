@@ -86,14 +86,14 @@ def test_a_killed_process_is_resumed_by_another(tmp_path, solved):
         model = w.Watched(folder, fatal=rows[3, 0])
         model.spared = None
         games = TableGames(Table(model, w.table(16, 1)), rows)
-        kept = Checkpoint(folder, backend, dict(rows=games.rows.to_frame().astype(str)))
+        kept = Checkpoint(folder, backend, dict(), games.rows.to_frame().astype(str))
         backend.solve_all(games, checkpoint=kept)
     """
     paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "1"}
     ended = subprocess.run([sys.executable, "-c", script], env=os.environ | paths, check=False)
     assert ended.returncode == -signal.SIGKILL
     backend, games = gf.GemFix(budget=40), TableGames(Table(smooth, BACKGROUND), ROWS)
-    kept = Checkpoint(tmp_path, backend, {"rows": games.rows.to_frame().astype(str)})
+    kept = Checkpoint(tmp_path, backend, {}, games.rows.to_frame().astype(str))
     resumed = backend.solve_all(games, checkpoint=kept)
     assert solved == ROWS[3:, 0].tolist()
     assert_array_equal(resumed.values, backend.solve_all(games).values)
@@ -113,9 +113,10 @@ def test_gbex_keeps_its_fit(tmp_path, monkeypatch):
     run = {"rows": rows, "background": table(200, 1), "algorithm": gf.GBEx(extra_rows=200)}
     expected = explain(None, **run)
     explain(tmp_path, **run)
-    (tmp_path / "predictions.checkpoint").unlink()
+    next(tmp_path.glob("predictions-*")).unlink()
     monkeypatch.setattr("gemfix_plugins.gbex.explaining.tables.train", pytest.fail)
     assert_same(explain(tmp_path, **run), expected)
+    assert_allclose(explain(tmp_path, **run | {"rows": rows[::-1]}).values[::-1], expected.values)
     with pytest.raises(CheckpointError, match="model's answers"):
         explain(tmp_path, lambda x: smooth(x) + 1, **run)
 
@@ -137,14 +138,12 @@ def test_a_fitted_surrogate_keeps_its_work_on_residuals(tmp_path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"rows": ROWS[:2] + np.eye(2, D) * 1e-12}, "rows"),
-        ({"rows": ROWS[:3]}, "rows"),
         ({"background": BACKGROUND[::-1]}, "background"),
         ({"model": lambda x: 1.0001 * smooth(x)}, "model's answers"),
         ({"model": lambda x: smooth(x)[:, None] * [1, 1]}, "model's answers"),
         ({"link": np.arctan}, "link"),
         ({"seed": 1}, "seed"),
-        ({"call": {"max_evals": 42}}, "budget"),
+        ({"model": lambda x: 1.0001 * smooth(x), "call": {"max_evals": 80}}, "model's answers"),
         ({"call": {"outputs": 0}}, "outputs"),
         ({"algorithm": "gbex"}, "algorithm"),
         ({"algorithm": gf.GemFix(kernel="paper")}, "kernel"),
@@ -157,6 +156,15 @@ def test_another_run_is_refused_and_changes_nothing(finished, change, named):
     with pytest.raises(CheckpointError, match=f"differs in: .*{named}"):
         explain(finished, **{"rows": ROWS[:2]} | change)
     assert {path: path.read_bytes() for path in finished.iterdir()} == before
+
+
+def test_rows_are_known_by_their_contents(tmp_path, solved):
+    explain(tmp_path, rows=ROWS[:3])
+    solved.clear()
+    rows = np.vstack([ROWS[4], ROWS[2], ROWS[1] + 1e-12 * np.eye(D)[3], ROWS[0]])
+    found = explain(tmp_path, rows=rows)
+    assert solved == [ROWS[4, 0], ROWS[1, 0]]
+    assert_array_equal(found.values, explain(None, rows=rows).values)
 
 
 def test_models_that_agree_on_the_row_and_the_background_are_told_apart(tmp_path):
@@ -242,16 +250,18 @@ def test_a_full_disk_keeps_the_finished_rows(tmp_path, monkeypatch, solved):
     monkeypatch.setattr(os, "fsync", fsync)
     with pytest.raises(OSError, match="No space"):
         explain(tmp_path, rows=ROWS[:3])
-    assert sorted(os.listdir(tmp_path)) == ["rows-0-0.checkpoint", "rows-1-1.checkpoint"]
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == 2 * [".checkpoint"] + 3 * [
+        ".journal"
+    ]
     explain(tmp_path, rows=ROWS[:3])
     assert solved[3:] == [ROWS[2, 0]]
 
 
 def test_a_damaged_file_is_named_and_can_be_deleted(tmp_path):
     expected = explain(tmp_path, rows=ROWS[:2])
-    path = tmp_path / "rows-1-1.checkpoint"
+    path = max(tmp_path.glob("*.checkpoint"))
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(FileFormatError, match=r"rows-1-1.*Delete it"):
+    with pytest.raises(FileFormatError, match=f"{path.name}.*Delete it"):
         explain(tmp_path, rows=ROWS[:2])
     path.unlink()
     assert_same(explain(tmp_path, rows=ROWS[:2]), expected)
@@ -267,7 +277,7 @@ def test_what_a_kill_during_a_write_leaves_is_cleared(tmp_path):
     assert len(os.listdir(tmp_path)) == 1
     (tmp_path / ".notes.tmp").touch()
     explain(tmp_path, rows=ROWS[:1])
-    assert sorted(os.listdir(tmp_path)) == [".notes.tmp", "rows-0-0.checkpoint"]
+    assert [path.name for path in tmp_path.glob(".*")] == [".notes.tmp"]
 
 
 def test_the_hidden_files_of_macos_are_no_damage(tmp_path, solved):

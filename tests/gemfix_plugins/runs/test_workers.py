@@ -70,8 +70,7 @@ def test_workers_get_the_model_once_and_change_nothing(two_workers, tmp_path, na
     assert blas_threads.max() <= max(joblib.cpu_count() // 2, 1)
     # No worker repeats the one-off work, and no row is left to this process.
     spent = alone.read("calls")[1].sum()
-    screened_twice = len(BACKGROUND) * (name == "gemfix")  # the first row, also to prepare
-    assert shared.read("calls")[1].sum() == spent + screened_twice
+    assert shared.read("calls")[1].sum() == spent
     own = spent - expected[0].result.context.setup_rows
     assert shared.rows_in_workers() >= own - on_residuals(found)
 
@@ -82,8 +81,9 @@ def test_rows_with_their_own_outputs_share_their_fits(tmp_path):
     expected = explain(lambda x: smooth(x)[:, None] * [1, -1], "gbex", ROWS, **top)
     found = explain(lambda x: watched(x)[:, None] * [1, -1], "gbex", ROWS, n_jobs=2, **top)
     assert_allclose(found.values, expected.values, atol=1e-9, rtol=0)
-    per_row = 1 + len(BACKGROUND)  # its prediction, and the screening of the background
-    assert watched.rows_in_workers() == len(ROWS) * per_row + on_residuals(found)
+    # Each row's prediction, and its screening of the background unless it was an output's first.
+    screened = (len(ROWS) - 2) * len(BACKGROUND)
+    assert watched.rows_in_workers() == len(ROWS) + screened + on_residuals(found)
 
 
 def test_a_fitted_surrogate_asks_its_model_on_workers(tmp_path):

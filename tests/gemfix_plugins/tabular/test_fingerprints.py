@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gemfix_plugins.runs.fingerprints import fingerprint
+from gemfix_plugins.tabular.fingerprints import fingerprint
 
 FRAME = pd.DataFrame(
     {

@@ -35,7 +35,7 @@ def _contents(value: Any) -> Any:
     if isinstance(value, pd.DataFrame) or hasattr(value, "to_pandas"):
         return [[repr(name), _contents(column)] for name, column in with_names(value).items()]
     if isinstance(value, np.ndarray):
-        if value.dtype == object:
+        if value.dtype.kind in "OU":  # a text's dtype depends on the longest beside it
             return [str(value.shape), _contents(value.ravel().tolist())]
         return joblib.hash(np.ascontiguousarray(value), hash_name="sha1")
     if isinstance(value, Mapping):
