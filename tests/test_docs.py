@@ -146,7 +146,11 @@ def test_the_pages_point_to_every_example():
 
 @pytest.mark.parametrize(
     ("name", "writes"),
-    [("interactions.py", "output/churn.graphml"), ("image_shap.py", "image_shap_links.png")],
+    [
+        ("interactions.py", "output/churn.graphml"),
+        ("image_shap.py", "image_shap_links.png"),
+        ("data_valuation.py", "output/data_valuation.png"),
+    ],
 )
 def test_the_examples_that_download_nothing_run(name, writes, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name])

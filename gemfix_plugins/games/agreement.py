@@ -13,6 +13,7 @@ UNCHANGED = 1e-5
 """The same, for the same inputs in the same batch, in another process or on another machine."""
 
 _MOST_REPEATS = 8
+_FEWEST_REPEATS = 3  # noise in steps, such as an accuracy's, may spare one or two
 _ROUNDINGS = 16
 _STANDARD_DEVIATIONS = 8
 
@@ -63,6 +64,7 @@ def answers_as_before(
         if len(repeats) > _MOST_REPEATS or saved.shape != fresh.shape:
             return False
         repeats.append(ask())
-        if not (noise := np.std(repeats, axis=0).max(0)).any():
+        noise = np.std(np.subtract(repeats, fresh), axis=0).max(0)
+        if len(repeats) > _FEWEST_REPEATS and not noise.any():
             return False
     return True

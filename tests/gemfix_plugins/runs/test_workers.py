@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import gemfix_plugins as gf
 from gemfix_plugins.runs import delivery
 from gemfix_plugins.runs.workers import in_workers
-from watched import Watched, smooth, table
+from watched import D, Watched, smooth, table
 
 BACKGROUND, ROWS, MANY_ROWS = table(200, 1), table(12, 2), table(300, 3)
 QUICK = {"gemfix": gf.GemFix(budget=16), "gbex": gf.GBEx(extra_rows=200)}
@@ -73,6 +73,31 @@ def test_workers_get_the_model_once_and_change_nothing(two_workers, tmp_path, na
     assert shared.read("calls")[1].sum() == spent
     own = spent - expected[0].result.context.setup_rows
     assert shared.rows_in_workers() >= own - on_residuals(found)
+
+
+def test_workers_share_one_games_batches(two_workers, tmp_path):
+    game, backend = Watched(tmp_path, ballast=2**22), gf.GemFix(budget=48)
+    with two_workers():
+        found = backend.explain_game(game, D, batch_size=4, checkpoint=tmp_path / "kept")
+    assert_allclose(found.values, backend.explain_game(smooth, D).values, atol=1e-9, rtol=0)
+    assert game.rows_in_workers() == 47 and game.read("calls")[1].max() <= 4
+    assert max(Counter(game.read("arrivals")[0]).values()) == 1
+
+
+def test_workers_go_on_from_their_journals(two_workers, tmp_path):
+    def run(model, budget, **options):
+        explainer = shap.Explainer(model, BACKGROUND[:20], algorithm="gemfix")
+        return explainer(ROWS[:3], max_evals=budget, **options)
+
+    model = Watched(tmp_path)
+    with two_workers():
+        run(model, 64, checkpoint=tmp_path / "kept")
+        first = model.rows_in_workers()
+        found = run(model, 128, checkpoint=tmp_path / "kept")
+    assert model.rows_in_workers() - first <= 3 * (64 + 3) * 20
+    run(smooth, 64, checkpoint=tmp_path / "alone")
+    expected = run(smooth, 128, checkpoint=tmp_path / "alone")
+    assert_allclose(found.values, expected.values, atol=1e-9, rtol=0)
 
 
 def test_rows_with_their_own_outputs_share_their_fits(tmp_path):
