@@ -77,16 +77,16 @@ def of_network(model: Any, row: Floats, background: Floats) -> Floats:
     """Of scikit-learn's MLPRegressor with one hidden layer."""
     units = zip(model.coefs_[0].T, model.intercepts_[0], model.coefs_[1][:, 0], strict=True)
     activation = _ACTIVATIONS[model.activation]
-    values = [out * _of_unit(activation, w, bias, row, background) for w, bias, out in units]
+    values = [out * of_unit(activation, w, bias, row, background) for w, bias, out in units]
     return np.sum(values, axis=0)
 
 
 def of_logistic(model: Any, row: Floats, background: Floats) -> Floats:
     """Of the probability from a logistic regression with two classes."""
-    return _of_unit(expit, model.coef_[0], model.intercept_[0], row, background)
+    return of_unit(expit, model.coef_[0], model.intercept_[0], row, background)
 
 
-def _of_unit(
+def of_unit(
     activation: Callable, weights: Floats, bias: float, row: Floats, background: Floats
 ) -> Floats:
     """Of a function of one weighted sum, whose cosine series is a sum of product games.
