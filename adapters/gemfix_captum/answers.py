@@ -17,6 +17,7 @@ from gemfix_plugins.results.context import distinct_names
 
 SAME_LOG_PROBABILITY = 1e-3  # single precision in another order of summation differs by less
 _ROUNDINGS = 8
+_LEAST_DOUBT = 0.25  # a token that is certain at both ends may not be in between
 
 
 class Answers:
@@ -50,6 +51,9 @@ class Answers:
                     self.route, self.is_checked = route, True
                     self._known = dict(zip(map(tuple, sequences), scores, strict=True))
                     break
+        if self.is_checked and self.route == scorer.padded:  # a tree that agrees has shown it
+            _require_causal(scorer, ends[-1], scores[-1, 0], slack[-1, 0])
+            self.n_rows += 1
         self.rounding = self._of_outputs(scores, of_logits) if of_logits.any() else None
 
     def __call__(self, prompts: list[Any]) -> Floats:
@@ -74,7 +78,7 @@ class Answers:
     def _of_outputs(self, scores: Floats, of_logits: Floats) -> Floats:
         """A logit moves its token's log-probability by 1 - p, and its probability by p(1 - p)."""
         if not self.scorer.is_probability:
-            return (of_logits * -np.expm1(scores)).max(0)
+            return (of_logits * np.maximum(-np.expm1(scores), _LEAST_DOUBT)).max(0)
         steepest = np.minimum(np.exp(scores).max(0), 0.25) * of_logits.max(0)
         return np.r_[steepest, np.exp(scores.sum(1)).max() * np.hypot.reduce(of_logits.max(0))]
 
@@ -110,3 +114,13 @@ class AnswerGame(ModelGame):
         if len(order) < len(coalitions):  # repeats, which a random model answers anew
             return super().by_draw(coalitions)
         return super().by_draw(coalitions[order])[places.ravel()]
+
+
+def _require_causal(scorer: Scorer, prompt: Any, first_score: float, slack: float) -> None:
+    """In one pass, a model that looks ahead would read the answer that it is to predict."""
+    (without_the_rest,), _ = replace(scorer, answer=scorer.answer[:1]).alone(prompt)
+    if abs(without_the_rest - first_score) > slack:
+        raise ValueError(
+            "The model's score for a token depends on the tokens after it. LLMAttribution needs "
+            "a causal language model, such as one from AutoModelForCausalLM."
+        )

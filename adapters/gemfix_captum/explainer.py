@@ -19,6 +19,7 @@ from gemfix_captum.interpretable import Prompts
 from gemfix_plugins.backend import Backend, solve_resumably
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import ModelGame
+from gemfix_plugins.games.calls import count_threads
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.registry import get_backend
 from gemfix_plugins.results import Results
@@ -43,7 +44,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
     tolerance
         Stop evaluating once the error bars are this small relative to the values.
     n_jobs
-        Workers across examples, as joblib counts them.
+        Workers across examples, as joblib counts them. For a text input, calls under way at once.
 
     Examples
     --------
@@ -192,6 +193,7 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
             "feature_names": feature_names,
             "perturb_func": self.perturb_func,
         }
+        threads, n_jobs = (count_threads(n_jobs), None) if is_text else (1, n_jobs)
         title = f"{type(backend).__name__} attribution"
         with tqdm(
             desc=title, unit=" coalitions", unit_scale=True, disable=not show_progress
@@ -199,9 +201,9 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
             # A bar cannot go to a worker. The one for examples still moves.
             on_batch = (lambda count: None) if Run(n_jobs).is_parallel else bar.update
             batching = {"perturbations_per_eval": perturbations_per_eval, "on_batch": on_batch}
-            kept = {"checkpoint": checkpoint}
+            running = {"checkpoint": checkpoint, "threads": threads}
             calls = device.Device(self.forward_func)
-            games = build_games(remover, calls, inputs, options | batching | kept)
+            games = build_games(remover, calls, inputs, options | batching | running)
             bar.total = backend.budget and backend.budget * len(games)
             by_example = ("target", "additional_forward_args", "feature_mask")
             rows = examples, *(options[name] for name in by_example)

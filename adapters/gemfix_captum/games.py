@@ -31,6 +31,7 @@ from gemfix_captum.scoring import Scorer
 from gemfix_captum.tables import Flattening, table_games
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game, Imputer, Model, ModelGame
+from gemfix_plugins.games.calls import PerInput, as_batch_function
 from gemfix_plugins.games.checks import epsilon_of
 from gemfix_plugins.registry import plugin_games, plugin_imputer
 from gemfix_plugins.results import Context, Name
@@ -108,10 +109,14 @@ def _prompt_game(
         return AnswerGame(device.function, calling, prompts, untouched, names, **shared)
     given = options["additional_forward_args"]
     (target,) = read_targets(options["target"], 1)
+    if isinstance(untouched[0], str) and given is None:
+        device = Device(as_batch_function(device.function))
+    if isinstance(device.function, PerInput):
+        calling["rows_per_call"] = 1
     forward = Forward(device, target, () if given is None else as_tuple(given))
     if isinstance(untouched[0], Tensor):
         calling["rows_per_call"] = calling["rows_per_call"] or forward.most_copies((untouched[0],))
-    model = Model(forward, title=forward.output_name, **calling)
+    model = Model(forward, title=forward.output_name, threads=options["threads"], **calling)
     model = model.after(partial(_as_batch, device.function))
     return ModelGame(model, prompts, None, untouched, names, **shared)
 

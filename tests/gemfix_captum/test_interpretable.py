@@ -1,6 +1,7 @@
 """Text inputs with any forward function."""
 
 import random
+import threading
 from itertools import product
 
 import numpy as np
@@ -59,6 +60,17 @@ def test_tokens_reach_the_function_as_ids_with_its_target_and_arguments():
     np.testing.assert_allclose(result.values, [0, 18, 20, 0], atol=1e-9)  # 2·4·5 less 2·1·1
     both = GemFix(forward).attribute(prompt, additional_forward_args=torch.tensor([[2]]))
     np.testing.assert_allclose(both, [[[2, 3, 4, 3], [0, 18, 20, 0]]], atol=1e-6)
+
+
+def test_a_function_of_one_text_gets_concurrent_calls():
+    meeting, prompt = threading.Barrier(2, timeout=30), attr.TextTemplateInput("{}" * 5, [*"abcde"])
+
+    def client(text: str):
+        if text in ("abc", "abd", "abe", "cde"):  # no probe has these, and each waits for another
+            meeting.wait()
+        return len(text) ** 2
+
+    np.testing.assert_allclose(GemFix(client).attribute(prompt, n_jobs=8), [[5] * 5], atol=1e-6)
 
 
 def test_gbex_takes_a_template():

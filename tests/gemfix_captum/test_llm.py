@@ -149,6 +149,12 @@ def test_any_module_with_logits_works_even_if_batches_change_it():
     assert_same(ours(Plain(by_batch=1)), captums(Plain(by_batch=1)))
 
 
+def test_a_model_that_looks_ahead_is_refused():
+    model = language_model("bert", **CONFIGS["llama"])
+    with pytest.raises(ValueError, match="tokens after it"):
+        ours(model)
+
+
 def test_a_random_model_is_found_out():
     with pytest.warns(NoisyModelWarning):
         total = ours(Plain(noise=0.1)).total()
