@@ -9,7 +9,7 @@ import pandas as pd
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.tabular.alignment import with_room_for
 from gemfix_plugins.tabular.cells import require_exact
-from gemfix_plugins.tabular.rows import as_rows
+from gemfix_plugins.tabular.rows import SparseRows, as_rows
 
 
 class FrameCodec:
@@ -53,8 +53,7 @@ def as_sequences(n_timesteps: int, n_features: int, rows: Floats) -> Floats:
 
 
 def as_sparse(container: type, columns: list[int], width: int, rows: Floats) -> Any:
-    starts = np.arange(len(rows) + 1) * len(columns)
-    return container((rows.ravel(), np.tile(columns, len(rows)), starts), shape=(len(rows), width))
+    return SparseRows.spread(columns, width, container(rows))
 
 
 def as_numbers(data: Any) -> Floats:

@@ -20,6 +20,7 @@ from gemfix_plugins.files import Location
 from gemfix_plugins.games import Imputer
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.registry import get_backend, plugin_games, plugin_imputer
+from gemfix_plugins.text import Segments
 
 # The recurrent explainer is a kind of tabular one, so it comes first.
 _KINDS = (RecurrentInstance, TabularInstance, TextInstance, ImageInstance)
@@ -41,7 +42,15 @@ class Explainer(Cloudpickled):
         Replaces the back end's seed. lime's ``random_state`` plays no part.
     tolerance
         Stop evaluating once the error bars are this small relative to the values.
+    segments
+        A text's players in place of lime's words: ``"sentences"``, ``"words"``, ``(start, end)``
+        spans, pieces of the text, or a function of the text that returns spans or pieces.
+    n_jobs
+        How many calls of the model may be under way at once, each on a thread.
     """
+
+    segments: Segments | None = None
+    n_jobs: int | None = None
 
     def __init__(
         self,
@@ -51,6 +60,8 @@ class Explainer(Cloudpickled):
         imputer: Imputer | None = None,
         seed: int | None = None,
         tolerance: float | None = None,
+        segments: Segments | None = None,
+        n_jobs: int | None = None,
     ) -> None:
         kinds = [kind for kind in _KINDS if isinstance(explainer, kind.lime_type)]
         if not kinds:
@@ -60,7 +71,8 @@ class Explainer(Cloudpickled):
                 "way, pass one of those with imputer=."
             )
         self.explainer, self._kind = explainer, kinds[0]
-        self.imputer = imputer
+        self.imputer, self.segments, self.n_jobs = imputer, segments, n_jobs
+        self._require_text_for(segments)
         _warn_of_unused_settings(explainer, kinds[0])
         self.backend = get_backend(algorithm, seed=seed, tolerance=tolerance)
         self._tables: dict[Any, Any] = {}
@@ -71,6 +83,8 @@ class Explainer(Cloudpickled):
         tolerance: float | None = None,
         checkpoint: Location | None = None,
         progress: bool = True,
+        segments: Segments | None = None,
+        n_jobs: int | None = None,
         **kwargs: Any,
     ) -> Any:
         """Take the arguments of the wrapped explainer's method, and return its type of result.
@@ -85,8 +99,13 @@ class Explainer(Cloudpickled):
             one with a larger ``num_samples``. All instances may share one.
         progress
             Whether a slow call shows a bar that counts evaluations.
+        tolerance, segments, n_jobs
+            For this call, in place of the wrapper's.
         """
         data, model, options, given = self._read_call(args, kwargs)
+        options["text_segments"] = self.segments if segments is None else segments
+        options["n_jobs"] = self.n_jobs if n_jobs is None else n_jobs
+        self._require_text_for(options["text_segments"])
         instance = self._kind(self.explainer, model, data, options)
         labels, top = _choose_labels(instance, instance.prediction, given)
         folder = None if checkpoint is None else own_folder(checkpoint, instance, labels)
@@ -124,6 +143,13 @@ class Explainer(Cloudpickled):
     def __getstate__(self) -> bytes:
         # The tables hold past calls' models, which are no part of the wrapper.
         return cloudpickle.dumps(vars(self) | {"_tables": {}})
+
+    def _require_text_for(self, segments: Segments | None) -> None:
+        if segments is not None and (self._kind is not TextInstance or self.imputer):
+            raise TypeError(
+                "segments= is for a LimeTextExplainer without an imputer. For an image, pass "
+                "lime's segmentation_fn."
+            )
 
     def _read_call(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TERMS_IN_HTML = 10
+UNLISTED = -1
+"""The id of a player that lime's lists leave out: text that is held fixed."""
 _INCHES_PER_BAR = 0.22
+_LONGEST_LABEL = 60
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ def fill(exp: Any, results: Mapping[int, Result], ids: Sequence[int], count: int
         named[result] = replace(result, row=row)
     results = {label: named[result] for label, result in results.items()}
     for label, result in results.items():
-        ranked = np.argsort(-np.abs(result.values), kind="stable")[:count]
+        ranked = np.argsort(-np.abs(result.values), kind="stable")
+        ranked = ranked[np.asarray(ids)[ranked] != UNLISTED][:count]
         exp.local_exp[label] = [(ids[player], float(result.values[player])) for player in ranked]
         exp.intercept[label] = result.base_value
         exp.local_pred = np.array([result.base_value + result.values[ranked].sum()])
@@ -116,9 +120,11 @@ class ShapleyExplanation(Explanation):
         return f"{page[:start]}{script}</script>{''.join(tables)}</body></html>"
 
     def as_pyplot_figure(self, label: int = 1, **kwargs: Any) -> "Figure":
+        from gemfix_plugins.plots.style import short
+
         figure = super().as_pyplot_figure(label, **kwargs)
         (axes,) = figure.axes
-        names = [printable(name.get_text()) for name in axes.get_yticklabels()]
+        names = [short(name.get_text(), _LONGEST_LABEL) for name in axes.get_yticklabels()]
         axes.set_yticks(axes.get_yticks(), names, parse_math=False)
         axes.set_title(printable(axes.get_title()), parse_math=False)
         figure.set_figheight(max(figure.get_figheight(), _INCHES_PER_BAR * min(len(names), 200)))

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from inspect import signature
@@ -12,7 +11,8 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import Game, Imputer, Model, ModelGame, as_outputs
-from gemfix_plugins.games.outputs import require_finite
+from gemfix_plugins.games.calls import count_threads
+from gemfix_plugins.games.checks import predict_alone
 from gemfix_plugins.results import Context
 
 
@@ -39,13 +39,13 @@ class Instance(ABC):
     untouched: Any
 
     def __init__(self, explainer: Any, model: Any, data: Any, options: Mapping[str, Any]) -> None:
-        self.explainer, self.options, self.model = explainer, options, Model.of(model)
+        self.explainer, self.options = explainer, options
+        self.model = replace(Model.of(model), threads=count_threads(options["n_jobs"]))
         self.source = self.model.function
         self.is_regression = getattr(explainer, "mode", None) == "regression"
         self.read(data)
-        outputs = as_outputs(self.model.function(deepcopy(self.untouched)), 1)
-        require_finite(outputs, lambda _: "the instance itself")
-        self.prediction = outputs.ravel()
+        unnamed = replace(self.model, known=Context())  # lime's class names come first
+        self.prediction = predict_alone(unnamed, self.untouched).prediction.ravel()
         if not self.is_regression:
             self._name_classes(getattr(explainer, "class_names", None))
 
@@ -83,7 +83,7 @@ class Instance(ABC):
     def game_with(self, model: Model, imputer: Imputer, background: str | None = None) -> ModelGame:
         context = Context(background=background or imputer.description, setup_rows=1)
         return ModelGame(
-            replace(model, rows_per_call=self.options.get("batch_size")),
+            replace(model, rows_per_call=self.options.get("batch_size", model.rows_per_call)),
             imputer,
             self.example,
             self.untouched,

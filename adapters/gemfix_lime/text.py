@@ -1,4 +1,4 @@
-"""Texts: an absent word is deleted or masked, as lime's explainer is set to do."""
+"""Texts: an absent word or segment is deleted or masked, as lime's explainer is set to do."""
 
 import json
 from itertools import accumulate
@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from lime.lime_text import IndexedCharacters, IndexedString, LimeTextExplainer, TextDomainMapper
 
-from gemfix_lime.explanation import ShapleyExplanation
+from gemfix_lime.explanation import UNLISTED, ShapleyExplanation
 from gemfix_lime.instance import Instance
 from gemfix_plugins.arrays import Indices, Masks
 from gemfix_plugins.games import Game, Imputer, Model
+from gemfix_plugins.text import SegmentImputer, for_each_text
 
 TEXTS_PER_CALL = 256
+_LIMES_MASK = "UNKWORDZ"
 
 
 class WordRemoval(Imputer):
@@ -31,14 +33,41 @@ class WordRemoval(Imputer):
         return f"the text {inputs[0][:1000]!r}"
 
 
+class IndexedSegments:
+    """What lime's results ask of an indexed string, with segments for its words."""
+
+    def __init__(self, imputer: SegmentImputer) -> None:
+        self.raw, self.spans = imputer.text, imputer.spans
+
+    def raw_string(self) -> str:
+        return self.raw
+
+    def num_words(self) -> int:
+        return len(self.spans)
+
+    def word(self, segment: int) -> str:
+        return self.raw[slice(*self.spans[segment])]
+
+    def string_position(self, segment: int) -> Indices:
+        return np.array(self.spans[segment][:1])
+
+
 class TextInstance(Instance):
     lime_type = LimeTextExplainer
+    _segments: SegmentImputer | None = None
 
     def read(self, data: Any) -> None:
         if not isinstance(data, str):
             raise TypeError(f"Expected one text as a string, got {type(data).__name__}.")
         lime = self.explainer
         removal = {"bow": lime.bow, "mask_string": lime.mask_string}
+        if (segments := self.options["text_segments"]) is not None:
+            mask = "" if lime.bow else _LIMES_MASK if lime.mask_string is None else lime.mask_string
+            self._segments = SegmentImputer(data, for_each_text(segments, 1)[0], mask)
+            self.example, self.untouched = IndexedSegments(self._segments), [data]
+            self.names, removable = self._segments.names, self._segments.removable
+            self.ids = np.where(removable, removable.cumsum() - 1, UNLISTED).tolist()
+            return
         if lime.char_level:
             words = IndexedCharacters(data, **removal)
         else:
@@ -47,6 +76,8 @@ class TextInstance(Instance):
         self.example, self.untouched, self.ids = words, [data], list(range(words.num_words()))
 
     def own_game(self, model: Model) -> Game:
+        if self._segments:
+            return self.game_with(model, self._segments)
         words = self.example
         background = "words deleted" if words.bow else f"words replaced by {words.mask_string!r}"
         return self.game_with(model, WordRemoval(), background)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,7 @@ from gemfix_plugins.games import Game
 from gemfix_plugins.results import Result, Results
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_shap.explanation import InteractionExplanation
-from gemfix_shap.layout import Layout, pack
-
-_STANDARD_ERRORS_IN_BOUND = NormalDist().inv_cdf(0.975)
+from gemfix_shap.layout import Layout, bounds, pack
 
 
 def assemble(
@@ -57,9 +54,7 @@ def assemble(
             if given is not None
         }
         if error_bounds and "error_std" in arrays:
-            margin = _STANDARD_ERRORS_IN_BOUND * arrays["error_std"]
-            arrays["lower_bounds"] = arrays["values"] - margin
-            arrays["upper_bounds"] = arrays["values"] + margin
+            arrays |= bounds(arrays["values"], arrays["error_std"])
         fields = _fields(layout, arrays, base_values, alike)
         explanations.append(InteractionExplanation.build(results, fields, whole=len(layouts) == 1))
     return explanations

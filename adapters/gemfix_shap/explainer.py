@@ -2,11 +2,10 @@
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, BinaryIO, Literal
 
-import numpy as np
 import pandas as pd
 import shap
 from shap._serializable import Deserializer, Serializer
@@ -15,34 +14,38 @@ from shap.utils import OpChain
 from gemfix_plugins import registry
 from gemfix_plugins.backend import Backend, solve_resumably
 from gemfix_plugins.files import Location
-from gemfix_plugins.games import Game, Imputer
+from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.pickling import Cloudpickled
-from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.games import MixedGames, TableGames
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.tabular.weights import Background
+from gemfix_shap.arguments import require_fitting, wrapped
 from gemfix_shap.assembly import assemble
 from gemfix_shap.games import build_games
-from gemfix_shap.inputs import read_inputs, read_labels, with_labels_apart
+from gemfix_shap.inputs import (
+    read_inputs,
+    read_labels,
+    read_questions,
+    with_labels_apart,
+    with_questions_apart,
+)
+from gemfix_shap.older import OlderMethods
 from gemfix_shap.options import Options, as_link, as_rule, pass_over
 from gemfix_shap.several import are_tables
-from gemfix_shap.tables import as_conditional, background_of, is_table
+from gemfix_shap.tables import as_conditional, is_table
+from gemfix_shap.workers import threads_for
 
 _SAVED_BLOCK = "gemfix_shap.Explainer"
 _DEFINE_THE_GAME = ("model", "masker", "link", "feature_names", "output_names", "model_output")
 _restore_rule = as_rule  # saved explainers name it
 
 
-class _Wrapping(shap.Explainer):
-    """shap's own wrapping of tokenizers, pipelines and language models, with no algorithm."""
-
-
 class _Rule(dict[str, Any]):
     """A rule for ``outputs=`` as its attributes, which pickle."""
 
 
-class Explainer(Cloudpickled, shap.Explainer):
+class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
     """Explains with any registered back end. It takes shap's arguments, and these.
 
     Parameters
@@ -55,18 +58,27 @@ class Explainer(Cloudpickled, shap.Explainer):
         Names for sets of columns that join and leave together, as ``{"name": [columns]}``.
     segments
         An image's players: about this many patches, a map of labels, or a function of the image
-        that returns such a map.
+        that returns such a map. A text's: ``"sentences"``, ``"words"``, ``(start, end)`` spans,
+        pieces of the text, a list of either for each text, or a function that returns either.
+    mask_token
+        What stands in for absent text, in place of the masker's. ``""`` deletes it.
+    candidate_labels
+        The labels of a zero-shot pipeline.
+    model_kwargs
+        Further arguments for a transformers pipeline, or for a language model's ``generate``.
     confirm
         Whether to spend further evaluations on measuring each listed interaction outright.
     n_jobs
-        Workers across rows, as joblib counts them.
+        Workers across rows, as joblib counts them. For texts, also the calls of a model that
+        are under way at once.
     tolerance
         Stop evaluating once the error bars are this small relative to the values.
     keep_index
         Give the model the explained row's label as the index of every frame.
     model_output
         ``"probability"``, which is a classifier's default; ``"raw"`` for its margins or log-odds;
-        or ``"log_loss"``, for which each call takes the labels as well.
+        or ``"log_loss"``, for which each call takes the labels as well. A language model's
+        tokens have log-odds, or with ``"log_probability"`` what adds up to the whole answer's.
     feature_perturbation
         As for ``TreeExplainer``, but only its ``"interventional"`` is a black box's to give.
     max_evals, main_effects, error_bounds, batch_size, outputs, silent
@@ -79,6 +91,9 @@ class Explainer(Cloudpickled, shap.Explainer):
     >>> explainer(np.array([2.0, 3.0])).interactions
     {(0, 1): 6}
     """
+
+    mask_token: str | None = None
+    model_kwargs: Mapping[str, Any] | None = None
 
     def __init__(
         self,
@@ -105,6 +120,9 @@ class Explainer(Cloudpickled, shap.Explainer):
         keep_index: bool = False,
         model_output: str | None = None,
         feature_perturbation: str = "interventional",
+        mask_token: str | None = None,
+        candidate_labels: str | Sequence[str] | None = None,
+        model_kwargs: Mapping[str, Any] | None = None,
         **for_shaps_own: Any,
     ) -> None:
         pass_over(for_shaps_own)
@@ -113,25 +131,20 @@ class Explainer(Cloudpickled, shap.Explainer):
                 f"feature_perturbation={feature_perturbation!r} reads a model's insides. For "
                 "dependent features, pass gemfix_plugins.Conditional(X) as the masker."
             )
-        if not (is_table(masker) or isinstance(masker, shap.maskers.Impute)):
-            wrapped = _Wrapping(model, masker)
-            model, masker = wrapped.model, wrapped.masker
+        model, masker = wrapped(model, masker)
         if masker is None:
             raise TypeError(
                 "Pass background data or a masker, to stand in for absent features: "
                 'shap.Explainer(model, X_train, algorithm="gemfix"). A tree model needs it too, '
                 "since only its predictions are used."
             )
-        is_image, is_text = (getattr(masker, f"{kind}_data", False) for kind in ("image", "text"))
-        takes_segments = is_image or (
-            isinstance(masker, Imputer) and not isinstance(masker, Conditional)
-        )
-        if (segments is not None and not takes_segments) or (groups and (is_image or is_text)):
-            raise TypeError("groups= is for the columns of a table, and segments= for an image.")
+        require_fitting(masker, segments, groups, mask_token)
         as_link(link)
         self.model, self.masker, self.link, self.linearize_link = model, masker, link, False
         self.output_names, self.feature_names = output_names, feature_names
-        self.model_output = model_output
+        self.model_output, self.mask_token = model_output, mask_token
+        labels = {} if candidate_labels is None else {"candidate_labels": candidate_labels}
+        self.model_kwargs = {**(model_kwargs or {}), **labels} or None
         self.backend = registry.get_backend(
             algorithm,
             seed=seed,
@@ -189,12 +202,16 @@ class Explainer(Cloudpickled, shap.Explainer):
         tolerance: float | None = None,
         checkpoint: Location | None = None,
         y: Any = None,
+        segments: Any = None,
+        question: str | Sequence[str] | None = None,
         **for_shaps_own: Any,
     ) -> Any:
         """Explain each example. A single example gives an explanation without an axis for rows.
 
         Parameters
         ----------
+        further_inputs
+            The model's other arguments. For a language model, the answers to explain.
         max_evals
             The most coalitions to evaluate per example.
         main_effects
@@ -211,6 +228,10 @@ class Explainer(Cloudpickled, shap.Explainer):
             one with a larger budget or further rows.
         y
             The labels for ``model_output="log_loss"``. They may also be the last argument.
+        segments
+            For these examples, in place of the explainer's.
+        question
+            For a question-answering model, whose inputs are contexts: one for all, or one each.
         """
         pass_over(for_shaps_own)
         started = time.perf_counter()
@@ -221,16 +242,20 @@ class Explainer(Cloudpickled, shap.Explainer):
         if view is not self._masker and view.data is not self._viewed:  # assigned through the view
             self.masker = view.data
         masker = as_conditional(self._masker) or self._masker
+        require_fitting(masker, segments)
+        if getattr(masker, "text_data", False):
+            inputs, question = with_questions_apart(inputs, question)
         given, y = with_labels_apart(self.model_output, (inputs, *further_inputs), y)
         (batch, *further), single, container = read_inputs(masker, given)
         outputs = self._setting("outputs", outputs)
+        n_jobs = self.n_jobs if n_jobs is None else n_jobs
         options = Options(
             link=as_link(self.link),
             outputs=as_rule(outputs) if isinstance(outputs, _Rule) else outputs,
             output_names=self.output_names,
             feature_names=self.feature_names,
             groups=self.groups,
-            segments=self.segments,
+            segments=self.segments if segments is None else segments,
             keep_index=self.keep_index,
             batch_size=_unless_auto(self._setting("batch_size", batch_size)),
             further_inputs=tuple(further),
@@ -239,6 +264,10 @@ class Explainer(Cloudpickled, shap.Explainer):
             container=container,
             shared=self._shared,
             checkpoint=checkpoint,
+            mask_token=self.mask_token,
+            model_kwargs=self.model_kwargs,
+            questions=None if question is None else read_questions(question, len(batch)),
+            threads=threads_for(n_jobs, self.model, masker, batch),
         )
         if self.keep_index and not hasattr(batch, "columns"):
             raise TypeError("keep_index=True needs a DataFrame or a Series to explain.")
@@ -248,7 +277,7 @@ class Explainer(Cloudpickled, shap.Explainer):
             games,
             checkpoint,
             *_identity(games, masker, batch, options),
-            n_jobs=self.n_jobs if n_jobs is None else n_jobs,
+            n_jobs=n_jobs if options.threads == 1 else 1,
             progress=not self._setting("silent", silent),
         )
         built = assemble(
@@ -266,43 +295,6 @@ class Explainer(Cloudpickled, shap.Explainer):
             explanation.compute_time = time.perf_counter() - started
         return explanations[0] if len(explanations) == 1 else explanations
 
-    def shap_values(
-        self,
-        X: Any,
-        nsamples: int | Literal["auto"] = "auto",
-        *,
-        npermutations: int | None = None,
-        **options: Any,
-    ) -> Any:
-        """The values alone, as shap's older explainers give them. Sets ``expected_value``."""
-        if np.ndim(nsamples):  # TreeExplainer has the labels here
-            options["y"], nsamples = nsamples, "auto"
-        (batch, *_), single, _ = read_inputs(as_conditional(self._masker) or self._masker, (X,))
-        if npermutations is not None:  # the evaluations that shap gives its Permutation explainer
-            nsamples = npermutations * as_rows(batch).n_columns
-        options.setdefault("max_evals", nsamples)
-        found = self(X, **options)
-        first = found[0] if isinstance(found, list) else found
-        is_shared = not single and self.model_output != "log_loss"
-        self.expected_value = first.base_values[0] if is_shared else first.base_values
-        return [e.values for e in found] if isinstance(found, list) else found.values
-
-    def explain(self, row: Any, **options: Any) -> Any:
-        """One row's values, as ``KernelExplainer`` gives them."""
-        values = self.shap_values(row, **options)
-        return values if read_inputs(self._masker, (row,)).single else values[0]
-
-    def __getattr__(self, name: str) -> Any:
-        """Until `shap_values` sets it, ``expected_value`` is a background's mean output."""
-        if name != "expected_value" or not is_table(self._masker) or are_tables(self._masker):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        if self.model_output == "log_loss":
-            raise AttributeError("The expected loss differs by label. Read e.base_values.")
-        background = background_of(self._masker)
-        at = 0 if background.weights is None else int(background.weights.argmax())
-        row = as_rows(background.data).take([at]).data
-        return self(row, max_evals=2, silent=True).base_values[0]
-
     def save(self, out_file: BinaryIO, *savers: Any, **named_savers: Any) -> None:
         """Write the explainer with all its settings, in shap's pickle-based format."""
         as_given = copy.copy(self)
@@ -317,6 +309,8 @@ class Explainer(Cloudpickled, shap.Explainer):
             "segments": self.segments,
             "keep_index": self.keep_index,
             "model_output": self.model_output,
+            "mask_token": self.mask_token,
+            "model_kwargs": self.model_kwargs,
             "n_jobs": self.n_jobs,
             **self._defaults,
         }
@@ -348,8 +342,9 @@ def _identity(
     """What a checkpoint compares, and its rows. A masker shows in the model's answers."""
     if isinstance(games, TableGames | MixedGames):  # aligned, so columns may come in any order
         masker, batch = Background(games.background.data, games.aligned.weights), games.rows.data
-    rows = batch, options.further_inputs, options.labels, options.keep_index and list(batch.index)
-    ignored = ("batch_size", "shared", "container", "checkpoint", "further_inputs", "labels")
+    by_row = ("further_inputs", "labels", "questions")
+    rows = batch, *map(vars(options).get, by_row), options.keep_index and list(batch.index)
+    ignored = ("batch_size", "shared", "container", "checkpoint", "threads", *by_row)
     described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.scale}
     return vars(options) | dict.fromkeys(ignored) | described | {"background": masker}, rows
 

@@ -16,6 +16,7 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most
 from gemfix_plugins.results import Interactions, Name, Result, Results
 from gemfix_shap.layout import pack
+from gemfix_shap.totals import total_of
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -168,6 +169,23 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         """The standard error of each of the `interaction_values`, if the back end gives them."""
         return self._pair_tables("pairwise_std")
 
+    def total(self) -> Self:
+        """The explanation of the sum of the outputs, such as a whole answer's log-probability.
+
+        It has its own error bars and interactions, and costs no model call. Each row may have
+        another number of outputs.
+
+        Examples
+        --------
+        >>> from gemfix_shap import Explainer
+        >>> both = Explainer(lambda x: np.c_[x.prod(1), x[:, 0]], np.zeros((1, 2)))
+        >>> e = both(np.array([2.0, 3.0])).total()
+        >>> e.values, e.interactions
+        (array([5., 3.]), {(0, 1): 6})
+        """
+        self._source()
+        return total_of(self) if self.output_dims else copy.copy(self)
+
     def interaction_index(self, *args: Any, **options: Any) -> Any:
         """That of the `result`: a mapping for one row, and a ranked table for several."""
         return self._for_one_output().interaction_index(*args, **options)
@@ -264,7 +282,7 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         return getattr(self._s, name) if self._axes("row_index") else [getattr(self._s, name)]
 
     def _axes(self, name: str) -> list[int]:
-        return self._s._objects[name].dim
+        return (self._s._objects.get(name) or self._s._aliases[name]).dim
 
     def _find_output_axis(self) -> None:
         self.output_dims = tuple(self._axes("output_index")[len(self._axes("row_index")) :])

@@ -2,40 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from shap import maskers
 
-from gemfix_plugins.games import Game, Imputer, Model, ModelGame
+from gemfix_plugins.games import Game, ModelGame
 from gemfix_plugins.games.groups import assign_players
 from gemfix_plugins.registry import plugin_games, plugin_imputer
-from gemfix_plugins.tabular.alignment import like_frame, with_label
 from gemfix_plugins.tabular.cells import require_exact
 from gemfix_plugins.tabular.conditional import Conditional
-from gemfix_plugins.tabular.containers import in_container
 from gemfix_plugins.tabular.rows import as_rows
-from gemfix_plugins.threads import lock_for
-from gemfix_shap.images import ImageImputer, regions
+from gemfix_plugins.text import for_each_text
+from gemfix_shap.examples import Example, example_for
+from gemfix_shap.images import regions
 from gemfix_shap.layout import Cells, Layout, example_layouts, table_layout
-from gemfix_shap.masking import Arguments, MaskerImputer, averaged, turn_with
+from gemfix_shap.masking import MaskerImputer, inner_masker, turn_with
 from gemfix_shap.options import Options, flat_names
 from gemfix_shap.tables import is_table, table_games
-from gemfix_shap.text import TextImputer, as_texts, with_every_label, word_in
-
-
-class Example(NamedTuple):
-    """One example as its imputer and the model take it, and as each argument's cells are shown."""
-
-    model: Model
-    imputer: Imputer
-    data: Any
-    untouched: Any
-    shapes: list[tuple[int, ...]]
-    shown: Sequence[Any]
+from gemfix_shap.text import word_in
 
 
 def build_games(
@@ -72,17 +59,18 @@ def _games(
         raise ValueError(f"Each argument needs one entry per example, got {sorted(lengths)}.")
     built: list[ModelGame] = []
     cells = []
+    inner, count = inner_masker(masker), len(inputs)
+    is_text = isinstance(inner, maskers.Text)
+    segments = for_each_text(options.segments, count) if is_text else [options.segments] * count
     for row, args in enumerate(zip(*map(_examples, arguments), strict=True)):
+        own = replace(options, segments=segments[row])
+        frame = inputs.iloc[[row]] if imputer and isinstance(inputs, pd.DataFrame) else None
         with turn_with(masker):
-            if imputer:
-                frame = inputs.iloc[[row]] if isinstance(inputs, pd.DataFrame) else None
-                example = _for_imputer(imputer, options.model(model, row), args, frame, options)
-            else:
-                example = _for_masker(masker, model, args, options, row)
-            game, shown = _game(example, _inner(masker), options, built[0] if built else None)
+            example = example_for(imputer or masker, model, args, own, row, frame)
+            game, shown = _game(example, inner, own, built[0] if built else None)
         built.append(game)
         cells.append(shown)
-    is_plain = not any(hasattr(_inner(masker), kind) for kind in ("data_transform", "image_data"))
+    is_plain = not any(hasattr(inner, kind) for kind in ("data_transform", "image_data"))
     return built, _layouts(built[0], cells, inputs if is_plain else None, built[0].players)
 
 
@@ -108,61 +96,13 @@ def _as_array(cells: list[Any]) -> np.ndarray:
     return array
 
 
-def _inner(masker: Any) -> Any:
-    is_composite = isinstance(masker, maskers.OutputComposite | maskers.FixedComposite)
-    return masker.masker if is_composite else masker
-
-
-def _for_imputer(
-    imputer: Imputer, model: Model, args: Arguments, frame: pd.DataFrame | None, options: Options
-) -> Example:
-    data, *others = args
-    names = imputer.feature_names(data)
-    if others or (names is None and not np.ndim(data)):
-        raise TypeError("An imputer takes one array per example, unless it has feature_names.")
-    untouched: Any = data[None] if np.ndim(data) else [data]
-    if options.container:
-        pair = untouched.repeat(2, 0) if frame is None else frame.iloc[[0, 0]]
-        model = in_container(model, options.container, pair)
-    if frame is not None:
-        model = model.after(partial(with_label, frame.index)) if options.keep_index else model
-        model, untouched = model.after(partial(like_frame, frame)), frame
-    shape = np.shape(data) or (len(names or ()),)
-    return Example(model, imputer, data, untouched, [shape], [data if np.ndim(data) else names])
-
-
-def _for_masker(masker: Any, function: Any, args: Arguments, options: Options, row: int) -> Example:
-    # These two append the same target to every masked input. Left to itself, the first would
-    # generate that target again for each coalition.
-    if isinstance(masker, maskers.OutputComposite):
-        target = masker.model(args[0]) if len(args) == 1 else np.array(args[1:])
-        masker, function, args = masker.masker, _WithTarget(function, target, args[0]), args[:1]
-    elif isinstance(masker, maskers.FixedComposite) and len(args) == 1:
-        masker, function = masker.masker, _WithTarget(function, np.array(args), args[0])
-    model, shapes = options.model(with_every_label(function, options.batch_size), row), None
-    if options.container:
-        model = in_container(model, options.container, as_texts([args[0]] * 2))
-    if isinstance(masker, maskers.Text) and (text := TextImputer.of(masker, *args)):
-        tokens = np.array(text.tokens, str)
-        return Example(model, text, args[0], as_texts([*args]), [tokens.shape], [tokens])
-    if isinstance(masker, maskers.Image):
-        image = np.asarray(*args)
-        shapes, filler = [image.shape], ImageImputer(masker, image)
-        if type(masker).__call__ is maskers.Image.__call__:
-            return Example(model, filler, image, image[None], shapes, [image])
-    imputer = MaskerImputer(masker, args, shapes)
-    model = replace(model, function=partial(averaged, model.function))
-    shown = masker.data_transform(*args) if hasattr(masker, "data_transform") else args
-    return Example(model, imputer, args, imputer.untouched, imputer.shapes, shown)
-
-
 def _game(
     example: Example, masker: Any, options: Options, like: ModelGame | None
 ) -> tuple[ModelGame, list[Cells]]:
     model, imputer, data, untouched, shapes, shown = example
     is_text = isinstance(masker, maskers.Text)
     names: Sequence[Any]
-    if isinstance(masker, maskers.Image) or options.segments is not None:
+    if isinstance(masker, maskers.Image) or (options.segments is not None and not is_text):
         image = np.asarray(shown[0])
         players, names = regions(
             image, getattr(masker, "input_shape", np.atleast_3d(image).shape), options.segments
@@ -170,8 +110,9 @@ def _game(
     else:
         given = None if is_text else options.feature_names
         listed = flat_names(imputer.feature_names(data) if given is None else given, shapes)
+        is_unnamed = is_text and isinstance(imputer, MaskerImputer)
         players, names = assign_players(
-            list(map(word_in, listed)) if is_text else listed, options.groups
+            list(map(word_in, listed)) if is_unnamed else listed, options.groups
         )
         players = players.reshape(shapes[0] if len(shapes) == 1 else -1)
     if options.batch_size:
@@ -191,17 +132,3 @@ def _game(
         )
         for part, shape, cells in zip(parts, shapes, shown, strict=False)
     ]
-
-
-class _WithTarget:
-    """shap's language models keep their latest target, so one thread at a time may use each."""
-
-    def __init__(self, model: Any, target: Any, example: Any) -> None:
-        self.model, self.target = model, target
-        with lock_for(model):
-            self(np.array([example]))  # it names its outputs after that target
-            self.output_names = getattr(model, "output_names", None)
-
-    def __call__(self, inputs: Any) -> Any:
-        with lock_for(self.model):
-            return self.model(inputs, np.repeat(self.target, len(inputs), axis=0))

@@ -52,6 +52,26 @@ def with_labels_apart(
     return given[:-1], given[-1]
 
 
+def with_questions_apart(inputs: Any, question: Any) -> tuple[Any, Any]:
+    """The contexts and their questions, from the dicts or the table that a pipeline would take."""
+    if isinstance(inputs, list | tuple) and inputs and all(map(_has_question, inputs)):
+        inputs = {key: [own[key] for own in inputs] for key in ("context", "question")}
+    if question is None and _has_question(inputs):
+        return inputs["context"], inputs["question"]
+    return inputs, question
+
+
+def read_questions(questions: Any, count: int) -> list[str]:
+    listed = [questions] * count if isinstance(questions, str) else list(questions)
+    if len(listed) != count or not all(isinstance(question, str) for question in listed):
+        raise ValueError(f"Pass one question as a string, or one for each of {count} contexts.")
+    return list(map(str, listed))
+
+
+def _has_question(inputs: Any) -> bool:
+    return isinstance(inputs, Mapping | pd.DataFrame) and {"context", "question"} <= set(inputs)
+
+
 def read_labels(labels: Any, batch: Any) -> list[Any]:
     """One for each example, by position."""
     if isinstance(labels, pd.Series) and isinstance(batch, pd.DataFrame | pd.Series):

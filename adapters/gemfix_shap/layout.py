@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.results import Name
 from gemfix_plugins.tabular.rows import Rows
 from gemfix_shap.display import player_data
+
+_STANDARD_ERRORS_IN_BOUND = NormalDist().inv_cdf(0.975)
 
 
 class Cells(NamedTuple):
@@ -63,6 +66,12 @@ def pack(rows: Sequence[Any]) -> np.ndarray:
     if len({np.shape(row) for row in rows}) == 1:
         return np.array(rows)
     return np.fromiter(rows, object, len(rows))
+
+
+def bounds(values: Any, std: Any) -> dict[str, Any]:
+    """95% intervals, under shap's names for them."""
+    margin = _STANDARD_ERRORS_IN_BOUND * std
+    return {"lower_bounds": values - margin, "upper_bounds": values + margin}
 
 
 def table_layout(rows: Rows, players: Indices, names: Sequence[Name]) -> Layout:

@@ -34,6 +34,11 @@ def averaged(function: Callable[..., Any], masked: Masked) -> Any:
     return (sums.T / counts).T
 
 
+def inner_masker(masker: Any) -> Any:
+    is_composite = isinstance(masker, maskers.OutputComposite | maskers.FixedComposite)
+    return masker.masker if is_composite else masker
+
+
 def turn_with(masker: Any) -> AbstractContextManager[Any]:
     """Maskers and tokenizers keep state, so one thread at a time may use each."""
     return lock_for(getattr(masker, "tokenizer", masker))

@@ -1,8 +1,8 @@
 """The settings of one shap call, beyond the masker, model and inputs."""
 
 import warnings
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 from numbers import Integral
@@ -46,6 +46,8 @@ class Options:
         Turns an array or a pandas frame into the kind of table that the user passed.
     shared
         Keeps one-off work for as long as the explainer's model and masker stay.
+    threads
+        How many calls of the model may be under way at once.
     """
 
     link: Link
@@ -62,6 +64,10 @@ class Options:
     container: Callable[[Any], Any] | None
     shared: dict[Hashable, Any]
     checkpoint: Location | None = None
+    mask_token: str | None = None
+    model_kwargs: Mapping[str, Any] | None = None
+    questions: list[str] | None = None
+    threads: int = 1
 
     def __post_init__(self) -> None:
         size = self.batch_size
@@ -74,10 +80,12 @@ class Options:
         """The model as one example's game has it."""
         names, outputs = self.output_names, self.outputs
         names = getattr(model, "output_names", None) if names is None else names
-        if self.labels:
-            return Model.of_loss(model, self.labels[row], names)
         rule = partial(_apply_rule, vars(outputs)) if isinstance(outputs, OpChain) else outputs
-        return Model.of(model, names, rule, self.model_output)
+        if self.labels:
+            made = Model.of_loss(model, self.labels[row], names)
+        else:
+            made = Model.of(model, names, rule, self.model_output)
+        return replace(made, threads=self.threads)
 
 
 def flat_names(names: Any, shapes: list[tuple[int, ...]]) -> list[Any]:

@@ -13,6 +13,7 @@ from scipy import sparse
 from shap.maskers import Impute, Independent
 
 from gemfix_plugins.games import Game, Model
+from gemfix_plugins.games.checks import predict_alone
 from gemfix_plugins.tabular.alignment import align, match_columns, with_label
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.containers import in_container
@@ -131,7 +132,7 @@ def table_games(
             own = own.replace(model=own.model.after(partial(with_label, data.index)), caches={})
         model = own.model
         if callable(model.outputs):
-            model = model.choose(model.read(model.function(data.copy()), 1))
+            model = predict_alone(model, data).model
         return (model.outputs, label, index), own.replace(model=model)
 
     if conditional:

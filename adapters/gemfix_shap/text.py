@@ -1,88 +1,88 @@
-"""shap's Text masker as an imputer whose features are tokens."""
+"""shap's Text masker as an imputer whose features are tokens, or the user's segments."""
 
-import copy
 import unicodedata
-from functools import partial
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import numpy as np
 import shap
-from shap.utils import safe_isinstance
 
-from gemfix_plugins.arrays import Indices, Masks
-from gemfix_plugins.games import Imputer
-
-TEXTS_PER_CALL = 32
+from gemfix_plugins.arrays import Masks
+from gemfix_plugins.text import Part, SegmentImputer, TextImputer
 
 
-class TextImputer(Imputer):
+class TokenImputer(TextImputer):
     """Masks tokens as shap does, but cuts them from the text itself, so the rest stays as it is.
 
-    Attributes
-    ----------
-    tokens
-        Pieces that join up to the text. A character split over tokens belongs to the first.
+    A character that is split over tokens belongs to the first.
     """
 
-    pads = True
-
-    def __init__(self, masker: Any, text: str, offsets: list[Any]) -> None:
-        self.mask_token, self.collapses = masker.mask_token, masker.collapse_mask_token
-        self.tokens = _cut(text, offsets)
+    def __init__(self, masker: Any, text: str, offsets: list[Any], mask: str) -> None:
+        self.text, self.mask, self.collapses = text, mask, masker.collapse_mask_token
+        self.pieces = _cut(text, offsets)
+        self.names = list(map(word_in, self.pieces))
         separator = getattr(masker.tokenizer, "sep_token", None)
-        self._maskable = np.array([token not in ("", separator) for token in self.tokens], bool)
-
-    @classmethod
-    def of(cls, masker: Any, text: Any) -> "TextImputer | None":
-        """``None`` for a masker that gives ids, masks its own way, or cannot place its tokens."""
-        if not isinstance(text, str):
-            raise TypeError(f"The Text masker needs strings, got {text!r}. Fill or drop gaps.")
-        if (
-            masker.output_type != "string"
-            or type(masker).__call__ is not shap.maskers.Text.__call__
-        ):
-            return None
-        try:
-            offsets = masker.tokenizer(text, return_offsets_mapping=True).get("offset_mapping")
-        except (NotImplementedError, TypeError):
-            return None
-        return None if offsets is None else cls(masker, text, offsets)
+        self.removable = np.array([token not in ("", separator) for token in self.pieces], bool)
+        starts = accumulate(map(len, self.pieces), initial=0)
+        self._placed = list(map(Part, self.pieces, starts))
 
     @property
     def description(self) -> str:
-        return f"tokens replaced by {self.mask_token!r}"
+        return f"tokens replaced by {self.mask!r}" if self.mask else "tokens deleted"
 
-    def impute(self, example: str, coalitions: Masks, draws: Indices) -> np.ndarray:
-        return as_texts([self._render(example, ~mask & self._maskable) for mask in coalitions])
+    def parts(self, absent: Masks) -> list[Part]:
+        if not absent.any():  # a text of white space may have no token
+            return [Part(self.text, 0)]
+        parts: list[Part] = []
+        tokens = (pair for pair in zip(absent.tolist(), self._placed, strict=True) if pair[1].text)
+        for is_absent, run in groupby(tokens, lambda pair: pair[0]):
+            placed = [part for _, part in run]
+            if is_absent:
+                count = 1 if self.collapses or not self.mask else len(placed)
+                space = " " * bool(parts and parts[-1].text[-1:].strip())
+                placed = [Part(space + " ".join([self.mask] * count))]
+            parts += placed
+        return parts
 
-    def feature_names(self, example: str) -> list[str]:
-        return self.tokens
 
-    def differs(self, example: str, draws: Indices) -> Masks:
-        return self._maskable[None]
-
-    def rows_per_call(self, example: str) -> int:
-        return TEXTS_PER_CALL
-
-    def describe(self, inputs: np.ndarray) -> str:
-        return f"the text {str(inputs[0])[:1000]!r}"
-
-    def _render(self, text: str, absent: Masks) -> str:
-        if not absent.any():
-            return text
-        rendered, pieces = (
-            "",
-            filter(lambda p: p[1], zip(absent.tolist(), self.tokens, strict=True)),
+def text_imputer(masker: Any, text: Any, segments: Any, mask: str | None) -> TextImputer | None:
+    """``None`` for a masker that gives ids, masks its own way, or cannot place its tokens."""
+    if not isinstance(text, str):
+        raise TypeError(f"The Text masker needs strings, got {text!r}. Fill or drop gaps.")
+    is_plain = (
+        masker.output_type == "string" and type(masker).__call__ is shap.maskers.Text.__call__
+    )
+    imputer: TextImputer
+    if is_plain and segments is not None:
+        imputer = SegmentImputer(
+            text, segments, _mask_for(masker, segments, mask), masker.collapse_mask_token
         )
-        for is_absent, run in groupby(pieces, lambda piece: piece[0]):
-            tokens = [token for _, token in run]
-            if not is_absent:
-                rendered += "".join(tokens)
-                continue
-            count = 1 if self.collapses or not self.mask_token else len(tokens)
-            rendered += " " * bool(rendered[-1:].strip()) + " ".join([self.mask_token] * count)
-        return rendered
+    elif is_plain and (offsets := _offsets(masker.tokenizer, text)) is not None:
+        imputer = TokenImputer(masker, text, offsets, masker.mask_token if mask is None else mask)
+    elif segments is None and mask is None:
+        return None
+    else:
+        raise TypeError(
+            "segments= and mask_token= need shap's own Text masker with strings as its output, "
+            "and for tokens a fast tokenizer."
+        )
+    imputer.as_batch = as_texts
+    return imputer
+
+
+def _mask_for(masker: Any, segments: Any, given: str | None) -> str:
+    """One mask token stands for a word. For a passage it is used only if the user chose it."""
+    if given is not None:
+        return given
+    is_words = isinstance(segments, str) and segments == "words"
+    return masker.mask_token if is_words or masker.input_mask_token is not None else ""
+
+
+def _offsets(tokenizer: Any, text: str) -> list[Any] | None:
+    try:
+        return tokenizer(text, return_offsets_mapping=True).get("offset_mapping")
+    except (NotImplementedError, TypeError):
+        return None
 
 
 def as_texts(texts: list[str]) -> np.ndarray:
@@ -106,16 +106,3 @@ def word_in(token: str) -> str:
     token = token.strip()
     around = "".join(char for char in token if unicodedata.category(char)[0] in "PZC")
     return token.strip(around) or token
-
-
-def with_every_label(model: Any, batch_size: int | None) -> Any:
-    """A pipeline scores only its top label, one text at a time, unless it is told otherwise."""
-    if not isinstance(model, shap.models.TransformersPipeline):
-        return model
-    pipeline = model.inner_model
-    if not safe_isinstance(pipeline, "transformers.pipelines.TextClassificationPipeline"):
-        return model
-    model, can_pad = copy.copy(model), pipeline.tokenizer.pad_token is not None
-    size = (batch_size or TEXTS_PER_CALL) if can_pad else 1
-    model.inner_model = partial(pipeline, top_k=None, batch_size=size)
-    return model

@@ -14,8 +14,13 @@ from gemfix_plugins.results import Context
 
 Predictor = tuple[Callable[..., Any], Context]
 
-_METHODS = ("predict_proba", "decision_function", "predict")
-_SCALES = {"predict_proba": "probability", "predict_log_proba": "log-probability"}
+_METHODS = ("predict_proba", "decision_function", "predict", "log_odds")
+_SCALES = {
+    "predict_proba": "probability",
+    "predict_log_proba": "log-probability",
+    "log_probability": "log-probability",
+    "log_odds": "log-odds",
+}
 _PROBABILITY_OBJECTIVES = {
     *("binary:logistic", "reg:logistic", "multi:softprob", "multi:softmax"),  # XGBoost's
     *("binary", "cross_entropy", "multiclass", "multiclassova"),  # LightGBM's

@@ -38,8 +38,8 @@ def on_scale(model: Any, model_output: str | None) -> Predictor:
     if isinstance(model_output, str) and callable(getattr(model, model_output, None)):
         return as_predictor(getattr(model, model_output))
     raise ValueError(
-        'model_output must be "probability", "raw", "log_loss" or the name of a method of the '
-        f"model, got {model_output!r}."
+        'model_output must be "probability", "raw", "log_loss", "log_probability" for a language '
+        f"model, or the name of a method of the model, got {model_output!r}."
     )
 
 

@@ -15,6 +15,7 @@ _FONT, _LINE, _GAP, _PADDING = 11.0, 15.0, 5.0, 4.0
 _LETTERS = 76
 _NUMBER_WIDTH = 58.0
 _LANE = 24.0
+_HINTING = 1.05  # on few pixels, a long line is drawn wider than it measures
 
 
 def draw_passages(
@@ -27,16 +28,20 @@ def draw_passages(
     levels = (bottoms[-1] + _GAP + heights) / 2 - bottoms
     level_of = {player: level for (_, player), level in zip(passages, levels, strict=True)}
     margin = _LANE * (len(summary.terms) + 1.5) * bool(summary.terms)
-    box = max(style.text_width(text, _FONT) for text in texts) + 3 * _PADDING
+    box = _HINTING * max(style.text_width(text, _FONT) for text in texts) + 3 * _PADDING
     width = margin + box + _NUMBER_WIDTH
     canvas = new_canvas(ax, width, bottoms[-1], "Passages and their interactions", summary, note)
     left, full = margin - width / 2, largest(summary.features)
+    varied = set(summary.results[0].covered if summary.results else level_of)
     for text, (_, player), y, height in zip(texts, passages, levels, heights, strict=True):
         value = summary.features[player].value
         fill = style.tint(value, 0.6 * abs(value) / full)  # dark text stays readable
         canvas.ax.add_artist(Rectangle((left, y - height / 2), box, height, fc=fill, lw=0))
-        canvas.text(left + _PADDING, y, text, _FONT, va="center")
-        canvas.text(left + box + 8, y, style.number(value), style.SMALL_FONT, color=style.MUTED)
+        ink, label = (
+            (style.INK, style.number(value)) if player in varied else (style.MUTED, "fixed")
+        )
+        canvas.text(left + _PADDING, y, text, _FONT, va="center", color=ink)
+        canvas.text(left + box + 8, y, label, style.SMALL_FONT, color=style.MUTED)
 
     ends = [np.array([[left, level_of[p]] for p in term.players]) for term in summary.terms]
     lanes = np.argsort(np.argsort([np.ptp(own[:, 1]) for own in ends], kind="stable"))

@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 from scipy.stats import false_discovery_control, norm
 
+from gemfix_plugins.plots.style import feature_name
 from gemfix_plugins.plots.summary import Summary
 from gemfix_plugins.results import Name, Result, Results, Term
 from gemfix_plugins.results.aggregation import general_graph
@@ -171,6 +172,10 @@ def _read(graph: nx.Graph, results: Sequence[Result]) -> Summary:
         for members, value, attributes in found
     ]
     labels = [nodes[name].get("label", "") for name in names]
+    labels = [
+        feature_name(name) if isinstance(name, str) and label == printable(name) else label
+        for name, label in zip(names, labels, strict=True)
+    ]
     # A term of bare positions would read as arithmetic.
     if labels == [str(place) for place in range(len(names))]:
         labels = [f"feature {label}" for label in labels]

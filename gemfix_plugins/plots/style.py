@@ -1,6 +1,7 @@
 """What all plots share: colours, numbers, users' text, axes and the caption."""
 
 import math
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -42,6 +43,8 @@ BACKING = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0
 
 _COHORT_COLOURS = (UNSIGNED, "#e8a317", OVERLAP, "#8c564b", "#4b5d73", "#d98cc6")
 _NAME_LENGTH = 48
+_PASSAGE_LENGTH = 160
+_MOST_WORDS = 3  # in one player, past which players are passages
 _MOST_LINES = 4
 _CAPTION_LENGTH = 84
 
@@ -69,8 +72,15 @@ def cohort(position: int) -> str:
     return _COHORT_COLOURS[position % len(_COHORT_COLOURS)]
 
 
+def is_passage(name: str) -> bool:
+    name = re.sub(r" \[\d+\]$", "", name)  # the position of a repeated name
+    return len(name) > _NAME_LENGTH or len(name.split()) > _MOST_WORDS
+
+
 def feature_name(name: object) -> str:
-    """A term of bare positions would read as arithmetic."""
+    """A term of bare positions would read as arithmetic. A passage is cut to a line or two."""
+    if isinstance(name, str) and is_passage(name):
+        return short(" ".join(name.split()), _PASSAGE_LENGTH)
     return f"feature {name}" if isinstance(name, int) else printable(name)
 
 

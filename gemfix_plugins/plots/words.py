@@ -32,7 +32,6 @@ _BOX_HEIGHT = 20.0
 _PADDING, _SPACE, _LINE_GAP = 4.0, 3.0, 6.0
 _ARC_STEP, _RAIL_STEP = 19.0, 16.0
 _NUMBER_WIDTH, _MARGIN_STEP = 55.0, 9.0
-_LONGEST_WORD, _MOST_WORDS = 48, 3  # in one player, past which players are passages
 
 
 class _Word(NamedTuple):
@@ -64,9 +63,15 @@ def text(
         Cut the terms below this share of the strongest item.
     """
     summary = summarise_row(source, "text", index, max_order).with_top_terms(threshold, max_display)
+    listed = None if isinstance(words, str) else words
+    has_passages = any(
+        style.is_passage(str(word)) for word in (summary.names if listed is None else listed)
+    )
+    if words is None or (has_passages and listed is None):  # passages are the whole text already
+        words = _pieces_of(source, summary)
     shown = _words(summary, words)
     strongest = max((feature.strength for feature in summary.features), default=0)
-    if not isinstance(words, str) and any(map(_is_passage, shown)):
+    if has_passages:
         return draw_passages(summary, shown, summary.note, ax)  # type: ignore[arg-type]
     shown = [word._replace(text=style.short(word.text)) for word in shown]
     widths = np.array([style.text_width(word.text, _FONT) + 2 * _PADDING for word in shown])
@@ -109,8 +114,12 @@ def text(
     return canvas.ax
 
 
-def _is_passage(word: _Word) -> bool:
-    return len(word.text) > _LONGEST_WORD or len(word.text.split()) > _MOST_WORDS
+def _pieces_of(source: Any, summary: Summary) -> Sequence[str] | None:
+    """A shap explanation has each word with its punctuation."""
+    pieces = np.ravel(getattr(source, "data", []))
+    return (
+        pieces.tolist() if pieces.dtype.kind == "U" and len(pieces) == len(summary.names) else None
+    )
 
 
 def _words(summary: Summary, words: str | Sequence[str] | None) -> list[_Word]:

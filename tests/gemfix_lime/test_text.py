@@ -1,6 +1,7 @@
 import json
 import pickle
 import re
+import threading
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -152,3 +153,29 @@ def test_texts_of_like_length_share_a_batch():
 
     explain(" ".join(f"w{k}" for k in range(30)), model, num_samples=2000)
     assert sum(len(batch) * max(batch) for batch in lengths) < 1.5 * sum(map(sum, lengths))
+
+
+@pytest.mark.parametrize(
+    ("bow", "emptied"), [(True, "Why?  \n"), (False, "Why? UNKWORDZ UNKWORDZ\n")]
+)
+def test_segments_are_the_players_and_other_text_stays(bow, emptied):
+    seen, threads = set(), set()
+
+    async def model(text: str):
+        seen.add(text)
+        return [0, "rain" in text]
+
+    text = "Why? It did rain. It did rain.\n"
+    wrapper = Explainer(LimeTextExplainer(bow=bow), segments=[(5, 17), (18, 30)])
+    exp = wrapper.explain_instance(text, model)
+    assert exp.as_list() == [("It did rain.", pytest.approx(0.5))] * 2
+    assert sorted(dict(exp.as_map()[1])) == [0, 1]
+    assert list(exp.interactions[1].values()) == pytest.approx([-1])
+    assert emptied in seen and '["It did rain.", 18, ' in exp.as_html()
+
+    def batch(texts):
+        threads.add(threading.current_thread())
+        return [[0, "rain" in text] for text in texts]
+
+    exp = wrapper.explain_instance(text, batch, segments="sentences", n_jobs=3)
+    assert exp.as_list()[2] == ("Why?", pytest.approx(0)) and len(threads) > 1
