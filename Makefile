@@ -3,7 +3,7 @@ PYTHON312 ?= python3.12
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: $(VENV)/.with-shap
 	$(BIN)/gemfix demo
@@ -16,6 +16,10 @@ lint: $(VENV)/.with-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A warning, such as a broken link or anchor, is an error. Open build/site/docs/index.html.
+docs: $(VENV)/.with-dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
 
 # The strongest peers need shapiq 1.8, and so Python 3.12.
 bench:

@@ -1,4 +1,7 @@
-"""The manual as a reader uses it: paste its code, type its commands and follow its links."""
+"""The manual as a reader uses it: paste its code and type its commands.
+
+`make docs` checks the links, and that every page is in the table of contents.
+"""
 
 import json
 import re
@@ -7,7 +10,6 @@ import shlex
 import sys
 import tomllib
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 import matplotlib.pyplot as plt
 import pytest
@@ -18,11 +20,11 @@ from gemfix_bench.cli import app
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
-PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [README, *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = ROOT / "examples"
 MARKDOWN = MarkdownIt("commonmark").enable("table")
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 pytestmark = pytest.mark.filterwarnings("ignore:.*non-interactive, and thus cannot be shown")
 
 
@@ -39,25 +41,6 @@ def parse(page):
 
 def blocks(page, language):
     return [token for token in parse(page) if token.type == "fence" and token.info == language]
-
-
-def links(page):
-    """The file and the anchor of each link or picture that stays inside the project."""
-    html = MARKDOWN.render(page.read_text(encoding="utf-8"))
-    urls = map(urlsplit, re.findall(r'(?:href|src)="(.+?)"', html))
-    return [
-        ((page.parent / unquote(url.path)).resolve() if url.path else page, unquote(url.fragment))
-        for url in urls
-        if not url.scheme
-    ]
-
-
-def anchors(page):
-    """As GitHub makes them from the headings."""
-    tokens = parse(page)
-    titles = (tokens[at + 1] for at, token in enumerate(tokens) if token.type == "heading_open")
-    texts = ("".join(span.content for span in title.children) for title in titles)
-    return {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in texts}
 
 
 def check_gemfix(command, *arguments):
@@ -107,7 +90,7 @@ def test_python_blocks_run(page):
 @each_page
 def test_no_block_escapes_its_check(page):
     languages = {token.info for token in parse(page) if token.type in ("fence", "code_block")}
-    assert languages <= {"python", "sh", "json", "toml", "diff", "text"}
+    assert languages <= {"python", "sh", "json", "toml", "diff", "text", "{toctree}", "{eval-rst}"}
     for language, read in (("json", json.loads), ("toml", tomllib.loads)):
         assert all(read(block.content) for block in blocks(page, language))
 
@@ -125,23 +108,11 @@ def test_commands_exist(page):
             assert (ROOT / program).is_file(), f"No check for the command {program}"
 
 
-@each_page
-def test_links_resolve(page):
-    broken = [
-        f"{target.name}#{anchor}"
-        for target, anchor in links(page)
-        if not target.exists() or (anchor and anchor not in anchors(target))
-    ]
-    assert not broken
-
-
-def test_the_readme_lists_every_page():
-    assert not set(PAGES[1:]) - {target for target, _ in links(README)}
-
-
 def test_the_pages_point_to_every_example():
-    examples = {*EXAMPLES.glob("*.py"), *(path.parent for path in EXAMPLES.glob("*/*.toml"))}
-    assert not examples - {target for page in PAGES for target, _ in links(page)}
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    scripts = [*EXAMPLES.glob("*.py"), *EXAMPLES.glob("*/*.py")]
+    examples = [path.relative_to(ROOT).as_posix() for path in scripts]
+    assert not [example for example in examples if f"{example})" not in text]
 
 
 @pytest.mark.parametrize(
