@@ -42,6 +42,12 @@ class Baselines(Imputer):
             mixed.append(copies.flatten(0, 1).contiguous())
         return tuple(mixed)
 
+    def layout(self, example: Tensors, players: Indices) -> Indices | None:
+        """Of the first input, if it holds images or token ids."""
+        x, cells = example[0], self.players.cells[0]
+        is_ordered = x.ndim > 2 or (x.ndim == 2 and not x.is_floating_point())
+        return cells.cpu().numpy() if is_ordered else None
+
     def differs(self, example: Tensors, draws: Indices) -> Masks:
         return self._by_player(_unequal, example, draws) > 0
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.memory import Memory
 from gemfix_plugins.games.outputs import Link, as_outputs, require_finite
 from gemfix_plugins.limits import (
@@ -112,6 +112,11 @@ class Game(ABC):
         outputs = np.concatenate(batches)
         require_finite(outputs, lambda row: self.describe(coalitions[row]))
         return self.link(outputs).reshape(len(coalitions), -1)
+
+    @property
+    def neighbours(self) -> Indices | None:
+        """``(pairs, 2)``: active players that lie side by side, as words or patches do."""
+        return None
 
     def has_output_axis(self, n_outputs: int) -> bool:
         return n_outputs > 1

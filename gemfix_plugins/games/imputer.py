@@ -66,6 +66,13 @@ class Imputer(ABC):
         """One name per feature, for an example that is no array of them, such as a text."""
         return None
 
+    def layout(self, example: Any, players: Indices) -> Indices | None:
+        """The `players` of the features as they lie in the input, if nearness means anything.
+
+        By default it does in a text, and in an example with several axes.
+        """
+        return players if self.pads or players.ndim > 1 else None
+
     def differs(self, example: Any, draws: Indices) -> Masks | None:
         """``(draws, features)``: false where removal changes nothing, and so costs nothing."""
         return None

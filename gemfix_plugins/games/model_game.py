@@ -16,6 +16,7 @@ from gemfix_plugins.games.coalitions import are_full, distinct_inputs, probe_coa
 from gemfix_plugins.games.imputer import Imputer
 from gemfix_plugins.games.memory import OnBatch, keys_of
 from gemfix_plugins.games.model import Model
+from gemfix_plugins.games.neighbours import touching
 from gemfix_plugins.games.outputs import Link
 from gemfix_plugins.games.sample import ERROR_DRAWS, Sample
 from gemfix_plugins.games.strata import DrawStrata
@@ -127,6 +128,18 @@ class ModelGame(Game):
         else:
             return None
         return noise * np.linalg.norm(self.weights / self.weights.sum())
+
+    @property
+    def neighbours(self) -> Indices | None:
+        if self._touching is None:
+            return None
+        return (self.active.cumsum() - 1)[self._touching[self.active[self._touching].all(1)]]
+
+    @unlocked_cached_property
+    def _touching(self) -> Indices | None:
+        players = np.arange(self.n_players) if self.players is None else self.players
+        layout = self.imputer.layout(self.example, players)
+        return None if layout is None else touching(layout)
 
     def has_output_axis(self, n_outputs: int) -> bool:
         return self.behaviour.prediction.ndim == 2

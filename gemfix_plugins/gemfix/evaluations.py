@@ -19,15 +19,17 @@ class Evaluations(Recorded):
     """Evaluations as solvers read them.
 
     They are `paired` if each coalition is followed by its complement, the full one first.
+    `neighbours` are as in `Game`.
     """
 
     paired: bool = field(default=False, kw_only=True)
+    neighbours: Indices | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, game: Game, coalitions: Masks, *, paired: bool = False) -> Self:
         outputs, errors = game.with_errors(game.widen(coalitions))
         noise = None if game.noise is None else np.broadcast_to(game.noise, outputs.shape)
-        return cls(coalitions, outputs, noise, errors, paired=paired)
+        return cls(coalitions, outputs, noise, errors, paired=paired, neighbours=game.neighbours)
 
     @classmethod
     def from_recorded(cls, recorded: Recorded) -> Self:
@@ -80,7 +82,9 @@ class Evaluations(Recorded):
 
     def observed(self, *, whole: bool = False) -> Observed:
         """The first output for the Gaussian process: its odd part if possible, unless `whole`."""
-        return Observed(self.coalitions, self.values, self.paired and not whole)
+        return Observed(
+            self.coalitions, self.values, self.paired and not whole, neighbours=self.neighbours
+        )
 
     def take(self, rows: Indices | slice) -> Self:
         return replace(self, **{name: array[rows] for name, array in self._arrays.items()})

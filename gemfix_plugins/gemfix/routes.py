@@ -11,7 +11,7 @@ import numpy as np
 from gemfix_plugins.arrays import Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import all_coalitions
-from gemfix_plugins.gemfix import solvers, stratified
+from gemfix_plugins.gemfix import log_odds, solvers, stratified
 from gemfix_plugins.gemfix.adaptive import AdaptiveDesign
 from gemfix_plugins.gemfix.estimates import Answer, Estimate, adding_up
 from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs, proposed_by
@@ -53,7 +53,8 @@ def choose_solver(
     model = quick_model(known.coalitions, known.values) if search else None
     if model and model.exact and (estimate := solvers.sparse_model(known, model)):
         return estimate, model
-    return solvers.gaussian_process(known, warm_start, model, n_outputs), model
+    plain = solvers.gaussian_process(known, warm_start, model, n_outputs)
+    return log_odds.improve(plain, known, warm_start), model
 
 
 @one_blas_thread()

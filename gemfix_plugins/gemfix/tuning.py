@@ -33,6 +33,22 @@ MOST_PRECISE_OUTPUTS = 3  # more outputs than this are solved in single precisio
 FEWEST_RULE_ROWS = 8  # a rule that holds on fewer coalitions may be chance, and joins no prior
 RULE_VARIANCE = 30  # times a rule's squared weight: higher trusts the search more
 
+# Saturating probabilities, which are fitted on the log-odds.
+LOG_ODDS_PER_PLAYER = 10  # evaluations: past this the gain fades, and the solve is 3 times as long
+SATURATED_PER_PLAYER = 4  # evaluations, up to which such a game has a design of its own
+PROBE_EVALUATIONS = 32  # that show whether a game saturates: more are surer, and spent on pairs
+LOG_ODDS_GAIN = 0.1  # in log likelihood per value, for the log-odds to be preferred
+DISTINCT_SHARE = 0.5  # of the values: a game with fewer, such as a small forest's, has steps
+PER_BIN, MOST_BINS = 10, 6  # of sizes, within which that likelihood has one variance
+SATURATED_SIZE_EXPONENT, SATURATED_ROUNDS = -1, 6  # middling sizes, where the probability turns
+PASSES_PER_SCARCITY, MOST_PASSES = 8, 4  # of learning the relevance: more are sparser, and slower
+SIZE_BANDWIDTH = 0.14  # as a share of the players, over which leave-one-out variances are pooled
+DRAWS_PER_BATCH, FEWEST_BATCHES, MOST_BATCHES = 256, 4, 12  # Monte Carlo: precision against time
+SAMPLING_SHARE, MOST_SAMPLING_SHARE = 0.25, 1.5  # of the fit's error: to stop, and to give up
+SAMPLING_FLOOR = 0.02  # a relative error that Monte Carlo on the fit would not improve on
+MOST_WIDENING = 2  # of the plain fit's error bars, which are the less cautious for the same error
+SCALING_SHARE = 0.4  # of the log-odds' relative error, which every value has in proportion
+
 # Lists of terms. Each trades terms missed against false ones and time.
 SIGNIFICANCE = 3.0  # the standard errors from zero at which a term is listed
 NOISY_SIGNIFICANCE = 4.0  # if the model is noisy, when every set of players has a coefficient

@@ -6,6 +6,7 @@ the Banzhaf index, and u uniform on [0, 1] the Shapley index. A `Rule` gives any
 
 A part's `extend` takes ``(sets, order - 1)`` players, and gives ``(sets, all players)``: the index
 of each set with each player added. It means nothing for a player who is in the set already.
+Its `marginals` are ``(coalitions, players)``: the value with each player less that without.
 
 Saved results hold these parts and no estimator, so a file outlives the way it was fitted.
 """
@@ -80,6 +81,11 @@ class MobiusSum:
     def at(self, coalitions: Masks) -> Floats:
         return self.inside(coalitions) @ self.weights
 
+    def marginals(self, coalitions: Masks) -> Floats:
+        missing = (~coalitions).astype(float) @ self.terms.T
+        inside, short = (((missing == count) * self.weights) @ self.terms for count in (0, 1))
+        return np.where(coalitions, inside, short)
+
     def extend(self, sets: Indices, index: Index | Rule) -> Floats:
         nodes, weights = quadrature(index, self.terms.shape[1])
         extra = np.maximum(self.terms.sum(1) - sets.shape[1] - 1, 0)
@@ -110,12 +116,25 @@ class ProductSum:
             products = np.exp(anchors @ (inside - outside) + outside.sum())
             yield weight * self.weights * products, slope / level
 
-    def at(self, coalitions: Masks) -> Floats:
+    def _products(self, coalitions: Masks) -> Floats:
         (neither, present), (anchored, both) = np.log(self.factors).transpose(1, 2, 0)
         slopes = anchored - neither + coalitions * (both - anchored - present + neither)
         logs = slopes @ self.anchors.T
         logs += (coalitions @ (present - neither) + neither.sum())[:, None]
-        return np.exp(logs, out=logs) @ self.weights
+        return np.exp(logs, out=logs)
+
+    def at(self, coalitions: Masks) -> Floats:
+        return self._products(coalitions) @ self.weights
+
+    def marginals(self, coalitions: Masks) -> Floats:
+        products = self._products(coalitions) * self.weights
+        anchored, (absent, present) = products @ self.anchors, self.factors.T
+        others = products.sum(1, keepdims=True) - anchored
+        (free, own), steps = (
+            np.where(coalitions, present[:, None], absent[:, None]),
+            present - absent,
+        )
+        return others * steps[0] / free + anchored * steps[1] / own
 
     def extend(self, sets: Indices, index: Index | Rule) -> Floats:
         total = np.zeros((len(sets), len(self.factors)))
@@ -165,6 +184,12 @@ class WaveSum:
         angles = np.outer((2 * coalitions - 1) @ self.direction, self.frequencies)
         return np.cos(angles) @ self.cosines + np.sin(angles) @ self.sines
 
+    def marginals(self, coalitions: Masks) -> Floats:
+        scores, turns = (2 * coalitions - 1) @ self.direction, 1j * self.frequencies[:, None]
+        waves = np.exp(turns * scores).T * (self.cosines - 1j * self.sines)
+        joining = np.exp(2 * turns * self.direction)
+        return np.where(coalitions, waves @ (1 - 1 / joining), waves @ (joining - 1)).real
+
     def extend(self, sets: Indices, index: Index | Rule) -> Floats:
         products, slopes = self._terms(index)
         slopes = slopes.reshape(products.size, -1)
@@ -213,6 +238,15 @@ class SizeSum:
     def at(self, coalitions: Masks) -> Floats:
         sizes = coalitions.sum(1)
         return self.levels[sizes] + np.vecdot(self.curves[sizes], coalitions @ self.loadings.T)
+
+    def marginals(self, coalitions: Masks) -> Floats:
+        sizes, sums = coalitions.sum(1), coalitions @ self.loadings.T
+        own, sides = self.at(coalitions)[:, None], []
+        for step in (-1, 1):
+            other = (sizes + step).clip(0, len(self.levels) - 1)
+            level = self.levels[other] + np.vecdot(self.curves[other], sums)
+            sides.append(step * (level[:, None] - own) + self.curves[other] @ self.loadings)
+        return np.where(coalitions, *sides)
 
     def extend(self, sets: Indices, index: Index | Rule) -> Floats:
         constant, members = self._derivative(sets.shape[1] + 1, index)

@@ -32,7 +32,7 @@ def learn(
     slopes = slopes / (np.abs(slopes).mean() or 1) + 1e-100
     index = find_single_index(observed, slopes)
     link = LinkKernel.along(index, observed.points, observed.paired) if index else None
-    guess = Prior.guess(observed.paired, np.abs(slopes) + tuning.LEAST_RELEVANCE, link, extra)
+    guess = Prior.guess(observed.paired, _relevance(slopes, observed), link, extra)
     rows = max(rows, len(slopes) * 3 // 2) * (1 if observed.paired else 2)
     head = slice(min(rows, tuning.MOST_LEARNING_ROWS))
     likelihood = _Likelihood(guess, observed.points.take(head), observed.targets[head])
@@ -50,6 +50,19 @@ def learn(
         if -gradient @ step < worth * len(likelihood.targets):
             break
     return prior
+
+
+def _relevance(slopes: Floats, observed: Observed) -> Floats:
+    """Words that matter come in phrases, and patches in objects, so neighbours share relevance."""
+    relevance = np.abs(slopes)
+    if observed.neighbours is not None:
+        (own, other), around, count = observed.neighbours.T, slopes**2, len(slopes)
+        degrees = np.bincount(own, minlength=count)
+        for _ in range(tuning.NEIGHBOUR_STEPS):
+            around = (around + np.bincount(own, around[other], count)) / (1 + degrees)
+        relevance = np.sqrt(slopes**2 + tuning.NEIGHBOUR_SHARE * (around - slopes**2))
+        relevance /= relevance.mean()
+    return relevance + tuning.LEAST_RELEVANCE
 
 
 def _with_weights(guess: Prior, earlier: Prior) -> Prior:

@@ -5,9 +5,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import logit
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.results.closed_form import log_binomials
+
+_BELOW_ONE = 1 - np.finfo(float).eps
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +47,14 @@ class Observed:
 
     Shapley values depend only on the odd part of a game, ``(v(S) - v(complement)) / 2``. If the
     rows are `paired`, each followed by its complement, only that part is fitted: half the rows
-    and an eighth of the work.
+    and an eighth of the work. `neighbours` are as in `Game`.
     """
 
     coalitions: Masks
     values: Floats
     paired: bool
     precision: type = float
+    neighbours: Indices | None = None
 
     @cached_property
     def points(self) -> Points:
@@ -69,6 +73,15 @@ class Observed:
         """What is fitted, less `centre` and divided by `unit`."""
         fitted = (self.values[::2] - self.values[1::2]) / 2 if self.paired else self.values
         return (fitted - self.centre) / self.unit
+
+    @property
+    def log_odds(self) -> Self | None:
+        """The game as log-odds, if its values can be probabilities."""
+        margins = np.minimum(self.values, 1 - self.values)
+        if margins.min() < 0 or not margins.any():
+            return None
+        least = margins[margins > 0].min()
+        return replace(self, values=logit(self.values.clip(least, min(1 - least, _BELOW_ONE))))
 
     @property
     def follows_size(self) -> bool:

@@ -1,11 +1,10 @@
 """The single-index model: a link function of one weighted sum, as in a classifier."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.gp import tuning
@@ -117,15 +116,6 @@ def _moments(values: Floats) -> tuple[float, float]:
     return values.mean(), np.hypot.reduce(values - values.mean()) / len(values) ** 0.5 or 1.0
 
 
-def _log_odds(observed: Observed) -> Observed | None:
-    """The game as log-odds, if its values can be probabilities."""
-    margins = np.minimum(observed.values, 1 - observed.values)
-    if margins.min() < 0 or not margins.any():
-        return None
-    least = max(margins[margins > 0].min(), np.finfo(float).eps)
-    return replace(observed, values=logit(observed.values.clip(least, 1 - least)))
-
-
 def _fit(observed: Observed, direction: Floats) -> SingleIndex:
     """Gauss-Newton steps from `direction`, for as long as they fit much better.
 
@@ -137,7 +127,7 @@ def _fit(observed: Observed, direction: Floats) -> SingleIndex:
         tuning.FIRST_NOISE,
         tuning.MOST_INDEX_STEPS,
     )
-    if log_odds := _log_odds(observed):
+    if log_odds := observed.log_odds:
         direction = shrunken_slopes(log_odds)
         steps *= len(values) > tuning.ROWS_PER_INDEX_WEIGHT * len(direction)
     for taken in range(steps + 1):

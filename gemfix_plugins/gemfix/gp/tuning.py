@@ -12,6 +12,7 @@ LOG_INDEX_SCALES = (-2.0, -2.0)  # the link and direction kernels
 NOISE_WEIGHTS = (1.0, 0.0, 0.0)  # on `size_features`: white noise starts larger at the ends
 SIZE_LENGTH_SCALE = 0.5  # longer shares more between sizes, and follows a step less well
 LEAST_RELEVANCE = 0.1  # of the mean: higher protects an underrated player, and blunts the prior
+NEIGHBOUR_SHARE, NEIGHBOUR_STEPS = 0.6, 3  # of relevance, and its reach: more blurs lone words
 RELEVANCE_POWER = 0.7  # how closely a player's interactions follow its relevance
 TOTAL_STRENGTH = 1.5  # of the product kernel at the start: higher expects higher orders
 MOST_STRENGTH, MOST_TOTAL_STRENGTH = 2.7, 12  # beyond these the product kernel is white noise

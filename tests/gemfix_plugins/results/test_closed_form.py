@@ -60,6 +60,14 @@ def test_every_index_equals_enumeration(make, seed):
         np.testing.assert_allclose(part.shapley(), truth.shapley(lambda _: table, D), atol=1e-10)
 
 
+@pytest.mark.parametrize("make", [mobius_sum, product_sum, wave_sum, size_sum])
+def test_marginal_contributions_equal_the_tables_differences(make):
+    part, table = make(np.random.default_rng(0))
+    table, rows, bits = np.array(table), np.arange(2**D)[:, None], 2 ** np.arange(D)
+    expected = table[rows | bits] - table[rows & ~bits]
+    np.testing.assert_allclose(part.marginals(MASKS), expected, atol=1e-10)
+
+
 @pytest.mark.parametrize("n_players", [40, 400, 4000])
 def test_few_nodes_integrate_a_product_of_many_players(n_players):
     nodes, weights = forms.quadrature("shapley", n_players)
