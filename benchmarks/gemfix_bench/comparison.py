@@ -67,12 +67,13 @@ def compare(
     session = Session(extra=baselines or (), progress=progress)
     spend = max(REFERENCE_BUDGET, 16 * budgets[-1])
     with threadpool_limits(1):
-        references = [
-            of_problem(problem, model, position, spend)
-            for problem in progress_bar(problems, len(problems), "True values", show=progress)
-        ]
-        truths = {each.key: found.values for each, found in zip(problems, references, strict=True)}
-        verdict, sections = overview(session, ProblemSet(problems, truths), methods, budgets, seeds)
+        references, truths, margins = [], {}, {}
+        for problem in progress_bar(problems, len(problems), "True values", show=progress):
+            found, margins[problem.key] = of_problem(problem, model, position, spend)
+            truths[problem.key] = found.values
+            references.append(found)
+        problem_set = ProblemSet(problems, truths, margins)
+        verdict, sections = overview(session, problem_set, methods, budgets, seeds)
     sections["The true values"] = Section(
         pd.DataFrame(
             [found[1:] for found in references],
@@ -132,5 +133,6 @@ def _truth_note(references: Sequence[Reference]) -> str:
         return f"The true values are from {sources}, and are themselves off by under {FLOOR:g}."
     return (
         f"The true values are estimates, from {sources}. They are themselves off by about "
-        f"{error:.2g}, so errors near that are overstated and cannot be told apart."
+        f"{error:.2g}, so errors near that are overstated and cannot be told apart. Coverage "
+        "allows for this."
     )

@@ -10,6 +10,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 
 import gemfix_plugins as gf
 from gemfix_bench import truth
+from gemfix_bench.baselines.shap import KERNEL_SETTINGS
 from gemfix_bench.methods import global_seed
 from gemfix_bench.scores import geometric_mean, relative_error
 
@@ -33,13 +34,20 @@ def run(folder: Path, n_rows: int) -> None:
         kernel = shap.KernelExplainer(
             lambda cells: model.predict(pd.DataFrame(cells, columns=rows.columns)), background
         )
-        theirs = kernel.shap_values(rows, nsamples=BUDGET - 2, l1_reg=False, silent=True)
+        found = [
+            kernel.shap_values(rows, nsamples=BUDGET - 2, silent=True, **setting)
+            for setting in KERNEL_SETTINGS
+        ]
 
     exact = truth.tree_shap(model, rows.to_numpy(), background.to_numpy())[..., 0]
-    errors = [geometric_mean(map(relative_error, v, exact)) for v in (explanation.values, theirs)]
+    ours, *theirs = (
+        geometric_mean(map(relative_error, values, exact))
+        for values in (explanation.values, *found)
+    )
+    best = min(theirs)
     print("Relative error against exact TreeSHAP values:")
-    print(f"  GEM-FIX          {errors[0]:.4f}")
-    print(f"  KernelExplainer  {errors[1]:.4f}  ({errors[1] / errors[0]:.1f} times as much)")
+    print(f"  GEM-FIX          {ours:.4f}")
+    print(f"  KernelExplainer  {best:.4f}  ({best / ours:.1f} times as much, at its best l1_reg)")
     print("Strongest pairs over all rows, by k-SII, with 95% intervals:")
     for pair in explanation.interaction_index(min_order=2).head(3).itertuples():
         interval = f"({pair.lower:.4f} to {pair.upper:.4f})"

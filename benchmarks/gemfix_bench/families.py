@@ -15,8 +15,12 @@ from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import as_predictor
 
 GAME_TABLE = "game table"
-TUNED_ON = {"breast_cancer", "digits", "communities_crime", "synthetic", *data.GAMES}
-"""The data on which GEM-FIX's constants were chosen, with other models, rows and seeds."""
+TUNED_ON = {
+    *data.GAMES,
+    *("adult", "breast_cancer", "communities_crime", "digits", "wine_quality"),
+    *("reviews", "synthetic"),
+}
+"""The data on which any of GEM-FIX's constants for values were chosen, with whatever model."""
 
 _HELD_OUT = 50
 
@@ -35,10 +39,11 @@ class Family(NamedTuple):
 
 
 class ProblemSet(NamedTuple):
-    """Problems, and the truth under each one's `key`."""
+    """Problems, and under each one's `key` the truth, with its margins if it is an estimate."""
 
     problems: list[Problem]
     truths: dict[str, Floats]
+    margins: dict[str, Floats] | None = None
 
 
 def build_problems(session: Session, families: Iterable[Family], rows: int) -> ProblemSet:

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from joblib import parallel_config
 from scipy.special import beta, comb
 
 from gemfix_bench import data, models, truth
-from gemfix_bench.baselines.shapiq import RECENT
+from gemfix_bench.baselines.shapiq import PAIRING, RECENT, approximate
 from gemfix_bench.families import table_problem
-from gemfix_bench.methods import OURS
+from gemfix_bench.methods import OURS, spelled
 from gemfix_bench.problems import Problem
-from gemfix_bench.scores import geometric_mean, relative_error
+from gemfix_bench.scores import at_best, geometric_mean, relative_error
 from gemfix_bench.session import Session
 from gemfix_bench.units import Record, Unit
 from gemfix_plugins import GemFix, Results
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import all_coalitions
 from gemfix_plugins.plots.sources import LISTED, summarise
 
@@ -68,38 +67,41 @@ def errors(session: Session, tables: Mapping[str, Floats], seeds: int) -> pd.Dat
     methods = {OURS: ("", _SHARES, []), **_PEERS}
     units = [
         Unit(
-            {"family": name, "index": index, "order": order, "method": method, "seed": seed},
-            partial(_error, table, kind, index, order, seed),
+            {"family": name, "index": index, "order": order, "method": method}
+            | {"setting": spelled(setting), "seed": seed},
+            partial(_error, table, kind, index, order, seed, **setting),
             inputs=table,
             needs=needs,
-            sources=_SOURCES * (method == OURS),
+            sources=_SOURCES if method == OURS else [approximate.__module__],
         )
         for (name, table), (method, (kind, known, needs)) in product(
             tables.items(), methods.items()
         )
         for index, order, seed in product(known, (2, 3), range(seeds))
+        for setting in ([{}] if method == OURS else PAIRING)
     ]
-    runs = session.run("Indices", units).dropna(subset="error")
-    cells = runs.groupby(["index", "order", "family", "method"])["error"]
-    table = cells.agg(geometric_mean).unstack()
+    cell = ["index", "order", "family"]
+    runs = at_best(session.run("Indices", units), cell).dropna(subset="error")
+    table = runs.groupby([*cell, "method"])["error"].agg(geometric_mean).unstack()
     table["times lower than the best peer"] = table.drop(columns=OURS).min(axis=1) / table[OURS]
-    return table.groupby(["index", "order"]).agg(lambda each: np.exp(np.log(each).mean()))
+    return table.groupby(["index", "order"]).agg(geometric_mean)
 
 
-def _error(table: Floats, peer: str, index: Any, order: int, seed: int) -> Record:
+def _error(table: Floats, peer: str, index: Any, order: int, seed: int, **options: Any) -> Record:
     game = table_problem({}, table - table[0]).game
     if not peer:
         found = GemFix(budget=BUDGET, seed=seed).solve(game).interaction_index(index, order)
     else:
-        from shapiq import approximator
 
-        options: dict[str, Any] = {"n": game.n_players, "max_order": order, "random_state": seed}
+        def value(coalitions: Masks) -> Floats:
+            return game(np.atleast_2d(coalitions) > 0.5)[:, 0]
+
         options |= {} if peer == "RegressionFSII" else {"index": index}
-        options |= {} if peer == "ProxySHAP" else {"pairing_trick": True}
         options |= {"top_order": True} if index == "FSII" and peer.endswith("IQ") else {}
-        with parallel_config(backend="sequential"), warnings.catch_warnings(action="ignore"):
-            estimator = getattr(approximator, peer)(**options)
-            found = estimator.approximate(BUDGET, lambda z: game(np.atleast_2d(z) > 0.5)[:, 0])
+        with warnings.catch_warnings(action="ignore"):
+            found = approximate(
+                peer, value, game.n_players, BUDGET, seed, max_order=order, **options
+            )
     values = np.array([found[players] for players in combinations(range(game.n_players), order)])
     return {"error": relative_error(values, top_order(table, index, order))}
 

@@ -3,15 +3,16 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
+from dataclasses import replace
 from functools import cache, partial
 from io import StringIO
 from time import process_time
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from gemfix_bench.methods import Estimate, Estimator, Method, global_seed
+from gemfix_bench.methods import Estimate, Estimator, Method, global_seed, spelled
 from gemfix_bench.problems import Problem
 from gemfix_bench.session import Refused, Session
 from gemfix_bench.units import Record, Unit
@@ -33,20 +34,21 @@ def measure(
 ) -> pd.DataFrame:
     """The runs of every method that estimates `target`; see `units_for`.
 
-    With `slow_at`, a method that was not asked for gets no run if it is on request, and one if it
-    is slow: the first problem's, at that budget and the first seed.
+    With `slow_at`, a method that was not asked for gets no run if it is on request. If it is
+    slow, it explains each family's first problem, with that budget and its first seed and setting.
     """
     listed, regular, once = list(problems), dict(methods), {}
     for name, method in methods.items():
         unasked = slow_at and name not in session.extra and (method.slow or method.on_request)
         if unasked and getattr(regular.pop(name), target):
-            why = "on request" if method.on_request else "slow, so run only once"
+            why = "on request" if method.on_request else "slow, so run once per family"
             session.skip(title, {"method": name}, f"{why}; name it in --with or baselines=")
             if not method.on_request:
-                once[name] = method
+                once[name] = replace(method, settings=method.settings[:1])
     units = [u for each in listed for u in units_for(each, regular, budgets, seeds, target=target)]
-    if slow_at and once:
-        units += units_for(listed[0], once, [slow_at], 1, target=target)
+    if slow_at:
+        for first in {each.labels.get("family"): each for each in reversed(listed)}.values():
+            units += units_for(first, once, [slow_at], 1, target=target)
     runs = session.run(title, units)
     runs[_RECORD] = runs.reindex(columns=_RECORD)  # even if no run gave a record
     return runs
@@ -60,7 +62,7 @@ def units_for(
     *,
     target: Literal["values", "pairs"] = "values",
 ) -> list[Unit]:
-    """A unit per method, budget and seed, with the problem's `key` as ``problem``.
+    """A unit per method, setting, budget and seed, with the problem's `key` as ``problem``.
 
     Its record holds the fields of the `Estimate`, the CPU ``seconds``, and the share of the
     allowed model rows that was ``spent``.
@@ -68,27 +70,33 @@ def units_for(
     return [
         Unit(
             {**problem.labels, "problem": problem.key, "method": name, "budget": budget}
-            | {"repeat": repeat, "seed": problem.seed + repeat},
-            partial(run_once, estimator, problem, budget, problem.seed + repeat, not method.slow),
+            | {"setting": spelled(setting), "repeat": repeat, "seed": seed},
+            partial(run_once, estimator, problem, budget, seed, not method.slow, **setting),
             inputs=(target, repr(getattr(method.backend, "__dict__", method.backend))),
             needs=method.needs,
             sources=[*_PLUMBING, *method.sources],
         )
         for budget in budgets
-        for repeat in range(seeds)
+        for repeat, seed in enumerate(range(problem.seed, problem.seed + seeds))
         for name, method in methods.items()
         if (estimator := getattr(method, target))
+        for setting in method.settings
     ]
 
 
 def run_once(
-    estimator: Estimator, problem: Problem, budget: int, seed: int, warm_up: bool = True
+    estimator: Estimator,
+    problem: Problem,
+    budget: int,
+    seed: int,
+    warm_up: bool = True,
+    **setting: Any,
 ) -> Record:
     if warm_up:
-        _warm_up(estimator)
+        _warm_up(estimator, **setting)
     problem.reset()
     started = process_time()
-    estimate = _quietly(estimator, problem, budget, seed)
+    estimate = _quietly(partial(estimator, **setting), problem, budget, seed)
     seconds, rows = process_time() - started, problem.counter.rows
     spent = max(rows - estimate.one_off, 0) / (budget * problem.rows_per_evaluation)
     if spent > 1:
@@ -107,8 +115,8 @@ def _quietly(estimator: Estimator, problem: Problem, budget: int, seed: int) -> 
 
 
 @cache
-def _warm_up(estimator: Estimator) -> None:
+def _warm_up(estimator: Estimator, **setting: Any) -> None:
     """Imports and compilation are not timed. A failure shows in the run itself."""
     problem = Problem.of_function({}, lambda masks: np.sqrt(masks @ np.arange(1, 8)), 7)
     with suppress(Exception):
-        _quietly(estimator, problem, 48, 0)
+        _quietly(partial(estimator, **setting), problem, 48, 0)

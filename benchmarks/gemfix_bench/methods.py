@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pluggy
@@ -48,8 +48,12 @@ class Estimate(NamedTuple):
     terms: Sequence[tuple[Sequence[int], float]] | None = None
 
 
-Estimator = Callable[[Problem, int, int], Estimate]
-"""From a problem, a budget of evaluations and a seed. NumPy's global state is seeded too."""
+Setting = Mapping[str, Any]
+Estimator = Callable[..., Estimate]
+"""From a problem, a budget of evaluations, a seed, and a setting as keywords.
+
+NumPy's global state is seeded too.
+"""
 
 
 @dataclass(frozen=True)
@@ -65,9 +69,11 @@ class Method:
     shapley
         Whether it aims at Shapley values. If not, its error against them is not scored.
     slow, on_request
-        Unless it is asked for by name, it explains only one prediction; or none.
+        Unless it is asked for by name, it explains only one prediction of each family; or none.
     backend
         The back end behind it, if it is no baseline.
+    settings
+        Each is run, and the best for a family and budget is scored; see `scores.at_best`.
     """
 
     values: Estimator | None = None
@@ -78,6 +84,12 @@ class Method:
     slow: bool = False
     on_request: bool = False
     backend: str | Backend | None = None
+    settings: Sequence[Setting] = ({},)
+
+
+def spelled(setting: Setting) -> str:
+    """As it would be passed."""
+    return ", ".join(f"{name}={value!r}" for name, value in setting.items())
 
 
 class Hooks:
@@ -117,19 +129,20 @@ def backend_method(algorithm: str | Backend) -> Method:
     return Method(*estimators, sources=sources, backend=algorithm)
 
 
-def on_active_players(peer: Callable[[Callable, int, int, int], Floats]) -> Estimator:
-    """An estimator from ``peer(value, n_players, budget, seed)``, where `value` takes 0/1 rows.
+def on_active_players(peer: Callable[..., Floats]) -> Estimator:
+    """An estimator from ``peer(value, n_players, budget, seed, **setting)``.
 
-    Peers, like our back ends, are spared the players that are known to change nothing.
+    `value` takes rows of zeros and ones. Peers, like our back ends, are spared the players that
+    are known to change nothing.
     """
 
-    def estimate(problem: Problem, budget: int, seed: int) -> Estimate:
+    def estimate(problem: Problem, budget: int, seed: int, **setting: Any) -> Estimate:
         game, active = problem.game, problem.game.active
 
         def value(coalitions: Masks) -> Floats:
             return game(game.widen(np.atleast_2d(coalitions) > 0.5))[:, 0]
 
-        found = np.asarray(peer(value, int(active.sum()), budget, seed))
+        found = np.asarray(peer(value, int(active.sum()), budget, seed, **setting))
         wide = np.zeros((game.n_players,) * found.ndim)
         wide[np.ix_(*[active] * found.ndim)] = found
         return Estimate(wide if wide.ndim == 1 else wide[np.triu_indices(len(wide), 1)])

@@ -89,6 +89,17 @@ def _read(name: str, folder: Path | None) -> tuple[Any, Any]:
             return datasets.make_classification(
                 MOST_ROWS, count, n_informative=count // 10, n_redundant=count // 10, random_state=0
             )
+        case ["friedman", width]:
+            return datasets.make_friedman1(MOST_ROWS, int(width), noise=1, random_state=0)
+        case ["shells", width]:
+            return datasets.make_gaussian_quantiles(
+                n_samples=MOST_ROWS, n_features=int(width), random_state=0
+            )
+        case ["schools"]:
+            from statsmodels.datasets import star98
+
+            districts = star98.load_pandas()
+            return districts.exog, districts.endog["NABOVE"] / districts.endog.sum(axis=1)
         case ["reviews", width]:
             texts = pd.concat(
                 data.table(f"sentiment_{site}", folder) for site in ("amazon", "imdb", "yelp")

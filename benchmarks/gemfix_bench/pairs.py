@@ -12,7 +12,7 @@ from gemfix_bench.families import table_problem
 from gemfix_bench.measure import measure
 from gemfix_bench.methods import Method
 from gemfix_bench.problems import Problem
-from gemfix_bench.scores import complete, geometric_mean, score
+from gemfix_bench.scores import at_best, complete, geometric_mean, score
 from gemfix_bench.session import Session
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.coalitions import all_coalitions
@@ -44,7 +44,7 @@ def measure_pairs(
     budgets: Sequence[int],
     seeds: int,
 ) -> pd.DataFrame | None:
-    """Scored runs on the tables that have interactions, or ``None`` if none has."""
+    """Scored runs, at the best settings, on the tables with interactions; else ``None``."""
     problems, pairs, terms = [], {}, {}
     for name, table in tables.items():
         exact = truth.pairs_of_table(table)
@@ -53,8 +53,7 @@ def measure_pairs(
             pairs[problem.key], terms[problem.key] = exact, truth.mobius_of_table(table)
     if not problems:
         return None
-    # A slow method's one run could not be set beside the others' means over several games.
-    if len(problems) > 1:
+    if len(problems) > 1:  # a slow method would take minutes over them all
         methods = {
             name: replace(m, on_request=m.on_request or m.slow) for name, m in methods.items()
         }
@@ -69,7 +68,7 @@ def measure_pairs(
             for key, found, listed in answers
         ]
     )
-    return runs
+    return at_best(runs, ["family", "budget"])
 
 
 def summary(runs: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Memory
+from scipy.stats import t
 
 from gemfix_bench import truth
 from gemfix_bench.problems import Problem
@@ -26,24 +27,39 @@ class Reference(NamedTuple):
     error: float = 0.0
 
 
-def of_problem(problem: Problem, model: Any, output: int, evaluations: int) -> Reference:
-    """For a user's model: enumeration, else TreeSHAP, else a long run."""
+def of_problem(
+    problem: Problem, model: Any, output: int, evaluations: int
+) -> tuple[Reference, Floats]:
+    """For a user's model: enumeration, else TreeSHAP, else a long run.
+
+    Beside it comes each value's margin: half the width of its 95% interval.
+    """
     game, count = problem.game, int(problem.game.active.sum())
+    values, margins = np.zeros((2, game.n_players))
     if 2**count > evaluations:
         trees = _of_trees(problem, getattr(model, "__self__", model), output)
         if trees is not None:
-            return Reference(trees, "interventional TreeSHAP")
-    found = of_function(lambda masks: game(game.widen(masks))[:, 0], count, evaluations)
-    values = np.zeros(game.n_players)
-    values[game.active] = found.values
-    return found._replace(values=values)
+            return Reference(trees, "interventional TreeSHAP"), margins
+    found, std = _with_std(lambda masks: game(game.widen(masks))[:, 0], count, evaluations)
+    values[game.active], margins[game.active] = (
+        found.values,
+        t.isf(0.025, _JACKKNIFE_BLOCKS - 1) * std,
+    )
+    return found._replace(values=values), margins
 
 
 def of_function(value: Callable[[Masks], Floats], n_players: int, evaluations: int) -> Reference:
     """Exact if `evaluations` cover every coalition, and else KernelSHAP on complementary pairs."""
+    return _with_std(value, n_players, evaluations)[0]
+
+
+def _with_std(
+    value: Callable[[Masks], Floats], n_players: int, evaluations: int
+) -> tuple[Reference, Floats]:
     if 2**n_players <= evaluations:
         batches = np.array_split(all_coalitions(n_players), 1 + 2**n_players // _PAIRS_PER_BATCH)
-        return Reference(truth.of_table(np.concatenate(list(map(value, batches)))), "enumeration")
+        exact = truth.of_table(np.concatenate(list(map(value, batches))))
+        return Reference(exact, "enumeration"), np.zeros(n_players)
     rng, sizes = np.random.default_rng(2**31), np.arange(1, n_players)
     chances = 1 / (sizes * (n_players - sizes))
     grams, moments = (
@@ -64,9 +80,11 @@ def of_function(value: Callable[[Masks], Floats], n_players: int, evaluations: i
 
     values = solve(grams.sum(0), moments.sum(0))
     without_one = list(map(solve, grams.sum(0) - grams, moments.sum(0) - moments))
-    jackknife = np.sqrt((_JACKKNIFE_BLOCKS - 1) * np.var(without_one, axis=0).sum())
+    std = np.sqrt((_JACKKNIFE_BLOCKS - 1) * np.var(without_one, axis=0))
     source = f"a KernelSHAP run of {evaluations:,} evaluations"
-    return Reference(values, source, float(jackknife / (np.linalg.norm(values) or 1)))
+    return Reference(
+        values, source, float(np.linalg.norm(std) / (np.linalg.norm(values) or 1))
+    ), std
 
 
 def _of_trees(problem: Problem, model: Any, output: int) -> Floats | None:

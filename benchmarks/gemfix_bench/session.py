@@ -80,7 +80,7 @@ class Session:
         setting = {
             "date": f"{datetime.now(UTC):%Y-%m-%d}",
             "size": self.size,
-            "seeds": f"{len(seeds)}, from {seeds[0]} to {seeds[-1]}" if seeds else "fixed",
+            "seeds": f"{len(seeds)}, from {seeds[0]} to {seeds[-1]}" if seeds[1:] else "fixed",
             "units taken from an earlier run": str(self._reused),
             **machine(),
             "threads": "1",

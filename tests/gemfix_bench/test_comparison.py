@@ -7,7 +7,9 @@ from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 import gemfix_bench
 import gemfix_plugins as gf
 import truth
+from gemfix_bench import comparison
 from gemfix_bench import truth as closed_forms
+from gemfix_bench.methods import Estimate, Method
 from gemfix_bench.problems import Problem
 from gemfix_bench.reference import of_problem
 
@@ -72,8 +74,55 @@ def test_the_verdict_admits_a_loss():
 def test_a_report_is_written_even_if_every_method_fails():
     options = FEW | {"algorithms": {"broken": Broken()}, "baselines": []}
     report = gemfix_bench.compare(network, ROWS[:1, :4], ROWS[1:3, :4], **options)
-    assert "no verdict" in str(report)
+    assert report.verdict[0].startswith("There is no verdict, since broken did not finish")
     assert "no luck" in report.to_html()
+
+
+def test_a_slow_method_has_scores_for_the_row_that_it_explained(monkeypatch):
+    maple = {"MAPLE": comparison.baseline_methods()["MAPLE"]}
+    monkeypatch.setattr(comparison, "baseline_methods", lambda: maple)
+    options = {"algorithms": {"ours": "gemfix"}, "budgets": [12], "seeds": 1}
+    report = gemfix_bench.compare(
+        lambda X: X @ [8, 4, 2, 1], 2 + ROWS[:2, :4] / 9, ROWS[2:32, :4], **options
+    )
+    board = report.tables["Every method at 12 evaluations"]
+    assert board.loc["MAPLE", "rank agreement"] == pytest.approx(1)
+    assert board.loc["MAPLE", "removal"] == pytest.approx(board.loc["ours", "removal"], rel=0.1)
+    assert board.loc["MAPLE", "CPU seconds per row"] > 0
+    assert board.loc["MAPLE", "note"] == "scored on only 1 of 2 rows"
+    assert " MAPLE does not aim at" in report.to_html()
+    assert "no baseline that aims at Shapley values finished" in report.verdict[0]
+
+
+def test_coverage_allows_for_the_error_of_the_reference(monkeypatch):
+    """Methods of known calibration, on a game whose reference is as noisy as they are."""
+    weights = np.random.default_rng(1).normal(size=60) / 3
+
+    def model(rows):
+        return np.tanh(rows @ weights + 0.5)
+
+    row, zeros = np.ones((1, 60)), np.zeros((1, 60))
+    exact = closed_forms.of_unit(np.tanh, weights, 0.5, row[0], zeros)
+    found, _ = of_problem(Problem.of_rows({}, model, row, zeros)[0], model, -1, 2**15)
+    noise = np.sqrt(np.mean((found.values - exact) ** 2))
+
+    def method(error, claimed):
+        def estimate(problem, budget, seed):
+            off = np.random.default_rng(seed).normal(0, error * noise, 60)
+            return Estimate(exact + off, np.full(60, claimed * noise))
+
+        return Method(estimate)
+
+    methods = {"honest": method(1, 1), "overconfident": method(4, 1), "fine": method(0.1, 0.1)}
+    monkeypatch.setattr(comparison, "baseline_methods", lambda: methods)
+    options = {"algorithms": {"ours": "gemfix"}, "budgets": [16], "seeds": 10}
+    board = gemfix_bench.compare(model, row, zeros, **options).tables[
+        "Every method at 16 evaluations"
+    ]
+    assert 0.93 < board.loc["honest", "coverage"] < 0.99
+    assert board.loc["overconfident", "coverage"] < 0.6
+    assert np.isnan(board.loc["fine", "coverage"])
+    assert "too rough to tell" in board.loc["fine", "note"]
 
 
 def test_a_mixed_frame_reaches_the_model_as_it_is_from_every_method():
@@ -115,7 +164,7 @@ def test_sparse_rows_give_what_dense_ones_do():
 def test_tree_shap_is_trusted_only_on_the_models_own_scale(model, source):
     model.fit(ROWS, network(ROWS) > 0)
     (problem,) = Problem.of_rows({}, model, ROWS[:1], ROWS[1:3])
-    found, exact = of_problem(problem, model, -1, 4096), closed_forms.of_game(problem.game)
+    (found, _), exact = of_problem(problem, model, -1, 4096), closed_forms.of_game(problem.game)
     assert source in found.source
     error = truth.relative_error(found.values, exact)
     assert found.error / 3 <= error < 3 * found.error + 1e-6

@@ -1,11 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import truth
 from gemfix_bench.measure import measure
 from gemfix_bench.methods import Estimate, Method, baseline_methods
 from gemfix_bench.problems import Problem
-from gemfix_bench.scores import removal, score
+from gemfix_bench.scores import at_best, removal, score
 from gemfix_bench.session import Session
 from gemfix_bench.units import missing
 
@@ -60,8 +61,8 @@ def test_each_shapley_baseline_converges_within_its_budget(name):
         pytest.skip(f"{name} is not installed")
     given, exact = problem(), truth.shapley(truth.tabular_game(model, ROWS[0], ROWS[1:]), 8)
     budgets = [256] if SHAPLEY[name].slow else [40, 10_000]
-    runs = measure(Session(), "", [given], {name: SHAPLEY[name]}, budgets, 1)
-    *early, last = score(runs, {given.key: exact})["error"]
+    runs = measure(Session(), "", [given], {name: SHAPLEY[name]}, budgets, 1, slow_at=256)
+    *early, last = at_best(score(runs, {given.key: exact}), ["budget"])["error"]
     assert (runs["status"] == "ok").all(), runs["status"].tolist()
     # ProxySPEX drops the smallest 5% of its proxy's energy, at any budget.
     assert last < (0.15 if name == "ProxySPEX" else 0.03)
@@ -71,8 +72,47 @@ def test_each_shapley_baseline_converges_within_its_budget(name):
 def test_a_run_repeats_and_leaves_global_random_state_alone():
     before, methods = np.random.get_state()[1].copy(), {"": SHAPLEY["KernelSHAP"]}  # noqa: NPY002
     one, two = (measure(Session(), "", [problem()], methods, [40], 2)["values"] for _ in range(2))
-    assert one[0] == two[0] != one[1]
+    assert one.iloc[0] == two.iloc[0] != one.iloc[len(one) // 2]
     assert (np.random.get_state()[1] == before).all()  # noqa: NPY002
+
+
+def test_each_family_and_budget_has_its_own_best_setting():
+    errors = {
+        ("a", 1): {"x": [0.1, 0.4], "y": [0.3, 0.3]},
+        ("a", 2): {"x": [0.1, 0.1], "y": [0.05, 0.1]},
+        ("b", 1): {"x": [0.01, np.nan], "y": [0.3, 0.3]},
+        ("b", 2): {"x": [np.nan, np.nan], "y": [np.nan, np.nan]},
+    }
+    runs = pd.DataFrame(
+        {"family": family, "budget": budget, "method": "peer", "setting": setting, "error": error}
+        for (family, budget), settings in errors.items()
+        for setting, each in settings.items()
+        for error in each
+    )
+    best = at_best(runs, ["family", "budget"])
+    assert "".join(best["setting"]) == "xxyyyyxx"
+    assert runs.index[runs["scored"]].equals(best.index)
+
+
+def test_kernel_shap_selects_features_only_where_that_helps():
+    weights = np.r_[np.arange(1.0, 6), np.full(55, 0.05)]
+    given = Problem.of_function({}, lambda z: z @ weights, 60)
+    runs = measure(Session(), "", [given], {"KernelSHAP": SHAPLEY["KernelSHAP"]}, [50, 400], 1)
+    few, many = at_best(score(runs, {given.key: weights}), ["budget"]).itertuples()
+    assert few.setting != "l1_reg=False"
+    assert few.error < runs["error"][0] / 2
+    assert (many.setting, many.error) == ("l1_reg=False", 0.001)
+
+
+def test_a_slow_method_explains_each_familys_first_problem():
+    problems = [
+        Problem.of_function({"family": family, "row": row}, lambda z: z.sum(1), 3)
+        for family in "ab"
+        for row in range(2)
+    ]
+    slow = {"slow": Method(lambda *_: Estimate(np.ones(3)), slow=True)}
+    runs = measure(Session(), "", problems, slow, [4, 8], 2, slow_at=8)
+    assert sorted(runs[["family", "row", "budget"]].values.tolist()) == [["a", 0, 8], ["b", 0, 8]]
 
 
 def test_removal_takes_the_least_important_player_first():

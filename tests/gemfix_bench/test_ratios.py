@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gemfix_bench.ratios import RATIO, _verdict, by_family, pooled
+from gemfix_bench.ratios import PEERS, RATIO, _verdict, by_family, pooled
 
 ERRORS = {
     "won": {"GEM-FIX": [0.01, 0.04], "KernelSHAP": [0.1, 0.1], "OddSHAP": [0.04, 0.16]},
@@ -18,12 +18,12 @@ def test_ratios_follow_the_rules():
     runs = pd.DataFrame(
         {"family": family, "problem": f"{family} {row}", "method": method, "error": error}
         | {"budget": 128, "active": 7 if family == "covered" else 20, "coverage": 0.9}
-        | {"tuned on": family == "won"}
+        | {"tuned on": family == "won", "setting": ""}
         for family, methods in ERRORS.items()
         for method, errors in methods.items()
         for row, error in enumerate(errors)
     )
-    families = by_family(runs, "budget", {})
+    families = by_family(runs, "budget", PEERS, {})
     assert families[RATIO][128].dropna().to_dict() == pytest.approx(
         {"won": 4, "lost": 0.5, "at the floor": 0.5}
     )

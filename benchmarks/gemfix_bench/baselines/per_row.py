@@ -1,10 +1,12 @@
 """Peers run against each background row in turn, with fresh coalitions, and then averaged.
 
-Their packages do not offer this, but it takes the same model rows and a loop of three lines.
+Their packages do not offer this, but it takes the same model rows and a loop of three lines. They
+keep their settings, except unpaired sampling, which pays only below two evaluations per player.
 """
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,12 +25,15 @@ def gemfix_baselines() -> dict[str, Method]:
             values=partial(_averaged, peer.values),
             sources=[module.__name__, truth.__name__],
             on_request=name == "OddSHAP",  # it trains a proxy for each row
+            settings=[each for each in peer.settings if each.get("pairing_trick", True)],
         )
         for name, module in {"Permutation": shap, "LeverageSHAP": shapiq, "OddSHAP": shapiq}.items()
     }
 
 
-def _averaged(peer: Estimator, problem: Problem, budget: int, seed: int) -> Estimate:
+def _averaged(
+    peer: Estimator, problem: Problem, budget: int, seed: int, **setting: Any
+) -> Estimate:
     whole, count = problem.game, problem.rows_per_evaluation
     if count == 1:
         raise Refused("needs several background rows")
@@ -38,5 +43,7 @@ def _averaged(peer: Estimator, problem: Problem, budget: int, seed: int) -> Esti
         if 2 ** int(game.active.sum()) <= budget:
             values.append(truth.of_game(game))
         else:
-            values.append(peer(replace(problem, game=game), budget, int(own_seed)).values)
+            values.append(
+                peer(replace(problem, game=game), budget, int(own_seed), **setting).values
+            )
     return Estimate(np.mean(values, axis=0))

@@ -1,30 +1,36 @@
-"""shap's explainers, at their best settings."""
+"""shap's explainers."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from gemfix_bench.methods import KERNEL_SHAP, Estimate, Method, hookimpl, on_active_players
+from gemfix_bench.methods import KERNEL_SHAP, Estimate, Method, Setting, hookimpl, on_active_players
 from gemfix_bench.problems import Problem
 from gemfix_bench.session import Refused
 from gemfix_plugins.arrays import Floats
+
+KERNEL_SETTINGS: list[Setting] = [{"l1_reg": each} for each in (False, "num_features(10)", "aic")]
+"""Every feature; the default, which keeps ten and wins at small budgets; and a lasso's choice."""
 
 
 @hookimpl
 def gemfix_baselines() -> dict[str, Method]:
     return {
-        KERNEL_SHAP: Method(on_active_players(_kernel), needs=["shap"]),
+        KERNEL_SHAP: Method(on_active_players(_kernel), needs=["shap"], settings=KERNEL_SETTINGS),
         "Sampling SHAP": Method(_sampling, needs=["shap"]),
         "Permutation": Method(on_active_players(_permutation), needs=["shap"]),
     }
 
 
-def _kernel(value: Callable, count: int, budget: int, seed: int) -> Floats:
+def _kernel(
+    value: Callable, count: int, budget: int, seed: int, l1_reg: str | bool = False
+) -> Floats:
     import shap
 
+    if l1_reg == "aic" and 2 * (budget - 2) <= count + 1:
+        raise Refused("with l1_reg='aic' it needs over half an evaluation per player")
     explainer = shap.KernelExplainer(value, np.zeros((1, count)))
-    # Its default, l1_reg="num_features(10)", sets all but ten values to zero.
-    return explainer.shap_values(np.ones(count), nsamples=budget - 2, l1_reg=False, silent=True)
+    return explainer.shap_values(np.ones(count), nsamples=budget - 2, l1_reg=l1_reg, silent=True)
 
 
 def _permutation(value: Callable, count: int, budget: int, seed: int) -> Floats:

@@ -1,7 +1,4 @@
-"""shapiq's estimators, with paired sampling where they offer it.
-
-Most came with shapiq 1.8, which needs Python 3.12.
-"""
+"""shapiq's estimators. Most came with shapiq 1.8, which needs Python 3.12."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,18 +10,26 @@ from gemfix_bench.methods import Estimator, Method, hookimpl, on_active_players
 from gemfix_plugins.arrays import Floats
 
 RECENT = "shapiq>=1.8"
+PAIRING = ({"pairing_trick": True}, {"pairing_trick": False})
+_PROXIES = ({"proxy_model": "linear"}, {"proxy_model": "lightgbm"})
+_EVALUATIONS_PER_TERM = ({"interaction_factor": 10}, {"interaction_factor": 4})
 
 
 @hookimpl
 def gemfix_baselines() -> dict[str, Method]:
+    paired = partial(Method, needs=["shapiq"], settings=PAIRING)
     return {
-        "Unbiased KernelSHAP": Method(
-            _estimator("UnbiasedKernelSHAP", pairing_trick=True), needs=["shapiq"]
+        "Unbiased KernelSHAP": paired(_estimator("UnbiasedKernelSHAP")),
+        "LeverageSHAP": paired(_estimator("LeverageSHAP"), needs=[RECENT]),
+        "RegressionMSR": Method(
+            _estimator("RegressionMSR", index="SV"),
+            needs=[RECENT, "xgboost", "lightgbm"],
+            settings=PAIRING + _PROXIES,
         ),
-        "LeverageSHAP": Method(_estimator("LeverageSHAP"), needs=[RECENT]),
-        "RegressionMSR": Method(_estimator("RegressionMSR", index="SV"), needs=[RECENT, "xgboost"]),
-        "OddSHAP": Method(_estimator("OddSHAP"), needs=[RECENT, "lightgbm"]),
-        "ProxySHAP": Method(
+        "OddSHAP": Method(
+            _estimator("OddSHAP"), needs=[RECENT, "lightgbm"], settings=_EVALUATIONS_PER_TERM
+        ),
+        "ProxySHAP": paired(
             _estimator("ProxySHAP", index="SV", max_order=1),
             _pairs("ProxySHAP"),
             needs=[RECENT, "xgboost"],
@@ -41,24 +46,34 @@ def gemfix_baselines() -> dict[str, Method]:
             slow=True,
             on_request=True,
         ),
-        "KernelSHAP-IQ": Method(pairs=_pairs("KernelSHAPIQ", pairing_trick=True), needs=["shapiq"]),
-        "SVARM-IQ": Method(pairs=_pairs("SVARMIQ", pairing_trick=True), needs=["shapiq"]),
+        "KernelSHAP-IQ": paired(pairs=_pairs("KernelSHAPIQ")),
+        "SVARM-IQ": paired(pairs=_pairs("SVARMIQ")),
     }
 
 
-def _estimator(name: str, **options: Any) -> Estimator:
-    return on_active_players(partial(_approximate, name, options))
-
-
-def _pairs(name: str, **options: Any) -> Estimator:
-    return _estimator(name, index="SII", max_order=2, **options)
-
-
-def _approximate(
-    name: str, options: dict[str, Any], value: Callable, count: int, budget: int, seed: int
-) -> Floats:
+def approximate(
+    name: str, value: Callable, count: int, budget: int, seed: int, **options: Any
+) -> Any:
+    """The ``InteractionValues`` of the approximator of this `name`."""
     from shapiq import approximator
 
+    if options.get("proxy_model") == "lightgbm":
+        from lightgbm import LGBMRegressor
+
+        # The one that shapiq would make takes every core, and its threads' waiting counts as time.
+        options["proxy_model"] = LGBMRegressor(n_jobs=1, verbose=-1, random_state=seed)
     peer = getattr(approximator, name)(n=count, random_state=seed, **options)
     with parallel_config(backend="sequential"):  # the time of worker processes would go uncounted
-        return peer.approximate(budget, value).get_n_order_values(options.get("max_order", 1))
+        return peer.approximate(budget, value)
+
+
+def _estimator(name: str, **options: Any) -> Estimator:
+    def top_order(value: Callable, count: int, budget: int, seed: int, **setting: Any) -> Floats:
+        found = approximate(name, value, count, budget, seed, **options, **setting)
+        return found.get_n_order_values(options.get("max_order", 1))
+
+    return on_active_players(top_order)
+
+
+def _pairs(name: str) -> Estimator:
+    return _estimator(name, index="SII", max_order=2)

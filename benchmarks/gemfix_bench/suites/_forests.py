@@ -9,6 +9,7 @@ from sklearn.preprocessing import scale
 from gemfix_bench import data, truth
 from gemfix_bench.problems import Problem
 from gemfix_bench.session import Session
+from gemfix_bench.wording import counted
 from gemfix_plugins.arrays import Floats
 
 TABLES = ("diabetes", "california", "fair", "mode_choice", "australian_credit")
@@ -42,6 +43,6 @@ def forests(session: Session) -> Forests:
         problems,
         truths,
         f"Forests of {n_trees} trees are trained on at most {most_rows:,} rows of each table. "
-        f"{n_rows} other rows are explained against {BACKGROUND}. The exact Shapley values come "
-        "from interventional TreeSHAP.",
+        f"Each explains {counted(n_rows, 'other row')} against {BACKGROUND} background rows. The "
+        "exact Shapley values come from interventional TreeSHAP.",
     )

@@ -8,6 +8,7 @@ import pandas as pd
 from gemfix_bench.methods import KERNEL_SHAP, OURS, PRINTED, Method, all_methods
 from gemfix_bench.report import OK
 from gemfix_bench.scores import geometric_mean
+from gemfix_bench.wording import counted
 
 BOTH = (OURS, PRINTED)
 SHAPLEY_METHODS = (*BOTH, KERNEL_SHAP, "Unbiased KernelSHAP", "Sampling SHAP", "Bivariate SHAP")
@@ -36,7 +37,7 @@ def standings(table: pd.DataFrame, what: str, ours: Iterable[str] = BOTH) -> lis
     ratios = {name: (table.loc[name] / best).dropna() for name in present}
     return [
         f"{name}: its {what} is {geometric_mean(ratio):.2f} times the best peer's (lower is "
-        f"better). It loses in {(ratio.round(2) > 1).sum()} of {len(ratio)} cases."
+        f"better). It loses in {(ratio.round(2) > 1).sum()} of {counted(len(ratio), 'case')}."
         for name, ratio in ratios.items()
         if len(ratio)
     ]

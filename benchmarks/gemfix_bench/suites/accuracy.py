@@ -1,8 +1,10 @@
 """Shapley error against today's best estimators, on games and on tables of 8 to 100 features."""
 
+from collections.abc import Sequence
+
 from gemfix_bench import data, overview, ratios
 from gemfix_bench.families import GAME_TABLE, Family, build_problems
-from gemfix_bench.report import Report
+from gemfix_bench.report import Report, Sections
 from gemfix_bench.session import Session
 
 BUDGETS = (128, 512, 2048)
@@ -46,14 +48,22 @@ WITH_BACKGROUND = (
     Family("forest", "digits", 50),
     Family("boosting", "communities_crime", 50),
 )
-ROW_BY_ROW = {
-    "Sampling SHAP": ["Sampling SHAP"],
-    "the best peer run row by row": [
-        "Permutation per row",
-        "LeverageSHAP per row",
-        "OddSHAP per row",
-    ],
-}
+NEW = (
+    Family("boosting", "schools"),
+    Family("network", "schools"),
+    Family("logistic probability", "schools"),
+    Family("forest", "friedman 25"),
+    Family("kernel machine", "friedman 25"),
+    Family("forest probability", "shells 40"),
+    Family("network", "shells 40"),
+)
+NEW_WITH_BACKGROUND = (
+    Family("forest probability", "schools", 50),
+    Family("kernel machine", "schools", 50),
+    Family("logistic probability", "friedman 25", 50),
+    Family("boosting", "shells 40", 50),
+)
+"""These two groups were first run after the last tuning. Do not tune on them."""
 SMALL = (
     Family("forest", "breast_cancer"),
     Family("boosting", "breast_cancer"),
@@ -63,26 +73,26 @@ SMALL = (
 
 
 def run(session: Session) -> Report:
-    small = session.size == "quick"
-    budgets = BUDGETS[:2] if small else BUDGETS
-    rows = session.pick(quick=1, default=6, full=30)
-    problem_set = build_problems(session, SMALL if small else ONE_BASELINE, rows)
-    verdict, sections = ratios.against_the_best(
-        session, "Games and one baseline", problem_set, budgets
-    )
-
-    table_rows = session.pick(quick=1, default=4, full=20)
-    problem_set = build_problems(
-        session, WITH_BACKGROUND[1:2] if small else WITH_BACKGROUND, table_rows
-    )
-    more = ratios.against_the_best(
-        session, "50 to 100 background rows", problem_set, budgets, beside=ROW_BY_ROW
-    )
+    rows, table_rows = session.pick(quick=(1, 1), default=(4, 3), full=(30, 20))
+    one, several = "Games and one baseline", "50 to 100 background rows"
+    parts: dict[str, tuple[Sequence[Family], int]] = {
+        one: (ONE_BASELINE, rows),
+        several: (WITH_BACKGROUND, table_rows),
+        "New problems, one baseline": (NEW, rows),
+        "New problems, 50 background rows": (NEW_WITH_BACKGROUND, table_rows),
+    }
+    budgets: Sequence[int] = BUDGETS
+    if session.size == "quick":
+        parts, budgets = {one: (SMALL, 1), several: (WITH_BACKGROUND[1:2], 1)}, BUDGETS[:2]
+    verdict: list[str] = []
+    sections: Sections = {}
+    for title, part in parts.items():
+        found = ratios.against_the_best(session, title, build_problems(session, *part), budgets)
+        verdict += found[0]
+        sections |= found[1]
     method = (
         f"{overview.RULES} {ratios.RULES} Rows per family, each with its own seed: {rows}, or "
-        f"{table_rows} against a background. Peers get the game averaged over the background, as "
-        "their users would run them; Sampling SHAP draws single rows instead. "
-        "Run row by row, a peer explains each background row with fresh coalitions, and the mean "
-        "is taken. The true values are exact."
+        f"{table_rows} against a background. Run row by row, a peer explains each background row "
+        "with fresh coalitions, and the mean is taken. The true values are exact."
     )
-    return Report("Against the best estimators", verdict + more[0], method, sections | more[1])
+    return Report("Against the best estimators", verdict, method, sections)

@@ -39,14 +39,13 @@ def run(session: Session) -> Report:
         sections |= overview(session, problem_set, all_methods(), budgets, seeds)[1]
     shown = "; ".join(dict.fromkeys(problem.labels["family"] for problem in problem_set.problems))
     method = (
-        f"{first.method} Rows per family of 1,000 players: {rows}, and twice that for 300 to 500. "
-        f"The last sections show every method on these families: {shown}."
-    )
+        f"{first.method} Rows per family of 1,000 players: {rows}, and twice that for 300 to 500."
+    ) + f" The last sections show every method on: {shown}." * bool(shown)
     return Report("The contest with today's best", verdict, method, sections)
 
 
 def _wide(session: Session, rows: int) -> ProblemSet:
-    """The peers take a minute on each row of 1,000 players, so there are fewer of those."""
+    """The peers take minutes on each row of 1,000 players, so there are fewer of those."""
     many, most = (
         build_problems(session, MANY_PLAYERS, 2 * rows),
         build_problems(session, MOST_PLAYERS, rows),

@@ -9,15 +9,15 @@ import pandas as pd
 
 from gemfix_bench import hard_games
 from gemfix_bench.report import Report
-from gemfix_bench.scores import geometric_mean, relative_error
+from gemfix_bench.scores import TRUTH_ROUNDING, geometric_mean, relative_error
 from gemfix_bench.session import Session
 from gemfix_bench.suites._paper import finished
 from gemfix_bench.units import Record, Unit
+from gemfix_bench.wording import counted
 from gemfix_plugins import GemFix
 
 FIRST_SEED = 1000
 LARGEST = 15
-_TRUTH_ROUNDING = 1e-6
 _MEASURES = ("all", "largest", "largest found", "error", "width", "evaluations", "converged", "off")
 
 
@@ -78,12 +78,13 @@ def run(session: Session) -> Report:
         "Error bars on hard games",
         [
             f"In the worst family, the 95% intervals cover {intervals['all'].min():.0%} of values.",
-            f"Of {stops['converged'].sum():,} runs that converged, {stops['off'].sum():,} are off "
-            "by more than three times the tolerance.",
+            f"Runs that converged and are off by more than three times the tolerance: "
+            f"{stops['off'].sum():,} of {stops['converged'].sum():,}.",
         ],
-        f"Each family has {seeds} seeds, and each seed draws a game of its own. Coverage is of all "
-        f"values, of the {LARGEST} largest true ones, and of the {LARGEST} largest estimates. The "
-        "error and the width are the lengths of the errors and of `std`, as shares of the values'.",
+        f"Each family has {counted(seeds, 'seed')}, and each seed draws a game of its own. "
+        f"Coverage is of all values, of the {LARGEST} largest true ones, and of the {LARGEST} "
+        "largest estimates. The error and the width are the lengths of the errors and of the "
+        "standard errors, as shares of the values'.",
         {"Coverage of 95% intervals": intervals, "Runs with a tolerance": stops},
     )
 
@@ -97,7 +98,7 @@ def trial(family: Family, seed: int) -> list[Record]:
         return []
     assert result.std is not None
     values, std, exact = (numbers[game.active] for numbers in (result.values, result.std, exact))
-    covered = np.abs(values - exact) <= 1.96 * std + _TRUTH_ROUNDING * np.linalg.norm(exact)
+    covered = np.abs(values - exact) <= 1.96 * std + TRUTH_ROUNDING * np.linalg.norm(exact)
     error = relative_error(values, exact)
     return [
         {

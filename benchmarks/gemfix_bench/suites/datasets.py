@@ -18,6 +18,7 @@ from gemfix_bench.timing.datasets import BACKGROUND_ROWS, KEPT_ASIDE, TUNED_ON, 
 from gemfix_bench.timing.race import Race
 from gemfix_bench.timing.tables import HELD_OUT
 from gemfix_bench.units import Record, Unit
+from gemfix_bench.wording import times_lower
 from gemfix_plugins.arrays import Floats
 
 HEADLINE = "Boosting Pipeline, adult"
@@ -46,11 +47,11 @@ def run(session: Session) -> Report:
         unit({"group": g, "model": n}, compare, job, rows, scored) for (g, n), job in jobs.items()
     ]
     models = _finished(session.run("Models", units), ["group", "model"])
-    means = models.groupby("group", sort=False).agg(lambda column: np.exp(np.log(column).mean()))
+    means = models.groupby("group", sort=False).agg(geometric_mean)
     verdict = [
         f"Models {group}: at both defaults GEM-FIX is {mean['times as fast']:.1f} times as fast as "
-        f"shap, with an error {mean['times lower error']:.1f} times lower. It reaches shap's error "
-        f"{mean['times sooner']:.1f} times sooner."
+        f"shap, and its error is {times_lower(mean['times lower error'])} shap's. Its time to "
+        f"shap's error is {times_lower(mean['times sooner'])} shap's own."
         for group, mean in means.iterrows()
     ]
     name, job = (HEADLINE, TUNED_ON[HEADLINE]) if len(jobs) > 1 else next(iter(jobs.items()))

@@ -18,6 +18,7 @@ from gemfix_bench.suites._paper import finished
 from gemfix_bench.suites._surrogates import MAX_ROWS, Imitated, imitated
 from gemfix_bench.timing.clock import Timed, seconds_of
 from gemfix_bench.units import Record, Unit
+from gemfix_bench.wording import counted
 from gemfix_plugins import GBEx
 from gemfix_plugins.arrays import Floats
 
@@ -65,7 +66,7 @@ def _report(session: Session) -> Report:
         [
             f"With the {given}, GBEx leaves {means['all'][f'{way} error']:.2f} times as much "
             f"unexplained as EBM, in 1/{means['all'][f'{way} speed']:.0f} of its time. It leaves "
-            f"more in {(errors > 1).sum()} of {len(errors)} cases."
+            f"more in {(errors > 1).sum()} of {counted(len(errors), 'case')}."
             for way, given in {"asking": "model", "logged": "predictions alone"}.items()
             if len(errors := ratios[f"{way} error"].dropna())
         ],

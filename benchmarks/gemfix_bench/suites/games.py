@@ -13,15 +13,16 @@ from gemfix_bench.measure import units_for
 from gemfix_bench.methods import KERNEL_SHAP
 from gemfix_bench.problems import Problem
 from gemfix_bench.report import Curves, Report, Sections
-from gemfix_bench.scores import FLOOR, geometric_mean
+from gemfix_bench.scores import FLOOR, at_best, geometric_mean
 from gemfix_bench.session import Session
 from gemfix_bench.suites._paper import BOTH, by_method, finished, named, standings
+from gemfix_bench.wording import counted
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games import FunctionGame
 from gemfix_plugins.games.coalitions import all_coalitions
 
 VARIANTS = (*BOTH, "GEM-FIX-LR")
-UNIFORM, OWN, ADDITIVE = SETTINGS = (
+UNIFORM, OWN, ADDITIVE = DESIGNS = (
     "Essential games, uniform coalitions",
     "Essential games, each method's own coalitions",
     "Inessential games, uniform coalitions",
@@ -56,27 +57,29 @@ def run(session: Session) -> Report:
         truths[problem.key], d = exact, len(exact)
         budgets = [d * 2**k for k in range(1, d) if d * 2**k < min(2**d, ceiling)]
         units += units_for(
-            problem, methods if problem.labels["setting"] == OWN else given, budgets, 1
+            problem, methods if problem.labels["design"] == OWN else given, budgets, 1
         )
     runs = session.run("Simulated games", units)
     runs["L1 error"] = finished(runs, "values").apply(
         lambda run: max(np.abs(run["values"] - truths[run["problem"]]).sum(), FLOOR), axis=1
     )
+    runs = at_best(runs, ["design", "players", "budget"], "L1 error")
 
     verdict: list[str] = []
     sections: Sections = {}
-    for setting, part in runs.groupby("setting", sort=False):
+    for design, part in runs.groupby("design", sort=False):
         errors = by_method(part, "L1 error", "players", geometric_mean)
-        verdict += [f"{setting}. {text}" for text in standings(errors, "error", VARIANTS)]
-        sections[f"{setting}: L1 error by number of players"] = errors
-        sections[f"{setting}, by number of players"] = Curves(
+        verdict += [f"{design}. {text}" for text in standings(errors, "error", VARIANTS)]
+        sections[f"{design}: L1 error by number of players"] = errors
+        sections[f"{design}, by number of players"] = Curves(
             part, "budget", "L1 error", spread="game", panels="players"
         )
     return Report(
         "Simulated games",
         verdict,
-        f"{n_games} games of each size. Budgets double from twice the number of players, and stay "
-        f"below {ceiling:,} and below the number of coalitions. L1 errors are floored at {FLOOR:g} "
+        f"Each size has {counted(n_games, 'game')}. Budgets "
+        f"double from twice the number of players, and stay below {ceiling:,} and below the number "
+        f"of coalitions. L1 errors are floored at {FLOOR:g} "
         "and pooled by geometric mean. shap's KernelExplainer cannot be handed coalitions, so on "
         "uniform ones KernelSHAP is SHAP-L2 without its ridge.",
         sections,
@@ -84,10 +87,10 @@ def run(session: Session) -> Report:
 
 
 def _problems(players: list[int], n_games: int) -> Iterator[tuple[Problem, Floats]]:
-    for setting, n_players, seed in product(SETTINGS, players, range(n_games)):
-        table = simulate(n_players, seed, essential=setting != ADDITIVE)
-        labels = {"setting": setting, "players": n_players, "game": seed}
+    for design, n_players, seed in product(DESIGNS, players, range(n_games)):
+        table = simulate(n_players, seed, essential=design != ADDITIVE)
+        labels = {"design": design, "players": n_players, "game": seed}
         problem = table_problem(labels, table, seed)
-        if setting != OWN:
+        if design != OWN:
             problem = replace(problem, game=UniformGame(problem.counter, n_players))
         yield problem, truth.of_table(table)

@@ -13,7 +13,7 @@ from gemfix_bench import cases
 from gemfix_bench.measure import measure
 from gemfix_bench.methods import KERNEL_SHAP, backend_method
 from gemfix_bench.report import Curves, Report, Section
-from gemfix_bench.scores import geometric_mean, removal, score
+from gemfix_bench.scores import at_best, geometric_mean, removal, score
 from gemfix_bench.session import Session
 from gemfix_bench.suites._forests import Forests, forests
 from gemfix_bench.suites._paper import by_method, finished, named, standings
@@ -144,6 +144,7 @@ def _against_local_methods(session: Session, problem_set: Forests) -> pd.DataFra
     runs = score(
         measure(session, "Forests", problem_set.problems, methods, [BUDGET], 1), problem_set.truths
     )
+    runs = at_best(runs, ["table"])
     problems = {problem.key: problem for problem in problem_set.problems}
     for at, key, values in finished(runs, "values")[["problem", "values"]].itertuples():
         outputs = removal(problems[key], values)

@@ -7,6 +7,7 @@ from gemfix_bench.methods import OURS, all_methods
 from gemfix_bench.report import Curves, Report, Section
 from gemfix_bench.scores import complete, geometric_mean
 from gemfix_bench.session import Session
+from gemfix_bench.wording import counted, times_lower
 from gemfix_plugins.games.coalitions import all_coalitions
 
 TITLE = "Interactions"
@@ -38,15 +39,17 @@ def run(session: Session) -> Report:
     peers = [name for name in errors if methods[name].backend is None]
     ratios = errors[peers].min(axis=1) / errors.get(OURS, np.nan)
     verdict = [
-        f"At {budget:,} evaluations, the best peer's error in the pairwise values is "
-        f"{geometric_mean(each):.1f} times {OURS}'s, from {each.min():.1f} to {each.max():.1f} "
-        f"over {len(each)} games."
+        f"At {budget:,} evaluations, over {counted(len(each), 'game')}, {OURS}'s error in the "
+        f"pairwise values is {times_lower(geometric_mean(each))} the best peer's. The lowest ratio "
+        f"is {each.min():.1f}."
         for budget, each in ratios.dropna().groupby("evaluations")
     ]
     method = (
         "Every method gets the same game and number of evaluations, and estimates each pair's "
         "Shapley interaction index. The truth is by enumeration, and the error is the relative L2 "
-        f"error, as a geometric mean over {seeds} seeds. GEM-FIX was tuned on these games."
+        f"error, as a geometric mean over {counted(seeds, 'seed')}. Each peer has the better of "
+        "paired and unpaired sampling for each game and budget. GEM-FIX was tuned on the complete "
+        "game tables."
     )
     sections = {
         "All games": Section(pairs.summary(runs), pairs.NOTE),

@@ -7,6 +7,7 @@ from scipy.stats import rankdata
 from gemfix_bench.measure import measure
 from gemfix_bench.problems import Problem
 from gemfix_bench.report import Report
+from gemfix_bench.scores import at_best
 from gemfix_bench.session import Session
 from gemfix_bench.suites._paper import ALL_METHODS, by_method, finished, named, standings
 from gemfix_plugins.arrays import Floats
@@ -51,6 +52,7 @@ def run(session: Session) -> Report:
     runs["mean rank"] = finished(runs, "values").apply(
         lambda run: mean_rank(run["values"], run["influential"]), axis=1
     )
+    runs = at_best(runs, ["ideal rank"], "mean rank", "mean")
     means = by_method(runs, "mean rank", "ideal rank")
     return Report(
         "Ranks of the influential features",

@@ -19,6 +19,7 @@ from gemfix_bench.report import Report
 from gemfix_bench.session import Session
 from gemfix_bench.suites._paper import finished
 from gemfix_bench.units import Record, Unit
+from gemfix_bench.wording import counted
 from gemfix_plugins import GemFix, Result
 from gemfix_plugins.arrays import Floats, Masks
 
@@ -110,7 +111,7 @@ def run(session: Session) -> Report:
         "Planted interactions",
         [
             f"In the setting of the paper's Table 1, {name} lists {total['found']} of "
-            f"{total['planted']} terms, and {total['false']:,} false ones."
+            f"{total['planted']} terms, and {counted(total['false'], 'false one')}."
             for name, total in _totals(table_1, ["method"], COUNTS).iterrows()
         ],
         "Each game has a main effect for every player and planted terms, all with weights uniform "

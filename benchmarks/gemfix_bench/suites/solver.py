@@ -21,6 +21,7 @@ from gemfix_bench.timing import SOURCES
 from gemfix_bench.timing.clock import Timed
 from gemfix_bench.timing.tables import HELD_OUT, TABLES, fitted
 from gemfix_bench.units import Record, Unit, missing
+from gemfix_bench.wording import counted
 from gemfix_plugins import GemFix
 from gemfix_plugins.games import Model
 from gemfix_plugins.tabular.games import TableGames
@@ -69,8 +70,9 @@ def run(session: Session) -> Report:
         list(product(tables[-2:], [256, 512] if quick else [8192, 32_768, 100_000])),
     )
     verdict = [
-        f"At {budget:,} evaluations against {n_background} background row(s), GEM-FIX takes "
-        f"{geometric_mean(ratios):.2g} times the solver time of {ratios.name.split(' / ')[1]}."
+        f"At {budget:,} evaluations against {counted(n_background, 'background row')}, GEM-FIX "
+        f"takes {geometric_mean(ratios):.2g} times the solver time of "
+        f"{ratios.name.split(' / ')[1]}."
         for (budget, n_background), part in beside.filter(like=" / ").groupby(
             ["budget", "n_background"]
         )

@@ -15,14 +15,15 @@ from gemfix_bench.session import Session
 from gemfix_bench.timing import SOURCES
 from gemfix_bench.timing.tables import MODELS, TABLES
 from gemfix_bench.units import Record, Unit
+from gemfix_bench.wording import times_lower
 
 METHOD = """Each problem's target is the relative error of the host's KernelSHAP: at its default \
-budget with l1_reg=False on tables, and at the budget shown on text and images. The time of \
-GEM-FIX is read between the two budgets, a factor of two apart, on either side of that error. A \
-peer that falls short is credited with half the error for four times the time. Times are CPU \
-seconds per example, with the construction of the explainer and without imports or compilation. \
-The truth is exact (to about 1e-4 for the network on tables), or a long independent run whose \
-own error is shown."""
+budget with l1_reg=False on tables, and at the budget shown on text and images. On tables, each \
+other setting of l1_reg races as a peer of its own. The time of GEM-FIX is read between the two \
+budgets, a factor of two apart, on either side of that error. A peer that falls short is credited \
+with half the error for four times the time. Times are CPU seconds per example, with the \
+construction of the explainer and without imports or compilation. The truth is exact (to about \
+1e-4 for the network on tables), or a long independent run whose own error is shown."""
 
 
 def run(session: Session) -> Report:
@@ -36,8 +37,8 @@ def run(session: Session) -> Report:
         for group, races in done.groupby("group", sort=False)
     }
     verdict = [
-        f"{group}: {geometric_mean(sooner):.1f} times sooner than the quicker peer, from "
-        f"{sooner.min():.1f} ({sooner.idxmin()}) to {sooner.max():.1f}."
+        f"{group}: {OURS}'s time is {times_lower(geometric_mean(sooner))} the quickest peer's. The "
+        f"lowest ratio is {sooner.min():.1f} ({sooner.idxmin()})."
         for group, table in compared.items()
         for sooner in [table["times sooner"]]
     ]

@@ -2,7 +2,7 @@
 
 from gemfix_bench.measure import units_for
 from gemfix_bench.report import Curves, Report
-from gemfix_bench.scores import geometric_mean, score
+from gemfix_bench.scores import at_best, geometric_mean, score
 from gemfix_bench.session import Session
 from gemfix_bench.suites._forests import forests
 from gemfix_bench.suites._paper import SHAPLEY_METHODS, by_method, named, standings
@@ -21,7 +21,7 @@ def run(session: Session) -> Report:
             problem, methods, [n for n in budgets if n < 2 ** int(problem.game.active.sum())], 1
         )
     ]
-    runs = score(session.run("Forests", units), truths)
+    runs = at_best(score(session.run("Forests", units), truths), ["table", "budget"])
     return Report(
         "Random forests on five tables",
         standings(by_method(runs, "error", ["table", "budget"], geometric_mean), "error"),

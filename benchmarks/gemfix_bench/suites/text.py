@@ -11,11 +11,12 @@ from gemfix_bench import data
 from gemfix_bench.measure import units_for
 from gemfix_bench.problems import Problem
 from gemfix_bench.report import Curves, Report
-from gemfix_bench.scores import removal
+from gemfix_bench.scores import at_best, removal
 from gemfix_bench.session import Session
 from gemfix_bench.suites._paper import ALL_METHODS, by_method, finished, named, standings
 from gemfix_bench.suites._sentiment import MODEL, Sentiment
 from gemfix_bench.units import Record, Unit, missing
+from gemfix_bench.wording import counted
 
 TITLE = "Sentiment of reviews"
 NEEDS = ("torch", "transformers")
@@ -41,15 +42,17 @@ def run(session: Session) -> Report:
         for unit in units_for(problem, methods, [budget], 1)
     ]
     runs = session.run("Reviews", units)
+    runs["mean change"] = finished(runs, "change")["change"].map(np.mean)
+    runs = at_best(runs, ["reviews"], "mean change", "mean")
     curves = finished(runs, "masked", "change").explode(["masked", "change"]).infer_objects()
     changes, seconds = by_method(curves, "change", "reviews"), by_method(runs, "seconds", "reviews")
     return Report(
         TITLE,
         [*standings(changes, "change in output"), *standings(seconds, "time")],
-        f"{MODEL} reads {n_texts} sentences of {FEWEST_TOKENS} to {MOST_TOKENS} tokens from each "
-        f"set of reviews, and each method gets {budget} evaluations. Then the tokens with the "
-        "smallest values are masked, and the change is how far the probability of 'positive' "
-        "moves. The network reads each input once, but every method is charged its time.",
+        f"{MODEL} reads {counted(n_texts, 'sentence')} of {FEWEST_TOKENS} to {MOST_TOKENS} tokens "
+        f"from each set of reviews, and each method gets {budget} evaluations. Then the tokens "
+        "with the smallest values are masked, and the change is how far the probability of "
+        "'positive' moves. The network reads each input once, but every method pays its time.",
         {
             "Change against the share masked": Curves(
                 curves, "masked", "change", spread="text", panels="reviews", log=""

@@ -11,6 +11,8 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
 from gemfix_bench import truth
+from gemfix_bench.baselines.shap import KERNEL_SETTINGS
+from gemfix_bench.methods import spelled
 from gemfix_bench.models import Fitted, prepared
 from gemfix_bench.reference import kept
 from gemfix_bench.timing.race import Race, Runner
@@ -37,11 +39,14 @@ def table_race(
         explainer = shap.Explainer(model.predict, background, algorithm=algorithm, seed=0)
         return explainer(explained[which], max_evals=budget, silent=True).values
 
-    def kernel(budget: int, which: slice) -> Floats:
+    def kernel(budget: int, which: slice, **setting: Any) -> Floats:
         explainer = shap.KernelExplainer(model.predict, background)
-        return explainer.shap_values(explained[which], nsamples=budget, l1_reg=False, silent=True)
+        return explainer.shap_values(explained[which], nsamples=budget, silent=True, **setting)
 
-    peers: dict[str, Runner] = {"Kernel": kernel, "Permutation": partial(through, "permutation")}
+    peers: dict[str, Runner] = {
+        f"Kernel, {spelled(setting)}": partial(kernel, **setting) for setting in KERNEL_SETTINGS
+    }
+    peers["Permutation"] = partial(through, "permutation")
     kernels_default = 2 * features.shape[1] + 2048
     return Race(partial(through, "gemfix"), peers, kernels_default, np.array(values))
 

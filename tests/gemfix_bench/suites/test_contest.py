@@ -1,3 +1,4 @@
+from gemfix_bench import ratios
 from gemfix_bench.families import Family, build_problems
 from gemfix_bench.ratios import against_the_best
 from gemfix_bench.report import GAPS, Report
@@ -13,6 +14,15 @@ def test_the_error_is_far_below_kernel_shaps_on_real_models():
     assert len(ratios) == len(accuracy.SMALL)
     assert ratios.min() > 1
     assert geometric_mean(ratios) > 4
+
+
+def test_peers_run_row_by_row_count_as_the_best_peer(monkeypatch):
+    monkeypatch.setattr(ratios, "PEERS", ("KernelSHAP", "Permutation"))
+    monkeypatch.setattr(ratios, "ROW_BY_ROW", ("Permutation per row",))
+    problem_set = build_problems(Session(), [Family("boosting", "breast_cancer", 30)], rows=2)
+    cell = against_the_best(Session(), "Rows", problem_set, [128])[1]["Rows: each family"].iloc[0]
+    assert cell["best peer"] == "Permutation per row"
+    assert cell[ratios.RATIO] < cell.filter(like="only the background's mean").item()
 
 
 def test_a_family_without_data_is_listed_and_the_others_run(tmp_path):

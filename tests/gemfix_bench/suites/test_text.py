@@ -42,6 +42,7 @@ def test_the_quick_suite_explains_a_text_of_the_right_length(tiny_model, tmp_pat
     monkeypatch.setattr(text, "ALL_METHODS", ["GEM-FIX", "KernelSHAP"])
     session = Session(tmp_path, "quick")
     report = session.finish(text.run(session))
-    assert report.runs["values"].map(len).tolist() == [25, 25]
+    scored = report.runs[report.runs["scored"]]
+    assert scored["values"].map(len).tolist() == [25, 25]
     changes = report.tables["Mean change, from 10% to 90% masked"]["imdb"]
-    np.testing.assert_allclose(changes, report.runs["change"].map(np.mean))
+    np.testing.assert_allclose(changes, scored["change"].map(np.mean))
