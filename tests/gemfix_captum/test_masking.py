@@ -9,7 +9,14 @@ from gemfix_captum.device import Device  # noqa: E402
 from gemfix_captum.games import build_games  # noqa: E402
 
 OPTIONS = dict.fromkeys(
-    ["target", "additional_forward_args", "feature_mask", "feature_names", "perturb_func"]
+    [
+        "target",
+        "additional_forward_args",
+        "feature_mask",
+        "feature_names",
+        "perturb_func",
+        "checkpoint",
+    ]
 ) | {"perturbations_per_eval": 7, "is_set": True, "on_batch": lambda count: None}
 
 

@@ -124,7 +124,7 @@ def test_answers_of_unequal_length_have_totals():
             for total in (e.total()[row], e[row].total()):
                 assert_allclose(total.values, np.sum(e[row].values, -1), atol=1e-9)
                 assert total.result.prediction == pytest.approx(e.result[row].prediction.sum())
-        for shown in (e, e[1], e.total(), e.total()[0]):
+        for shown in (e[1], e.total(), e.total()[0]):  # shap draws no ragged outputs at once
             assert "bad" in shap.plots.text(shown, display=False)
         assert "bad" in gf.report(e.total()).html
 
