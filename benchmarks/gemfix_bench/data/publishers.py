@@ -64,6 +64,10 @@ def california() -> pd.DataFrame:
     return fetch_california_housing(data_home=downloads.CACHE / "data", as_frame=True).frame
 
 
+def clothing_reviews() -> pd.DataFrame:
+    raise OSError("Kaggle serves Women's E-Commerce Clothing Reviews only after a login.")
+
+
 def communities_crime() -> pd.DataFrame:
     """The communities whose violent crime rate is known, and the features that all of them have."""
     features, rate = range(5, 129), 145

@@ -93,6 +93,9 @@ _SOURCES = (
         840,
         unused=("individual",),
     ),
+    Source(
+        "reviews_long.csv", publishers.clothing_reviews, "text label", "label", 100, texts=("text",)
+    ),
     *(
         Source(
             f"sentiment_{name}.csv",
