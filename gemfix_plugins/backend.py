@@ -33,6 +33,9 @@ _SMALL_BATCH, _SMALL_BATCHES = 8, 128  # a bar moves and a kill loses little, an
 class Backend(ABC):
     """Subclass this and write `solve`; the hosts set `budget` and `seed` from their own arguments.
 
+    The hosts' ``tolerance=`` and ``confirm=`` set attributes of those names, and are an error for a
+    back end that has none. With a tolerance, give each result its ``converged``.
+
     Attributes
     ----------
     budget
@@ -40,6 +43,16 @@ class Backend(ABC):
         ``None`` leaves the choice to the back end.
     seed
         The only source of randomness. The same seed and game must give the same result.
+
+    Examples
+    --------
+    >>> class Equal(Backend):
+    ...     def solve(self, game):
+    ...         empty, full = game(np.repeat([[False], [True]], game.n_players, axis=1))
+    ...         values = np.tile((full - empty) / game.n_players, (game.n_players, 1))
+    ...         return game.result(values=values, base_value=empty, evaluations=2)
+    >>> Equal().explain_game(lambda z: 6.0 * z[:, 0], 3).values
+    array([2., 2., 2.])
     """
 
     budget: int | None = None
@@ -57,7 +70,10 @@ class Backend(ABC):
         progress: bool = False,
         checkpoint: Checkpoint | None = None,
     ) -> Results:
-        """Explain many games. Override this where they can share work."""
+        """Explain many games. Override this where they can share work.
+
+        It gets `checkpoint` only if the user gave one. ``runs.Run`` takes all three options.
+        """
         games, run = Games.of(games), Run(n_jobs, progress and len(games) > 1, checkpoint)
         for count in np.unique(games.count_active()).tolist():
             self.admit(count)
@@ -199,21 +215,47 @@ class Backend(ABC):
     ) -> Result:
         """How much each feature, and each interaction, lowers the mean loss on `X` (SAGE).
 
+        One evaluation is a model row for each row of `X` and each background row in use. The
+        default budget spends about four million model rows, within 64 to 1,024 evaluations and at
+        least three per feature. From a background of over 128 rows, each row draws 64 of its own.
+        The loss of such a mean is too high on average, so the two halves of the draws estimate that
+        bias, which is taken off. For squared error none is left.
+
         Parameters
         ----------
+        model, X, groups
+            A function or a fitted model, a table, and named sets of its columns, as in shap.
+        y
+            A classifier's labels, read by its ``classes_``, or for a plain function as positions
+            among its outputs. With one probability per row, 0 or 1. With a column per output,
+            targets or each class's probability. A loss function gets it as an array. A Series with
+            the index of `X` in another order is refused as ambiguous: pass ``y.loc[X.index]`` or
+            ``y.to_numpy()``.
         background
             What stands in for absent features: rows, a `Background` or a `Conditional`. Else `X`.
         loss
-            ``"squared_error"``, ``"log_loss"``, or a function from labels and predictions to one
-            loss per row.
+            ``"squared_error"``, which for a classifier is the Brier score; ``"log_loss"``, which
+            clips probabilities at 1e-15, with a note; or a function from labels and predictions to
+            one loss per row.
         population
-            Whether these rows are all that matter. If not, error bars count their sampling.
+            Whether these rows are all that matter. If not, error bars count their sampling. The
+            background and the model are always taken as given.
         max_rows
-            The most rows of `X` to evaluate. A sample of so many stands for a longer table.
+            The most rows of `X` to evaluate. A sample of so many stands for a longer table, which
+            the error bars count. Both ends of the game are still those of all rows.
         progress
             Whether a slow call shows a bar that counts evaluations.
         checkpoint
-            A folder that keeps each finished batch. The same call resumes from it.
+            A folder that keeps each finished batch. The same call resumes from it. Another budget,
+            or a changed model, starts afresh.
+
+        Examples
+        --------
+        >>> from gemfix_plugins import GemFix
+        >>> X = np.array([[-1.0, 5.0], [1.0, 7.0]])
+        >>> result = GemFix().explain_loss(lambda x: 2 * x[:, 0], X, [-2, 2], population=True)
+        >>> result.base_value, result.values.round(6)
+        (-4.0, array([4., 0.]))
         """
         game = LossGame(
             model,

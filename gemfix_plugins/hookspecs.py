@@ -52,9 +52,18 @@ def gemfix_games(
     Parameters
     ----------
     host, remover
-        As for `gemfix_imputer`.
+        As for `gemfix_imputer`. As with any hook, leave out the arguments that you do not need.
     model, inputs
-        The function to explain and the examples, as the host received them.
+        The function to explain, and shap's examples with an axis for rows, lime's one instance, or
+        Captum's tensor or tuple.
     options
-        The rest of the host's call. ``docs/plugins.md`` lists the keys for each host.
+        The rest of the host's call.
+
+        - shap: the fields of `gemfix_shap.options.Options`.
+        - lime: the other arguments of ``explain_instance`` by name; ``labels``, the sorted outputs
+          to return; ``tables``, a dict that lasts as long as the wrapper; ``segments`` for an
+          image, and ``text_segments``.
+        - Captum: ``target``, ``additional_forward_args``, ``feature_mask``, ``feature_names``,
+          ``perturbations_per_eval``, ``perturb_func``, ``checkpoint``; ``is_set``, which is true
+          for a background; and ``on_batch``, to call with each count of coalitions.
     """

@@ -1,4 +1,4 @@
-"""The sizes past which work is refused before it starts. ``docs/scaling.md`` lists every limit.
+"""The sizes past which work is refused before it starts. ``docs/limits.md`` lists every limit.
 
 Work within them fits in 6 GB.
 """

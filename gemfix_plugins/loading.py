@@ -14,6 +14,15 @@ def load(path: Location) -> Any:
     ------
     FileFormatError
         A ``ValueError``: the file is damaged, of another kind, or from a newer release.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> from gemfix_plugins import GemFix
+    >>> with TemporaryDirectory() as folder:
+    ...     GemFix().explain_game(lambda z: z.all(1), 2).save(f"{folder}/both.gemfix")
+    ...     load(f"{folder}/both.gemfix").interactions
+    {(0, 1): 1}
     """
     kind, state = archive.read(path)
     with archive.reporting_damage(path):

@@ -54,7 +54,13 @@ def plugin_manager() -> pluggy.PluginManager:
 
 
 def backends() -> dict[str, Callable[[], Backend]]:
-    """Every registered back end's name and factory."""
+    """Every registered back end's name and factory.
+
+    Examples
+    --------
+    >>> {"gemfix", "gbex"} <= backends().keys()
+    True
+    """
     offers = plugin_manager().hook.gemfix_backends.get_hookimpls()
     found: dict[str, Callable[[], Backend]] = {}
     # The bundled back ends go first, so that no plugin takes over their names.
@@ -73,7 +79,13 @@ def choices() -> str:
 
 
 def get_backend(algorithm: str | Backend, **settings: Any) -> Backend:
-    """The back end for a name or a configured instance, with `settings` that are not ``None``."""
+    """The back end for a name or a configured instance, with `settings` that are not ``None``.
+
+    Examples
+    --------
+    >>> get_backend("gemfix", budget=64).budget
+    64
+    """
     from gemfix_plugins.backend import Backend
 
     if isinstance(algorithm, Backend):

@@ -31,20 +31,45 @@ from gemfix_plugins.tabular.weights import Background, is_summary
 class Explainer(Cloudpickled, ShapleyValueSampling):
     """Shapley values from any back end, called as Captum's ``KernelShap`` is.
 
+    ``NoiseTunnel``, ``infidelity``, ``sensitivity_max`` and ``visualize_image_attr`` take it, or
+    its output, as they take ``KernelShap``'s.
+
     Parameters
     ----------
     forward_func
-        The model, or any function of its inputs.
+        The model, or any function of its inputs. It runs without gradients, and a module whose
+        BatchNorm layers are in training mode gets a warning. A function of one ``text: str`` gets
+        one text per call, and may be an ``async def``.
     algorithm
         A back end's name, or a configured back end; by default GEM-FIX.
     seed
         Replaces the back end's seed.
     perturb_func
-        Draws the coalitions in the back end's place, as it does for Captum's ``Lime``.
+        A function or generator written for Captum's ``Lime``, which draws the coalitions in the
+        back end's place. It gets the example with ``baselines``, ``feature_mask`` and
+        ``num_interp_features``, and gives a ``(1, num_interp_features)`` tensor of zeros and ones.
+        The empty and the full coalition are added. It is not called if the budget covers every
+        coalition. Torch's generator is seeded for the draws, and restored afterwards.
     tolerance
-        Stop evaluating once the error bars are this small relative to the values.
+        Stop evaluating an example once its error bars are this small relative to its values.
     n_jobs
         Workers across examples, as joblib counts them. For a text input, calls under way at once.
+
+    Notes
+    -----
+    Masked copies are built on the input's device and in its dtype. On a CPU a call holds up to
+    1,024 copies and 2**18 cells, where an integer cell counts as 512, since larger batches are
+    slower there. If memory runs out, the batch is halved.
+
+    On an accelerator a call holds up to 65,536 copies and 2**24 cells. Unless `n_jobs` is given,
+    four examples are solved at a time on threads, while your own thread calls the model on their
+    joined batches. Rounding can then depend on which batches were joined, and ``n_jobs=1`` keeps
+    them apart. This logic is tested on a CPU only.
+
+    Rows that are parts of one input, such as the nodes of a graph, are masked together, as
+    ``ShapleyValues`` masks them. They count as such if a row cannot be run alone, or if
+    ``feature_mask`` has a row for each and they change each other's outputs. To see that, a batch
+    of several examples is run once as it is.
 
     Examples
     --------
@@ -94,6 +119,10 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         column for each id from the lowest to the highest. Several outputs add an axis after the
         first. The dtype is float64 for float64 inputs and float32 otherwise. A text input has one
         column for each of its values, or without `return_input_shape` for each group.
+
+        A forward function that returns one number for the whole batch, such as a loss, gives one
+        attribution with a first axis of 1, or with the input's own if `feature_mask` has a row per
+        example.
         """
         results = self.explain(
             inputs,
@@ -145,27 +174,53 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
         Parameters
         ----------
         inputs
-            Tensors, as for ``KernelShap``. Or a ``TextTemplateInput``, for which the forward
-            function gets a list of texts, or a ``TextTokenInput``, for which it gets token ids.
-            Those two bring their own baselines, groups and names.
-        target, additional_forward_args, feature_mask, show_progress
-            As for ``KernelShap``. The players are the distinct ids of the mask, in order.
+            A tensor or a tuple of tensors, of any dtype. Or a ``TextTemplateInput``, for which the
+            forward function gets a list of texts, or a ``TextTokenInput``, for which it gets token
+            ids. Those two bring their own baselines, groups and names. Text outside a template's
+            fields, and a token in ``skip_tokens``, always stays.
         baselines
-            A number, one row, or a row per example.
+            A number, one row, or a row per example, or a tuple of those; zero by default. Any other
+            number of rows is refused. It is cast to the input's dtype, and a fraction for an
+            integer input is an error.
+        target
+            An integer, a tuple, or a list, array or tensor with one per example. Without it, every
+            output is explained.
+        additional_forward_args
+            A tensor or list with a row per example is split among the examples, and such a tensor
+            is repeated for each masked copy. Anything else passes unchanged.
+        feature_mask
+            Whole-number ids, shared across a tuple. The players are the distinct ids in order, so
+            gaps cost nothing. By default every cell is a player, so give images a mask.
         n_samples
-            The most coalitions to evaluate per example; by default the back end's own budget.
+            The most coalitions to evaluate per example, each one forward row per baseline. By
+            default the back end's own budget.
         perturbations_per_eval
             The most masked copies per forward call; by default as many as is safe.
+        show_progress
+            Show a bar that counts coalitions, or with workers, examples.
         background
             A set of baselines, over which every example's values are averaged; a weighted
-            `Background`; or an `Imputer`.
+            `~gemfix_plugins.Background` or a ``shap.kmeans`` summary; or an
+            `~gemfix_plugins.Imputer`. GBEx fits one surrogate per call and target to such a set.
         n_draws
-            For a template whose baselines are callable, the most to average over; 16 by default.
+            For a template whose baselines are callable, how many to draw before the model runs; 16
+            by default. Every coalition is averaged over the same draws, at one text each, and the
+            error bars count that sampling. A ``ProductBaselines`` with no more combinations is used
+            whole.
         feature_names
-            One per distinct id; by default the ids themselves.
+            One per distinct id. By default the ids, a template's keys or else its values, or the
+            decoded tokens.
+        tolerance, n_jobs
+            For this call, in place of the explainer's.
         checkpoint
-            A folder that keeps each finished batch. The same call resumes from it, and so does
-            one with a larger budget or further examples.
+            A folder that keeps each finished batch. The same call resumes from it, and so does one
+            with a larger budget or further examples.
+
+        Examples
+        --------
+        >>> (result,) = GemFix(lambda x: x.prod(1)).explain(torch.tensor([[2.0, 3.0]]))
+        >>> result.values, result.interactions
+        (array([3., 3.]), {(0, 1): 6})
         """
         if baselines is not None and background is not None:
             raise ValueError("Pass baselines or background, not both.")

@@ -42,16 +42,49 @@ class LLMAttributionResult(llm_attr.LLMAttributionResult):
 class LLMAttribution(llm_attr.LLMAttribution):
     """Which parts of a prompt a causal language model's answer rests on.
 
-    It scores the whole answer in one pass, and reads once what the prompts of a batch share.
-
     Parameters
     ----------
     attr_method
         `GemFix`, `GBEx` or an `Explainer`, made on the language model itself.
     tokenizer
-        The model's tokenizer. It needs no pad token, and may pad on either side.
+        The model's fast tokenizer. It needs no pad token, and may pad on either side.
     attr_target
         ``"log_prob"`` or ``"prob"``.
+
+    Notes
+    -----
+    The whole answer is scored in one pass, with logits for its tokens alone. The prompts of a
+    batch, 64 by default, form a prefix tree, whose attention mask lets the model read each shared
+    prefix once. That needs a transformers model with ``sdpa`` or ``eager`` attention, no recurrent
+    layer, and no sliding window shorter than the prompt, and is used only if it scores the full and
+    the empty prompt as plain calls do. Other models get batches of like length, padded on the right
+    and checked in the same way. Both routes are tested on a CPU only.
+
+    - A model in training mode runs in eval mode and is put back, with a note.
+    - In half precision the error bars include the logits' rounding, and no result is exact.
+    - An empty prompt is read as the tokenizer's bos token, or else its eos token, with a note.
+    - A prompt that is too long, or a model that is not causal, is an error. Nothing is cut.
+
+    Captum's own ``LLMAttribution`` takes ``GemFix(model)`` too, at one call or more per coalition
+    and without error bars. Each of its ``num_trials`` gets the next seed. With Captum 0.9 and
+    transformers 5.27, its default cached mode scores the tokens after the first differently from
+    its uncached modes, under any method. ``forward_in_tokens=False`` avoids the cache.
+
+    Examples
+    --------
+    A tiny untrained model stands in for a real one here.
+
+    >>> from captum.attr import TextTemplateInput
+    >>> from tokenizers import Tokenizer, models
+    >>> from transformers import GPT2Config, GPT2LMHeadModel, PreTrainedTokenizerFast
+    >>> from gemfix_captum import GemFix
+    >>> letters = Tokenizer(models.BPE({chr(code): code for code in range(128)}, []))
+    >>> model = GPT2LMHeadModel(GPT2Config(n_embd=8, n_layer=1, n_head=1)).eval()
+    >>> method = LLMAttribution(GemFix(model), PreTrainedTokenizerFast(tokenizer_object=letters))
+    >>> prompt = TextTemplateInput("The {} {} is", ["old", "bridge"])
+    >>> scores = method.attribute(prompt, target="a")
+    >>> scores.seq_attr.shape, scores.total().names
+    (torch.Size([2]), ('old', 'bridge'))
     """
 
     def __init__(self, attr_method: Explainer, tokenizer: Any, attr_target: str = "log_prob"):
@@ -87,7 +120,8 @@ class LLMAttribution(llm_attr.LLMAttribution):
         Parameters
         ----------
         inp
-            A ``TextTemplateInput``, ``TextTokenInput`` or ``ImageMaskInput``.
+            A ``TextTemplateInput``, ``TextTokenInput`` or ``ImageMaskInput``. The last gets one
+            call of the model per coalition.
         target, gen_args
             The answer, as text or token ids. Without one, the model generates it with `gen_args`.
         num_trials

@@ -1,7 +1,36 @@
 """A few rows that stand for everything that lime's tabular sampler would draw.
 
-lime draws each feature on its own. Here each feature's distribution is cut into equally likely
-slices, one per row, and the columns are shuffled against each other: a Latin hypercube.
+lime's own samples are not values of a game, since it redraws even the features that it keeps. Here
+a present feature has the row's value, and an absent one follows lime's distribution:
+
+- a category by its training frequency;
+- a discretised number by its bin's frequency, then the bin's truncated normal, or what a custom
+  discretizer draws;
+- any other number by a normal with the training mean and spread. With ``sample_around_instance`` it
+  is centred on the row, so a linear effect averages to zero, and only curvature and interactions
+  are left.
+
+There are B rows: about ``sqrt(num_samples / features)``, more if every coalition still fits, and at
+most 128. They depend on no seed, and ``context.background`` gives B. Each distribution is cut into
+B equally likely slices, and the columns are ordered to be as uncorrelated as they can be: a Latin
+hypercube. A number takes its mean over each slice, so a linear model's values are right for any B,
+and a category takes the code at the slice's middle. Unlike in lime, a constant feature or a bin of
+one value keeps that value.
+
+Up to a fifth of ``num_samples`` makes up for what so few rows miss, in this order:
+
+- Each category gets its true frequency, however rare. ``context.notes`` names a feature with too
+  many categories for that.
+- ``std`` gains the background's error where features interact. A ``tolerance`` below that error is
+  not reached.
+- The two outermost slices of each number are cut finer.
+
+A jump inside a slice may still shift a value by the jump over B, which ``std`` does not count. The
+distance from lime's distribution is largest for a network's probabilities, so raise ``num_samples``
+for those.
+
+GBEx fits its surrogate once to 2,048 such rows, outside ``num_samples``. With a sparse row or
+``sample_around_instance`` each row has its own background, and GBEx fits that row's coalitions.
 """
 
 import copy

@@ -29,11 +29,22 @@ _KINDS = (RecurrentInstance, TabularInstance, TextInstance, ImageInstance)
 class Explainer(Cloudpickled):
     """Shapley values from any back end, called as the lime explainer that it wraps is.
 
+    The players, and what stands in for an absent one, follow lime's explainer:
+
+    - Text: lime's words or characters, and with ``bow=True`` all uses of a word together. An absent
+      one is deleted, or with ``bow=False`` replaced by ``mask_string``.
+    - Image: the segments, under their own ids. An absent one is painted with its mean colour, or
+      with ``hide_color``.
+    - Table: the columns, or a sparse row's non-zero ones. An absent one is averaged over `a
+      background that stands for lime's sampler <gemfix_lime.background>`.
+    - Recurrent: each feature at each time step, as for a table.
+
     Parameters
     ----------
     explainer
-        lime's tabular, recurrent, text or image explainer. It says how a feature is removed, and
-        no call changes it. Its attributes can be read and set through the wrapper.
+        lime's tabular, recurrent, text or image explainer. No call changes it, and its attributes
+        can be read and set through the wrapper. Its ``kernel``, ``kernel_width`` and
+        ``feature_selection`` have no effect, and warn.
     algorithm
         A back end's name, or a configured back end.
     imputer
@@ -41,12 +52,22 @@ class Explainer(Cloudpickled):
     seed
         Replaces the back end's seed. lime's ``random_state`` plays no part.
     tolerance
-        Stop evaluating once the error bars are this small relative to the values.
+        Stop before ``num_samples`` once the error bars are this small relative to the values.
     segments
-        A text's players in place of lime's words: ``"sentences"``, ``"words"``, ``(start, end)``
-        spans, pieces of the text, or a function of the text that returns spans or pieces.
+        A text's players in place of lime's words; see `gemfix_plugins.text`. Each is a player even
+        if it repeats, and its id in ``as_map`` is its number in the text. Text outside them is in
+        ``exp.results`` with a value of zero, but not in lime's lists.
     n_jobs
         How many calls of the model may be under way at once, each on a thread.
+
+    Examples
+    --------
+    >>> from lime.lime_text import LimeTextExplainer
+    >>> def classify(texts):
+    ...     return [[text != "not bad", text == "not bad"] for text in texts]
+    >>> exp = Explainer(LimeTextExplainer()).explain_instance("not bad", classify)
+    >>> exp.as_list(), exp.interactions[1]
+    ([('not', 0.5), ('bad', 0.5)], {('not', 'bad'): 1})
     """
 
     segments: Segments | None = None
@@ -89,18 +110,42 @@ class Explainer(Cloudpickled):
     ) -> Any:
         """Take the arguments of the wrapped explainer's method, and return its type of result.
 
-        ``num_samples`` counts model rows. Every feature is listed unless ``num_features`` is
-        given. The result also has ``interactions``, ``graph`` and ``results``, each by label.
-
         Parameters
         ----------
-        checkpoint
-            A folder that keeps each finished batch. The same call resumes from it, and so does
-            one with a larger ``num_samples``. All instances may share one.
-        progress
-            Whether a slow call shows a bar that counts evaluations.
+        *args
+            The instance and the model. A row may be a Series, a dict or a one-row DataFrame. It
+            then matches ``feature_names`` by name, and the model gets DataFrames, in polars if the
+            row was. Text in a categorical column is translated through ``categorical_names``, and
+            such a column keeps its dtype. The model may be a fitted estimator, a booster or a torch
+            module, as in shap. One column for two ``class_names`` is the probability of the second.
         tolerance, segments, n_jobs
             For this call, in place of the wrapper's.
+        checkpoint
+            A folder that keeps each finished batch. The same call resumes from it, and so does one
+            with a larger ``num_samples``. All instances may share one. A table keeps its
+            background, and so its evaluations, up to four times the earlier ``num_samples``.
+        progress
+            Whether a slow call shows a bar that counts evaluations.
+        **kwargs
+            lime's own, with these differences.
+
+            - ``num_samples`` is the most model rows. A table shares them, 5,000 by default, between
+              checks, coalitions and background rows. A text or an image takes one per coalition and
+              about 17 for the checks, and defaults to the back end's own budget.
+            - ``num_features`` cuts the list and changes no value. By default every feature is
+              listed, so the weights add up to the prediction less ``intercept``.
+            - ``labels`` may be class names, though results are keyed by position. For a regression
+              with several targets, it is the position of one. For an image, given labels are
+              explained beside the default top five.
+            - ``distance_metric`` and ``model_regressor`` have no effect, and warn.
+
+        Returns
+        -------
+        lime's explanation
+            It also has ``results``, ``interactions`` and ``graph``, each by label; a regression's
+            label is 1. The plots take it as it is if it has one label. Its HTML page lists the ten
+            largest interactions. ``score`` is GBEx's fidelity, or NaN. A regression's ``min_value``
+            and ``max_value`` are the intercept plus all negative, and all positive, weights.
         """
         data, model, options, given = self._read_call(args, kwargs)
         options["text_segments"] = self.segments if segments is None else segments

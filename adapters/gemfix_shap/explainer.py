@@ -46,43 +46,112 @@ class _Rule(dict[str, Any]):
 
 
 class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
-    """Explains with any registered back end. It takes shap's arguments, and these.
+    """What ``shap.Explainer(..., algorithm="gemfix")`` returns. Any registered back end will do.
+
+    One-off work, such as a background's sample or GBEx's fit, is kept for later calls, once for
+    each choice of `outputs`. Assigning `model`, `masker`, `link` or the names takes effect on the
+    next call. Arguments that steer shap's own algorithms, such as ``l1_reg``, warn that they have
+    no effect.
 
     Parameters
     ----------
+    model
+        - A function of a batch. Further axes of its output are flattened, and a list with a table
+          for each target is joined side by side.
+        - A fitted estimator. A classifier is explained on its probabilities, or else its scores, or
+          else membership of each class or cluster. With several targets, outputs are named like
+          ``"target 0 = yes"``.
+        - An XGBoost or LightGBM ``Booster``.
+        - A ``torch.nn.Module``, which gets tensors on its device and in its precision.
+        - A transformers pipeline, or a model whose tokenizer is the masker; see
+          `gemfix_shap.language`.
+    masker
+        What stands in for absent features.
+
+        - A background: an array with any number of axes, a DataFrame, a list, a dict or a sparse
+          matrix. It is not cut to 100 rows, and reads back as an ``Independent`` masker. Frames
+          keep their dtypes, and columns match by name. Dicts reach the model as pandas frames.
+        - A polars frame, an Arrow table or a tensor. The model gets that kind of table, or if it
+          fails on it pandas or NumPy, with a note. A polars column may have nulls or NaN, but not
+          both.
+        - A `~gemfix_plugins.Background` or a ``shap.kmeans`` summary, for a weighted mean.
+        - A list with a background for each input of the model, whose rows go together. Call
+          ``explainer(a, b)``, or ``explainer([a, b])`` for a model that takes a list, and get an
+          explanation for each input.
+        - A `~gemfix_plugins.Conditional`. ``{"mean": ..., "cov": ...}`` and ``Impute`` stand for
+          its ``gaussian`` form.
+        - ``Independent`` or ``Partition``, for exactly the rows that it kept. The clustering goes
+          to ``e.clustering`` and changes no value: these are Shapley values, not Owen values. shap
+          drops a frame's dtypes, so those of the explained rows are restored where no value
+          changes, but floats are never narrowed.
+        - ``Text`` or a tokenizer, for texts in a list or in a frame of one column. The players are
+          tokens, named without the space and punctuation around them, and a repeated one carries
+          its position, as in ``"very [1]"``. Special tokens get zero. A character that is split
+          over tokens belongs to the first. Text that is not masked stays as it is, white space
+          included.
+        - ``Image``, with a constant, blurred or inpainted fill. The last two need OpenCV. Channels
+          are last, unless the first axis has at most four entries and the last has more.
+        - An `~gemfix_plugins.Imputer`.
+        - A function ``masker(mask, *args)`` or any other ``Masker``, for the mean over the batch
+          that it returns. It gets rows as arrays, and must leave present features as they are.
+          Several arguments give a list of explanations, and terms across arguments are in their
+          ``result``.
+    link
+        ``shap.links.logit``, ``"logit"``, or any function of one number. It is applied to the mean
+        output over the background, as in ``KernelExplainer``.
     algorithm
         A registered name, or a configured back end whose settings hold unless overridden here.
+    output_names, feature_names
+        By default a classifier's classes or a pipeline's labels, and a DataFrame's columns.
     linearize_link
-        Has no effect: the link is applied to the mean output as it is.
+        Has no effect. shap's Exact and Permutation explainers play the same game with ``False``.
+    seed
+        Replaces the back end's seed, which is fixed by default.
     groups
-        Names for sets of columns that join and leave together, as ``{"name": [columns]}``.
+        Names for sets of columns that join and leave together, as ``{"name": [columns]}``, by name
+        or position. Each group gets one value.
     segments
-        An image's players: about this many patches, a map of labels, or a function of the image
-        that returns such a map. A text's: ``"sentences"``, ``"words"``, ``(start, end)`` spans,
-        pieces of the text, a list of either for each text, or a function that returns either.
+        An image's players: a grid of about this many patches (64 by default), an integer array of
+        height by width with a label for each region, or a function of one image that returns such
+        an array. ``result`` and ``interaction_values`` are then by region, and the keys of
+        ``interactions`` are the labels. For a text's players, see `gemfix_plugins.text`.
+    confirm
+        Whether to spend further evaluations on measuring each listed interaction outright.
+    n_jobs
+        Workers across rows, as joblib counts them. With fewer texts than that, or a text model that
+        does not pickle, it is the number of threads that share each batch instead. ``batch_size=1``
+        then gives each call one text. A torch or transformers model always gets processes.
+    tolerance
+        Stop evaluating a row once its error bars are this small relative to its values.
+    max_evals, main_effects, error_bounds, batch_size, outputs, silent
+        Defaults for each call.
+    keep_index
+        Give the model the explained row's label as the index of every frame. Each label does the
+        one-off work anew.
+    model_output
+        What is taken of each input, before the mean over the background. ``result.context.scale``
+        names it.
+
+        - ``"probability"``, a classifier's default. It is refused for a model that gives none.
+        - ``"raw"``: the margins of XGBoost and LightGBM, ``decision_function``, or else the
+          log-odds of the probabilities, which must not be 0 or 1. Two classes have one margin, the
+          second's. As in shap, a tree or forest has only probabilities. It needs the model object,
+          not a function.
+        - ``"log_loss"``, from ``explainer(X, y)``. A label is a class, an output's name, or else a
+          position. Probabilities are clipped at 1e-15, and a regressor gets its squared error.
+          One-off work is done for each distinct label.
+        - ``"log_probability"``, for the tokens of a language model's answer, in place of log-odds.
+        - The name of one of the model's methods.
+    feature_perturbation
+        As for ``TreeExplainer``, but a black box has only ``"interventional"``.
     mask_token
-        What stands in for absent text, in place of the masker's. ``""`` deletes it.
+        What stands in for absent text, in place of the masker's. ``""`` deletes it. Pass that here,
+        since shap's masker may fail on it. Without one here or on the masker, an absent segment is
+        deleted, except that ``"words"`` get the masker's default.
     candidate_labels
         The labels of a zero-shot pipeline.
     model_kwargs
         Further arguments for a transformers pipeline, or for a language model's ``generate``.
-    confirm
-        Whether to spend further evaluations on measuring each listed interaction outright.
-    n_jobs
-        Workers across rows, as joblib counts them. For texts, also the calls of a model that
-        are under way at once.
-    tolerance
-        Stop evaluating once the error bars are this small relative to the values.
-    keep_index
-        Give the model the explained row's label as the index of every frame.
-    model_output
-        ``"probability"``, which is a classifier's default; ``"raw"`` for its margins or log-odds;
-        or ``"log_loss"``, for which each call takes the labels as well. A language model's
-        tokens have log-odds, or with ``"log_probability"`` what adds up to the whole answer's.
-    feature_perturbation
-        As for ``TreeExplainer``, but only its ``"interventional"`` is a black box's to give.
-    max_evals, main_effects, error_bounds, batch_size, outputs, silent
-        Defaults for each call.
 
     Examples
     --------
@@ -206,30 +275,42 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
         question: str | Sequence[str] | None = None,
         **for_shaps_own: Any,
     ) -> Any:
-        """Explain each example. A single example gives an explanation without an axis for rows.
+        """Explain each example, and return an `InteractionExplanation`.
 
         Parameters
         ----------
+        inputs
+            Rows, texts or images. One example (a Series, a dict, a flat array, a string, an image)
+            gives an explanation without an axis for rows. As in shap, a lone output has no axis
+            either.
         further_inputs
             The model's other arguments. For a language model, the answers to explain.
         max_evals
-            The most coalitions to evaluate per example.
+            The most coalitions to evaluate per example. ``"auto"`` leaves it to the back end.
         main_effects
-            Also measure each feature alone, at one further evaluation each.
+            Also measure each feature alone. These evaluations come on top of `max_evals`, and count
+            in ``result.confirmations``.
         error_bounds
             Also give 95% ``lower_bounds`` and ``upper_bounds``. ``error_std`` is always there.
+        batch_size
+            The most coalitions per model call. ``"auto"`` bounds a call's rows and cells.
         outputs
             A position, a name, a list of them, or a rule that each row's prediction decides, such
-            as ``shap.Explanation.argsort.flip[:2]``.
+            as ``shap.Explanation.argsort.flip[:2]``. An integer is always a position, so the class
+            labelled 3 is ``"3"``.
+        silent
+            Show no progress bar.
         interactions
-            Give a plain explanation whose values are the ``interaction_values``.
+            Give a plain explanation whose values are the ``interaction_values``. That is
+            ``TreeExplainer``'s index. shap's Exact explainer gives Shapley-Taylor, which is the
+            same if no term has more than two features.
+        confirm, n_jobs, tolerance, segments
+            For this call, in place of the explainer's.
         checkpoint
-            A folder that keeps each finished batch. The same call resumes from it, and so does
-            one with a larger budget or further rows.
+            A folder that keeps each finished batch. The same call resumes from it, and so does one
+            with a larger budget or further rows.
         y
             The labels for ``model_output="log_loss"``. They may also be the last argument.
-        segments
-            For these examples, in place of the explainer's.
         question
             For a question-answering model, whose inputs are contexts: one for all, or one each.
         """

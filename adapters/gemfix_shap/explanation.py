@@ -26,13 +26,36 @@ _FEW_ROWS = 100
 
 
 class InteractionExplanation(shap.Explanation):  # shap's plots look for this ending in the name
-    """Shapley values with `error_std`, `interactions`, `interaction_values`, `graph` and `result`.
+    """A ``shap.Explanation`` that also has error bars, interactions and a graph.
 
-    Three arrays are sliced along with the values, and say which of the results' rows, players and
-    outputs are left. A list of features keeps the terms among them, and a single feature keeps the
-    terms that it is part of.
+    Everything follows slicing, cohorts, ``sample``, copying and pickling. A list of features,
+    ``e[:, ["a", "b"]]``, keeps the terms among them. One feature, ``e[:, "a"]``, keeps the terms
+    that it is part of, and its row of `interaction_values`. `interactions` and `graph` need one
+    output, such as ``e[..., 1]``. After a reduction, arithmetic or an assignment to ``values``,
+    ``error_std`` is ``None`` and the other additions raise an error.
+
+    Attributes
+    ----------
+    error_std
+        The standard error of each value, or ``None`` for GBEx.
+    instance_names
+        The labels of a frame's index, unless it only counts the rows.
+    data, display_data
+        shap's plots need numbers. So for strings, categories, dates and groups, ``data`` holds each
+        value's rank among the explained rows, and ``display_data`` the text to print. A one-hot
+        group shows its hot column.
+
+    Examples
+    --------
+    >>> from gemfix_shap import Explainer
+    >>> explainer = Explainer(lambda x: x.prod(1), np.zeros((1, 2)), feature_names=["a", "b"])
+    >>> e = explainer(np.array([[2.0, 3.0], [1.0, 4.0]]))
+    >>> e[1].values, e[1].error_std, e[1].interactions
+    (array([2., 2.]), array([0., 0.]), {('a', 'b'): 4})
     """
 
+    # Three arrays are sliced along with the values, and say which of these results' rows, players
+    # and outputs are left.
     _results: Results | None = None
     _all_cells: np.ndarray | None = None
 
@@ -173,7 +196,7 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         """The explanation of the sum of the outputs, such as a whole answer's log-probability.
 
         It has its own error bars and interactions, and costs no model call. Each row may have
-        another number of outputs.
+        another number of outputs. To sum only some, choose them with ``outputs=`` in the call.
 
         Examples
         --------

@@ -24,7 +24,10 @@ class OlderMethods:
         npermutations: int | None = None,
         **options: Any,
     ) -> Any:
-        """The values alone, as shap's older explainers give them. Sets ``expected_value``."""
+        """The values alone, as shap's older explainers give them. Sets ``expected_value``.
+
+        `nsamples` is the budget, or `npermutations` times the number of features is.
+        """
         if np.ndim(nsamples):  # TreeExplainer has the labels here
             options["y"], nsamples = nsamples, "auto"
         (batch, *_), single, _ = read_inputs(as_conditional(self._masker) or self._masker, (X,))

@@ -70,6 +70,15 @@ class Game(ABC):
         What earlier runs have evaluated, if a checkpoint or ``resume=`` keeps any.
     on_progress
         Told how many more evaluations are done, which may be a fraction of one.
+
+    Examples
+    --------
+    >>> class Majority(Game):
+    ...     def evaluate(self, coalitions):
+    ...         return coalitions.sum(1) > self.n_players / 2
+    >>> Majority(3)(np.array([[True, True, False], [True, False, False]]))
+    array([[1.],
+           [0.]])
     """
 
     noise: Floats | None = None
@@ -142,6 +151,7 @@ class Game(ABC):
         """Up to `count` cheaper games, with the weights that average them to this one.
 
         Evaluating one coalition in each costs as much as one evaluation of the whole.
+        ``games.strata.Strata.of(game, count)`` evaluates them together.
         """
         return [(1.0, self)]
 
@@ -175,6 +185,10 @@ class Game(ABC):
 
         That axis is dropped if the model returns one number per input. `evaluated` are the
         values that the back end saw, so that the result can say if the link clipped any.
+
+        `values`, `base_value` and `evaluations` are enough. For error bars pass `std`. For
+        interactions and graphs pass `fits`: a ``results.KnownFit`` per output, built from the parts
+        in ``results.closed_form``. `algorithm` is the back end's class name unless given.
         """
         base = np.asarray(fields["base_value"])
         for name in PER_OUTPUT_FIELDS:

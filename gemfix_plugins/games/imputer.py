@@ -54,7 +54,12 @@ class Imputer(ABC):
 
         `coalitions` is ``(n, features)``, true where a feature is present. For an example with
         several axes, such as an image, it is ``(n, *example.shape)``. `draws` is ``(n,)``, each
-        below `n_draws`. The same coalition and draw should always give the same input.
+        below `n_draws`. The same coalition and draw should always give the same input, or the
+        difference counts as noise.
+
+        In every host `example` is a NumPy array: a frame's cells in the columns' order, or a tuple
+        of tensors as one flat array. The arrays returned reach the model as the frame or tensors
+        that it came from. A text is a string in shap, and an ``IndexedString`` in lime.
         """
 
     @property

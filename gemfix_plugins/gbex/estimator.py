@@ -54,28 +54,48 @@ if TYPE_CHECKING:
 class GBEx(RegressorMixin, BaseEstimator, Backend):
     """A surrogate of a whole model: an effect for each feature, and for the pairs that matter.
 
+    It is a scikit-learn estimator, though it reads a flat array as one row, and also a back end.
+
     Parameters
     ----------
     method
         ``"smooth"`` chooses its own knots, pairs and penalties. ``"paper"`` is the published
-        method: k-means clusters, every pair, and plain least squares.
+        method: k-means clusters, every pair, and plain least squares by LSQR.
     solution
         For the paper's method: ``"joint"``, equation (7), or ``"two-stage"``, (3) and then (4).
     n_clusters
         How many ranges of a numeric feature are shown. Only the paper's method fits no finer.
     link
-        The scale that `fit` works on: ``"logit"``, ``"identity"``, or ``"auto"`` for log-odds
-        when the model returns class probabilities. As a back end, GBEx uses the host's link.
+        The scale that `fit` works on: ``"logit"``, ``"identity"``, or ``"auto"`` for log-odds when
+        the model returns class probabilities. An exact 0 or 1 counts as twice as sure as the surest
+        other answer. As a back end, GBEx uses the host's link.
     max_rows
-        The most rows to fit on. Of a longer table, all still count as the background.
+        The most rows to fit on, within 8 million cells. Of a longer table, all still count as the
+        background.
     extra_rows
-        How many new rows near the data to ask a model about; ``None`` chooses.
+        How many new rows near the data to ask a model about. ``None`` chooses 3,000 to about
+        11,000. With 0, a fitted GBEx shows the model only your rows.
     budget
-        The most coalitions to evaluate on a game that has no table.
+        The most coalitions to evaluate on a game that has no table; by default 512, or 4 per
+        player.
     seed
         The only source of randomness.
     progress
         Whether a slow `fit` shows a progress bar.
+
+    Notes
+    -----
+    Numbers, dates and durations are shown as ranges, such as ``temp 0.2 to 0.4``, or as they are if
+    there are up to 12 distinct values. Zoned dates are shown in UTC. Among more than 12 categories,
+    those with under 3 rows or beyond the 1,000 commonest share ``(rare)``. Missing cells have a
+    node of their own. Unseen categories, unique ids, and constant or empty columns have no effect.
+
+    As a back end, GBEx fits once to a background of 50 or more rows, not all alike, with at most
+    1,000 columns. The budget then plays no part. With any other background, a text, an image or
+    ``explain_game``, it fits a node per player and the edges that stand out to `budget` coalitions.
+    ``fidelity`` is then R² on held-out coalitions, on all of them if the budget covers the game,
+    and NaN if too few are left. Under a logit link the base value is the log-odds of the mean
+    probability, as in shap, and its gap from the mean log-odds is part of the residual.
 
     Examples
     --------
@@ -110,7 +130,13 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         self.progress = progress
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Imitate `y` on `X`: a function, a fitted estimator, or its logged predictions."""
+        """Imitate `y` on `X`: a function, a fitted estimator, or its logged predictions.
+
+        Logged predictions go with the rows by position, and a DataFrame's columns match by name.
+        Texts and pandas categories are labels of up to 100 classes. Numbers are never read as
+        labels, even if written as text. A model whose answers depend on their batch gets one row
+        per call, with a warning.
+        """
         settings = self._settings()
         rows = as_rows(X)
         if is_model(y) and len(rows) and (convert := converter(X)):
@@ -138,12 +164,19 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
 
     @property
     def fidelity(self) -> float:
-        """The `score` on rows that were held out."""
+        """The `score` on a fifth of the rows, which were held out.
+
+        The fit that is measured saw neither them, nor their copies, nor new rows made from them.
+        Afterwards it takes them in too. The figure is as noisy as that fifth is small.
+        """
         return float(self._fitted.fidelity.mean())
 
     @property
     def graph(self) -> nx.Graph:
-        """The general graph: each node's and edge's mean absolute effect over the table."""
+        """The general graph: each node's and edge's mean absolute effect over the table.
+
+        Of two classes, it shows the second.
+        """
         from gemfix_plugins.results.graph import build_graph
 
         fitted = self._fitted.single()
@@ -197,11 +230,29 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         n_jobs: int | None = None,
         checkpoint: Location | None = None,
     ) -> Results:
-        """Values that add up to the model's `predictions`, with the gap reported as `residual`.
+        """Values that add up to the model's `predictions`, with the gap reported as ``residual``.
 
-        A surrogate that was fitted to a model asks it, on `n_jobs` workers, also whose a large
-        residual is. A `checkpoint` folder keeps that work. With neither predictions nor a model,
-        the values add up to the surrogate's own output.
+        A small residual is shared in proportion to the values' sizes. A large one is about a third
+        of the row's total attribution, or several times the surrogate's usual error.
+
+        - With the model, a large residual gets Shapley values of its own, for up to about 4,000
+          model rows, which ``confirmations`` counts. The model is also asked about each unseen
+          cell, since two such cells' errors may cancel. That is a new category, a first missing
+          cell, or a number over 5% of the range outside it.
+        - With only predictions, or ``extra_rows=0``, it goes to the row's unseen cells, or else by
+          size. That is a guess, so there is a warning and a note.
+        - With neither, the values add up to the surrogate's own output, and ``residual`` is
+          ``None``.
+
+        Each call asks the model again about up to 1,024 rows of the table, and refuses a model that
+        has changed: call `fit` again. Those rows and the model are in no saved file.
+
+        Parameters
+        ----------
+        n_jobs
+            Workers for the model's calls and the large residuals, as joblib counts them.
+        checkpoint
+            A folder that keeps that work. It serves these rows only.
         """
         fitted, rows, observed = self._fitted, as_rows(X), None
         frame = fitted.schema.frame(rows)  # other columns are refused before the model sees them

@@ -28,23 +28,35 @@ MAX_DESIGN_CELLS = 2**27
 class GemFix(Backend):
     """Shapley values with error bars, and Möbius interactions of any order, for any black box.
 
+    Pass it as a host's ``algorithm=``, or call `explain_game`, `explain_samples` or `explain_loss`.
+
     Parameters
     ----------
     budget
-        The most evaluations per game. By default every coalition of up to 10 players, and
-        512 plus 4 per player beyond that, or 192 plus 3 per player with 50 or more background rows.
-    tolerance
-        Stop before the budget once the standard errors' length is at most this share of the values'
-        length, for every output. ``converged`` says whether that happened. The default budget is
-        then at least 8,192.
+        The most evaluations per game, from 2 up, the empty and the full coalition included. By
+        default every coalition of up to 10 players, and 512 plus 4 per player beyond that, which is
+        enough to list interactions. Up to 100 players that is about a third of
+        ``KernelExplainer``'s default. With 50 or more background rows it is 192 plus 3 per player,
+        unless it goes on a larger sample of the background.
     seed
-        The same seed and game give the same result.
+        The same seed and game give the same result, whatever the batch, the order or the workers.
     kernel
         ``"learned"`` fits the prior to the game. ``"paper"`` is the method as printed.
     confirm
-        Spend further evaluations, reported as ``confirmations``, to measure each listed term.
+        Spend further evaluations, reported as ``confirmations``, to measure each listed term of up
+        to 10 players from all its subsets. Terms that measure zero are dropped.
     ridge, penalty, strength, threshold, time_limit
-        For ``kernel="paper"`` only; see ``docs/paper.md``.
+        For ``kernel="paper"`` only; see `gemfix_plugins.gemfix.paper`.
+    tolerance
+        Stop before the budget once the standard errors' length is at most this share of the values'
+        length, for every output. ``converged`` says whether that happened. The default budget is
+        then 8,192, or twice the usual one if that is more.
+
+        The coalitions double from stage to stage. A single game takes at least ``5 / tolerance``
+        evaluations, up to 2,048, since fewer could miss a rare rule. For that reason one that is
+        fitted exactly, such as an additive game, takes about 2,000. Strata see many more
+        coalitions, and may stop at once. A run gives up on a tolerance below the background's
+        sampling error, the model's noise, or rounding.
 
     Examples
     --------
@@ -91,7 +103,13 @@ class GemFix(Backend):
     ) -> Result:
         """Explain evaluations that already exist: 0/1 ``(n, d)`` and ``(n,)`` or ``(n, outputs)``.
 
-        Any design will do: unpaired, repeated, noisy, or without the empty or full coalition.
+        Any design of two or more different coalitions will do: unpaired, repeated, noisy, or
+        without the empty or the full coalition, whose values are then estimated.
+
+        Examples
+        --------
+        >>> GemFix().explain_samples([[0, 0], [1, 0], [0, 1], [1, 1]], [0, 1, 2, 5]).values
+        array([2., 3.])
         """
         if self.confirm:
             raise ValueError("confirm=True needs a game to evaluate. Use explain_game.")

@@ -38,6 +38,14 @@ def bar(
     """Features and terms ranked by strength, with 95% error bars where errors are known.
 
     `source` is anything that `graph` takes. `items` is ``"all"``, ``"features"`` or ``"terms"``.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2, names=["not", "bad"])
+    >>> ax = gf.plots.bar(result, items="features")
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['not', 'bad']
     """
     if cohorts := cohorts_of(source):
         return grouped_bars(cohorts, items, max_display, index, max_order, ax)

@@ -28,6 +28,12 @@ def heatmap(
     A cell is the pair's k-SII, which is twice its cell of ``pairwise``, and is blank if it cannot
     be told from zero. Graphs and surrogates show that index of their listed terms. `source` and
     `index` are as for `graph`.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2, names=["not", "bad"])
+    >>> ax = gf.plots.heatmap(result)
     """
     results = results_of(source)
     fitted = results is not None and len(results) > 0 and results[0].has_own_game

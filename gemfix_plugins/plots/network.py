@@ -30,7 +30,9 @@ def graph(
 ) -> Axes:
     """Features as discs, pairs as lines, and larger terms as diamonds joined to their members.
 
-    Size is strength and colour is sign. Many rows give mean strengths, which have no sign.
+    Size is strength and colour is sign. Many rows give mean strengths, which have no sign. A
+    disc is a Shapley value, which already holds its share of each term, or a surrogate's node
+    effect. Features are seated so that few lines cross, always in the same way for one input.
 
     Parameters
     ----------
@@ -44,6 +46,15 @@ def graph(
         Cut the items below this share of the strongest.
     max_display
         The most features, and the most terms. ``threshold=0, max_display=None`` shows everything.
+        They are chosen in turns, and a term brings all its members, so that large main effects
+        do not crowd interactions out. An index gets half as many terms.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2, names=["not", "bad"])
+    >>> gf.plots.graph(result).get_title()
+    'Shapley values and interactions'
     """
     summary = summarise(source, index, max_order).pruned(threshold, max_display)
     ring = lay_out(summary) if ax is None else lay_out(summary, style.size_in_points(ax))

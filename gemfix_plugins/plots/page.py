@@ -37,6 +37,7 @@ class View:
         return TEMPLATES.get_template("page.html").render(view=self)
 
     def save(self, path: Location) -> None:
+        """Write the whole page."""
         with replacing(path) as file:
             file.write(self.html.encode())
 
@@ -52,6 +53,15 @@ def interactive(
     """The graph beside a ranked list, with details on hover and a slider that hides weak items.
 
     Notebooks show the view inline. The arguments are those of `graph`.
+
+    Tab reaches each item, as the pointer does.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2, names=["not", "bad"])
+    >>> "bad" in gf.plots.interactive(result).html
+    True
     """
     cohorts = cohorts_of(source) or {None: source}
     index = index or default_index(list(cohorts.values()))

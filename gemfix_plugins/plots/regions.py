@@ -41,6 +41,12 @@ def image(
         Each pixel's region. The distinct ids, in rising order, are the players.
     threshold, max_display
         Cut the terms below this share of the strongest item, and past this number.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2)
+    >>> ax = gf.plots.image(result, np.eye(4), segments=np.tri(4, dtype=int))
     """
     summary = summarise_row(source, "image", index, max_order).with_top_terms(
         threshold, max_display

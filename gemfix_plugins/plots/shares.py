@@ -32,6 +32,12 @@ def pie(
     """Each item's share of the total absolute strength. The weakest share one slice.
 
     `source` is anything that `graph` takes. `items` is ``"features"``, ``"terms"`` or ``"all"``.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2, names=["not", "bad"])
+    >>> ax = gf.plots.pie(result)
     """
     summary = summarise(source, index, max_order)
     everything = [item for item in summary.items(items) if item.value]

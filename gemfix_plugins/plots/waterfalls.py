@@ -32,6 +32,17 @@ def waterfall(
     The steps are Shapley values, as in every other plot, and the strongest interactions are named
     below. With an `index`, they are each feature alone and each interaction, as they always are
     for a surrogate. ``interactions=False`` leaves the interactions out.
+
+    A solid bar is then a feature alone, and a pale one an interaction. A remainder holds the weaker
+    items, and GBEx's residual has a step of its own. When a model saturates, such steps are large
+    and cancel each other. A bare graph holds no effects alone, so its solid bars are Shapley values
+    less their shares of the listed terms.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2, names=["not", "bad"])
+    >>> ax = gf.plots.waterfall(result, index="mobius")
     """
     summary = summarise_row(source, "waterfall", index if interactions else LISTED, max_order)
     base, prediction = summary.facts["base_value"], summary.facts["prediction"]

@@ -61,6 +61,12 @@ def text(
         word, as in lime, pass the text itself.
     threshold
         Cut the terms below this share of the strongest item.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2, names=["not", "bad"])
+    >>> ax = gf.plots.text(result, "not bad, not bad at all")
     """
     summary = summarise_row(source, "text", index, max_order).with_top_terms(threshold, max_display)
     listed = None if isinstance(words, str) else words

@@ -40,6 +40,7 @@ class Report:
         return TEMPLATES.from_string(frame).render(page=self.html)
 
     def save(self, path: Location) -> None:
+        """Write the page."""
         with replacing(path) as file:
             file.write(self.html.encode())
 
@@ -57,15 +58,31 @@ def report(
     Parameters
     ----------
     source
-        One or many results, a shap explanation, a lime explanation, or a list of any of these.
+        One or many results, a shap explanation, a lime explanation, or a list of any of these. For
+        a fitted GBEx, pass ``g.explain_all(X)``.
     output
         Which output to report, by position or name. Of two classes, the second by default.
     cohorts
         A label for each row, the name of a feature whose values are the labels, or explanations
-        by name as plots take them. By default, the rows with the lowest and highest predictions.
+        by name as plots take them. Six at most. By default, the lowest and the highest third of
+        12 or more predictions.
     rows
         The rows to explain one by one, by their labels in the index. By default those with the
         highest, the middle and the lowest prediction.
+
+    Notes
+    -----
+    The page shows the 12 largest mean absolute values; how the first six features of a table move
+    the prediction; the six strongest pairs by k-SII, from up to 500 rows; the first eight features
+    in each cohort; each chosen row's six largest values; and how far to trust it all. Intervals of
+    means are over rows. It fits a phone or a printer, and a notebook shows it inline.
+
+    Examples
+    --------
+    >>> import gemfix_plugins as gf
+    >>> result = gf.GemFix().explain_game(lambda z: z.all(1), 2, names=["not", "bad"])
+    >>> "Why it is praise" in gf.report(result, title="Why it is praise").html
+    True
     """
     results = _one_output(source, output)
     values, first = results.to_frame(), results[0]

@@ -46,6 +46,15 @@ class Results(Sequence[Result]):
 
     A back end that explains all rows at once passes a sequence that builds each result on
     demand, and the arrays that it already has as `stacked`, keyed by the `Result` field.
+
+    Examples
+    --------
+    >>> from gemfix_plugins import GemFix
+    >>> first = GemFix().explain_game(lambda z: 2.0 * z.all(1), 2)
+    >>> second = GemFix().explain_game(lambda z: -4.0 * z.all(1), 2)
+    >>> Results([first, second]).interactions[["term", "mean_abs", "mean"]]
+         term  mean_abs  mean
+    0  (0, 1)       3.0  -1.0
     """
 
     def __init__(self, items: Sequence[Result], stacked: dict[str, Any] | None = None) -> None:
@@ -119,7 +128,12 @@ class Results(Sequence[Result]):
 
     @cached_property
     def interactions(self) -> pd.DataFrame:
-        """The terms that the rows list, ranked by their mean absolute value over all rows."""
+        """The terms that the rows list, ranked by their mean absolute value over all rows.
+
+        The columns are ``term``, ``order``, ``mean_abs``, ``mean``, and the number of ``rows`` that
+        list it with their ``share``. A row that does not list a term counts as zero, so this suits
+        sparse games only.
+        """
         from gemfix_plugins.results.aggregation import recurring_terms
 
         return recurring_terms(self)
@@ -157,6 +171,9 @@ class Results(Sequence[Result]):
 
         The columns are ``term``, ``order``, ``mean_abs``, its ``std`` over samples of rows, a 95%
         interval from ``lower`` to ``upper`` that also counts each row's own error, and ``mean``.
+
+        What noise adds to an absolute value is taken off, which understates sets that are weaker
+        than their noise.
         """
         from gemfix_plugins.results.ranking import ranked_index
 
@@ -192,6 +209,9 @@ class Results(Sequence[Result]):
         """Each row's `top` features, with their values and 95% intervals, under its own index.
 
         ``sign=1`` keeps those that raise the output, and ``sign=-1`` those that lower it.
+
+        Otherwise they rank by size. Features with a value of zero are left out. The columns are
+        ``rank``, ``feature``, ``data``, ``value``, ``std``, ``lower`` and ``upper``.
         """
         from gemfix_plugins.results.frames import top_reasons
 

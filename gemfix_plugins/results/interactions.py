@@ -132,7 +132,11 @@ class RankedTerms(Mapping[tuple[Name, ...], float]):
 
 
 class Interactions(RankedTerms):
-    """The listed Möbius coefficients, and how well they describe the game."""
+    """The listed Möbius coefficients, and how well they describe the game.
+
+    They describe it if they explain 90% of its non-additive variance, and the strongest twelve
+    alone are not worse than none.
+    """
 
     def __init__(
         self, terms: Iterable[Term], names: Sequence[Name], measure: Callable[[], Coverage]
@@ -151,7 +155,11 @@ class Interactions(RankedTerms):
 
     @property
     def explained(self) -> float:
-        """The share of the game's non-additive variance that the terms reproduce, from 0 to 1."""
+        """The share of the game's non-additive variance that the terms reproduce, from 0 to 1.
+
+        Coalitions of every size count alike, and what the fit itself misses is unexplained. It is 1
+        for an additive game.
+        """
         return self.coverage.explained
 
     def __repr__(self) -> str:

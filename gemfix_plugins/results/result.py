@@ -43,14 +43,18 @@ class Result:
     Attributes
     ----------
     values, base_value
-        The Shapley values, and the game's value with every player absent.
+        The Shapley values, and the game's value with every player absent. They add up to the
+        `prediction`.
     std
-        The standard error of each value, if the back end gives one.
+        The standard error of each value, if the back end gives one. ±1.96 of them is a 95%
+        interval.
     evaluations, confirmations
         Coalitions evaluated within the budget, and beyond it to measure listed terms. On a table,
         GBEx counts model rows, and confirmations are those spent on a large residual.
     exact
-        Whether the values are the game's own, up to rounding.
+        Whether every coalition was evaluated, on the whole background, by a model without noise.
+    context
+        What the numbers mean: a `~gemfix_plugins.results.Context`.
     converged
         Whether the error bars reached the `tolerance` that was asked for, or ``None`` without one.
     names, labels
@@ -63,6 +67,15 @@ class Result:
         The fitted game of each output, and the players that it covers (all, by default).
     recorded
         What `samples` reads: the evaluations of those players.
+
+    Examples
+    --------
+    >>> from gemfix_plugins import GemFix
+    >>> result = GemFix().explain_game(lambda z: 6.0 * z.all(1), 3, names=["a", "b", "c"])
+    >>> result.values.round(6), result.exact, result.interactions
+    (array([2., 2., 2.]), True, {('a', 'b', 'c'): 6})
+    >>> round(result.shapley_interaction(["a", "b"]), 6)
+    3.0
     """
 
     values: Floats
@@ -210,13 +223,29 @@ class Result:
     ) -> IndexValues:
         """An interaction index as shapiq defines it, with standard errors and no model call.
 
+        The standard errors allow for unseen coalitions, a sampled background and a noisy model.
+        GBEx, ``kernel="paper"`` and files from release 0.2.0 have none.
+
         Parameters
         ----------
         index
-            ``"SII"``, ``"k-SII"``, ``"STII"``, ``"FSII"``, ``"BII"`` or ``"FBII"``.
+            - ``"SII"``: the Shapley interaction index, which at order 1 is the Shapley value.
+            - ``"k-SII"``: SII at the top order, with lower orders made to add up.
+            - ``"STII"``: Shapley-Taylor, with Möbius coefficients below the top order, which takes
+              the rest.
+            - ``"FSII"``: faithful Shapley, the best polynomial of that order under the Shapley
+              kernel.
+            - ``"BII"``: the Banzhaf interaction index.
+            - ``"FBII"``: faithful Banzhaf, the best polynomial with all coalitions weighing the
+              same.
+
+            k-SII, STII and FSII add up to the prediction less the base value.
+        max_order, min_order
+            The sizes of the sets. ``min_order=2`` leaves out single features.
         top
-            List this many sets of each order. By default all of them, or the strongest 1,000 of
-            an order that has more than 8,192. Any other set can still be looked up.
+            List this many sets of each order. By default all of them, or the strongest 1,000 of an
+            order that has more than 8,192, which a beam search finds. Any other set can still be
+            looked up.
         """
         require_index(index, max_order, min_order)
         source = self.fit_index(index, max_order)
@@ -229,7 +258,7 @@ class Result:
         return FitIndex(fit, index, max_order, one.values[covered], std, self.exact)
 
     def to_shapiq(self, index: IndexName = "k-SII", max_order: int = 2) -> Any:
-        """Every set's index as a ``shapiq.InteractionValues``, for shapiq's own plots."""
+        """Every set's index as a ``shapiq.InteractionValues``. It needs the ``shapiq`` extra."""
         from gemfix_plugins.results.export import to_shapiq
 
         require_index(index, max_order)
@@ -316,7 +345,7 @@ class Result:
         return self._index(players, "mobius")
 
     def shapley_interaction(self, players: Iterable[Name]) -> float:
-        """The Shapley interaction index of any set of players."""
+        """The Shapley interaction index of any set of players. Of one, it is its Shapley value."""
         return self._index(players, "shapley")
 
     def banzhaf_interaction(self, players: Iterable[Name]) -> float:

@@ -19,7 +19,8 @@ class Background:
         Any background that the host takes. A tuple holds one table for each input of the model.
     weights
         Only their ratios matter, and a row of weight zero never reaches the model. A Series is
-        matched to a DataFrame by its index.
+        matched to a DataFrame by its index. Negative or missing weights are refused. A large
+        background is sampled in proportion to weight, with its heaviest rows kept.
 
     Examples
     --------

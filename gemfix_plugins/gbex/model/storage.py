@@ -1,4 +1,4 @@
-"""A fitted GBEx as plain state; ``docs/gbex.md`` gives the layout."""
+"""A fitted GBEx as plain state; ``docs/files.md`` gives the layout."""
 
 from dataclasses import fields
 from typing import Any, get_args

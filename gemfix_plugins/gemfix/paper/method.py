@@ -51,7 +51,7 @@ class PaperFit:
 class PrintedMethod:
     """Problem (10), or problem (14) with λ′ = `strength` if there is a `penalty`.
 
-    ``GemFix(kernel="paper")`` runs this, and ``docs/paper.md`` describes the settings.
+    ``GemFix(kernel="paper")`` runs this, and this package's docstring describes the settings.
     """
 
     ridge: float = 1e-3

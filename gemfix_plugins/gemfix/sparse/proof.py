@@ -1,4 +1,11 @@
-"""Decide whether rules that fit to rounding are the only simple ones that do."""
+"""Decide whether rules that fit to rounding are the only simple ones that do.
+
+A fit is proven when every evaluation is predicted by the others, to rounding; no rule one player
+away could stand in for the fitted ones; there are more complementary pairs than main effects, which
+could otherwise hide any error; and the spare evaluations hold far more information than it takes to
+name the rules. So a game that is zero on every sampled coalition but the full one is not called
+exact.
+"""
 
 from collections.abc import Iterator
 from itertools import compress

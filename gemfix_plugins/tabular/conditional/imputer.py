@@ -28,14 +28,31 @@ _FEWEST_DRAWS = 16
 class Conditional(Imputer):
     """Absent features are drawn given the present ones, so a proxy shares the credit.
 
-    Pass it as shap's masker, or as the background of Captum or of `explain_loss`.
+    Pass it as shap's masker, or as the background of Captum or of ``explain_loss``. In Captum it
+    takes a tensor, an array or a tuple of them, and no ``perturb_func``. Once per explainer, the
+    dependence is fitted to all of `data`, and all of it is predicted for the base value.
 
     Parameters
     ----------
     data
         The table to learn the dependence from, such as the training set, or a `Background`.
     sample_size
-        How many of its rows each evaluation averages over.
+        How many of its rows each evaluation averages over, or four times as many at a large budget.
+        The error bars count that sampling.
+
+    Notes
+    -----
+    Each column is mapped to latent terms, which are taken to be jointly Gaussian.
+
+    - A number, date or duration has a normal score. It is shifted, and rounded at random to a
+      neighbouring value of the column. Beyond the column's range, it implies what the nearest value
+      does.
+    - Categories, strings, booleans and numbers with up to 4 values have an indicator per level, and
+      as few cells change as the shifted probabilities need. So do missing cells, and a number that
+      fills half the column. A category or a gap that `data` lacks implies nothing.
+    - One-hot columns in one of ``groups`` count as one column, so the code stays valid.
+    - Categories of under 5 rows, or past the commonest 64, count as one in predicting other
+      columns, with a note. There is also a note under ten rows per term.
 
     Examples
     --------
