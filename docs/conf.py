@@ -20,7 +20,11 @@ myst_enable_extensions = ["html_image"]
 default_role = "py:obj"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-napoleon_use_ivar = True  # a dataclass's fields would otherwise be described twice
+autodoc_preserve_defaults = True
+# Several names often share one description, which only a plain list keeps together.
+napoleon_use_param = False
+napoleon_custom_sections = [("Attributes", "params_style")]
+napoleon_attr_annotations = False
 
 html_theme = "furo"
 html_show_copyright = False

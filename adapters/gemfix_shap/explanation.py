@@ -184,7 +184,7 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
 
     @cached_property
     def interaction_values(self) -> Floats:
-        """Shapley interaction values as ``TreeExplainer`` lays them out: rows, d, d, outputs."""
+        """Shapley interaction values in ``TreeExplainer``'s layout, ``(rows, d, d, outputs)``."""
         return self._pair_tables("pairwise")
 
     @cached_property

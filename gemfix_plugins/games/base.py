@@ -124,7 +124,7 @@ class Game(ABC):
 
     @property
     def neighbours(self) -> Indices | None:
-        """``(pairs, 2)``: active players that lie side by side, as words or patches do."""
+        """The ``(pairs, 2)`` active players that lie side by side, as words or patches do."""
         return None
 
     def has_output_axis(self, n_outputs: int) -> bool:

@@ -173,7 +173,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
 
     @property
     def graph(self) -> nx.Graph:
-        """The general graph: each node's and edge's mean absolute effect over the table.
+        """The graph of each node's and edge's mean absolute effect over the table.
 
         Of two classes, it shows the second.
         """

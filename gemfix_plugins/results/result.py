@@ -276,7 +276,7 @@ class Result:
 
     @cached_property
     def pairwise(self) -> Floats:
-        """Shapley interaction values as shap has them: half a pair per cell, rows sum to values."""
+        """Shapley interaction values as in shap, with half a pair per cell. Rows sum to values."""
         self._require_room_for_pairs()
         if self.values.ndim == 2:
             table = np.stack([self.output(k).pairwise for k in range(self.n_outputs)], axis=-1)
