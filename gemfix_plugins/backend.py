@@ -254,8 +254,8 @@ class Backend(ABC):
         >>> from gemfix_plugins import GemFix
         >>> X = np.array([[-1.0, 5.0], [1.0, 7.0]])
         >>> result = GemFix().explain_loss(lambda x: 2 * x[:, 0], X, [-2, 2], population=True)
-        >>> result.base_value, result.values.round(6)
-        (-4.0, array([4., 0.]))
+        >>> np.allclose(result.base_value, -4), np.allclose(result.values, [4, 0])
+        (True, True)
         """
         game = LossGame(
             model,

@@ -66,8 +66,8 @@ class Explainer(Cloudpickled):
     >>> def classify(texts):
     ...     return [[text != "not bad", text == "not bad"] for text in texts]
     >>> exp = Explainer(LimeTextExplainer()).explain_instance("not bad", classify)
-    >>> exp.as_list(), exp.interactions[1]
-    ([('not', 0.5), ('bad', 0.5)], {('not', 'bad'): 1})
+    >>> exp.results[1].values, exp.interactions[1]
+    (array([0.5, 0.5]), {('not', 'bad'): 1})
     """
 
     segments: Segments | None = None
