@@ -27,7 +27,6 @@ from gemfix_captum.forward import Forward
 from gemfix_captum.interpretable import Prompts
 from gemfix_captum.masking import Baselines
 from gemfix_captum.perturbation import draw_coalitions
-from gemfix_captum.scoring import Scorer
 from gemfix_captum.tables import Flattening, table_games
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Game, Imputer, Model, ModelGame
@@ -40,6 +39,7 @@ from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND
 from gemfix_plugins.tabular.weights import Background
+from gemfix_transformers.scoring import Scorer
 
 
 def build_games(

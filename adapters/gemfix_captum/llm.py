@@ -13,8 +13,8 @@ from torch import Tensor
 
 from gemfix_captum.explainer import Explainer
 from gemfix_captum.interpretable import has_random_baselines
-from gemfix_captum.scoring import Scorer, evaluating
 from gemfix_plugins.results import Result
+from gemfix_transformers.scoring import Scorer, evaluating
 
 SAMPLES_PER_FEATURE, FEWEST_SAMPLES = 16, 64
 SAVING_WITH_DRAWS = 4  # a sample then costs a prompt for each baseline

@@ -14,9 +14,9 @@ pytest.importorskip("transformers")
 from PIL import Image  # noqa: E402
 
 from gemfix_captum import GBEx, GemFix, LLMAttribution  # noqa: E402
-from gemfix_captum.prefix_tree import PrefixTree  # noqa: E402
 from gemfix_plugins.games.checks import NoisyModelWarning  # noqa: E402
 from gemfix_plugins.runs.checkpoint import CheckpointError  # noqa: E402
+from gemfix_transformers.prefix_tree import PrefixTree  # noqa: E402
 from language_models import CONFIGS, LETTERS, language_model, tokenizer  # noqa: E402
 
 TOKENIZER = tokenizer(padding_side="left")

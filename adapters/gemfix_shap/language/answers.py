@@ -1,20 +1,16 @@
 """A language model's answer, scored token by token under other prompts (teacher forcing)."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from inspect import signature
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
-from scipy.special import log_expit
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.threads import lock_for
-from gemfix_shap.language.networks import as_array, forward
 
 DEFAULT_NEW_TOKENS = 32
-_LOGITS_AT_ONCE = 2**26
 
 
 class Answer:
@@ -39,72 +35,33 @@ class Answer:
         given: Any,
         settings: Mapping[str, Any],
     ) -> None:
+        from gemfix_transformers.answers import Answers  # it imports torch
+        from gemfix_transformers.scoring import Scorer
+
         self.network, self.tokenizer = network.eval(), tokenizer
         self.prefix = getattr(pipeline, "prefix", None) or ""
         self.is_causal = not network.config.is_encoder_decoder
+        scorer = Scorer(network, tokenizer, network.device, [])
         with lock_for(tokenizer):
             if given is None:
-                ids = self._generate(pipeline, prompt, {"do_sample": False, **settings})
+                encoded = scorer.sequence(self.prefix + prompt)
+                ids = self._generate(pipeline, prompt, encoded, {"do_sample": False, **settings})
             else:
                 ids = self._tokenize(given) if isinstance(given, str) else list(map(int, given))
-            self.opening, self.ids = self._without_special(ids, is_generated=given is None)
-            tokens = [tokenizer.decode([token]) or " " for token in self.ids]
+            scorer.opening, scorer.answer = self._without_special(ids, is_generated=given is None)
+            tokens = [tokenizer.decode([token]) or " " for token in scorer.answer]
         if not tokens:
             raise ValueError(f"The answer to {prompt[:80]!r} is empty. Pass one that has text.")
         self.output_names = [token.strip() or token for token in tokens]
-
-    def log_odds(self, prompts: Sequence[str]) -> Floats:
-        encoded = self._encode(prompts)
-        scores = np.empty((len(encoded), len(self.ids)))
-        for rows in self._batches(encoded):
-            logits = self._logits([encoded[row] for row in rows]).float()
-            at = (slice(None), np.arange(len(self.ids)), self.ids)
-            own = as_array(logits[at])
-            logits[at] = -np.inf  # against the others alone, a near certainty keeps its digits
-            scores[rows] = own - as_array(logits.logsumexp(-1))
-        return scores
+        whole = self.prefix + prompt
+        self._answers = Answers(scorer, [whole, whole[: len(whole) // 2 + 1]])
 
     def log_probability(self, prompts: Sequence[str]) -> Floats:
-        return log_expit(self.log_odds(prompts))
+        return self._answers([self.prefix + str(prompt) for prompt in prompts])
 
-    def _encode(self, prompts: Sequence[str]) -> list[list[int]]:
-        """An empty prompt is the start of a text, since the first token must follow something."""
-        tokenizer = self.tokenizer
-        with lock_for(tokenizer):
-            encoded = tokenizer([self.prefix + str(prompt) for prompt in prompts])["input_ids"]
-        starts = (tokenizer.bos_token_id, tokenizer.eos_token_id, tokenizer.pad_token_id, 0)
-        return [ids or [next(start for start in starts if start is not None)] for ids in encoded]
-
-    def _batches(self, encoded: list[list[int]]) -> Iterator[list[int]]:
-        """Prompts of like length, as many as leave room for their logits."""
-        vocabulary = self.network.config.get_text_config().vocab_size
-        rows: list[int] = []
-        for row in np.argsort(list(map(len, encoded)), kind="stable").tolist():
-            skipped = len(encoded[rows[0]]) if rows and self._skips_logits else 0
-            positions = len(self.ids) + self.is_causal * (len(encoded[row]) - skipped)
-            if rows and (len(rows) + 1) * positions * vocabulary > _LOGITS_AT_ONCE:
-                yield rows
-                rows = []
-            rows.append(row)
-        yield rows
-
-    @property
-    def _skips_logits(self) -> bool:
-        return "logits_to_keep" in signature(self.network.forward).parameters
-
-    def _logits(self, prompts: list[list[int]]) -> Any:
-        """``(prompts, answer tokens, vocabulary)``."""
-        torch, count = sys.modules["torch"], len(self.ids)
-        read = [*self.opening, *self.ids[:-1]]
-        if not self.is_causal:
-            ids = torch.tensor([read] * len(prompts), device=self.network.device)
-            outputs = forward(self.network, {"input_ids": prompts}, decoder_input_ids=ids)
-            return outputs.logits[:, -count:]
-        padding = max(map(len, prompts)) - np.array(list(map(len, prompts)))
-        options = {"logits_to_keep": count + int(padding.max())} if self._skips_logits else {}
-        whole = {"input_ids": [prompt + read for prompt in prompts]}
-        logits = forward(self.network, whole, use_cache=False, **options).logits
-        return logits[np.arange(len(prompts))[:, None], np.arange(-count, 0) - padding[:, None]]
+    def log_odds(self, prompts: Sequence[str]) -> Floats:
+        scores = self.log_probability(prompts)
+        return scores - np.log(-np.expm1(scores))
 
     def _tokenize(self, answer: str) -> list[int]:
         if self.is_causal:
@@ -113,8 +70,9 @@ class Answer:
         start = self.network.generation_config.bos_token_id if start is None else start
         return [start, *self.tokenizer(text_target=answer)["input_ids"]]
 
-    def _generate(self, pipeline: Any, prompt: str, settings: dict[str, Any]) -> list[int]:
-        (encoded,) = self._encode([prompt])
+    def _generate(
+        self, pipeline: Any, prompt: str, encoded: list[int], settings: dict[str, Any]
+    ) -> list[int]:
         if pipeline is None:
             ids = sys.modules["torch"].tensor([encoded], device=self.network.device)
             settings = self._default_settings(len(encoded), settings) | settings

@@ -118,7 +118,7 @@ def tabulate(name: str, question: Question) -> Record:
     """Each token's log-probability for every coalition, along one prefix tree."""
     import torch
 
-    from gemfix_captum.scoring import Scorer
+    from gemfix_transformers.scoring import Scorer
 
     model, tokenizer = load(name)
     answer = tokenizer.encode(question.answer, add_special_tokens=False)

@@ -48,8 +48,8 @@ class PrefixTree:
     def logits(self, model: Any, tokens_per_call: int) -> Iterator[tuple[Indices, Tensor]]:
         """Some positions in the flattened `tails` and their logits, after each call of the model.
 
-        Tree attention: a node attends to its ancestors alone. Those
-        from earlier calls are in the key-value cache, which so never outgrows one sequence.
+        Tree attention: a node attends to its ancestors alone. Those from earlier calls are in the
+        key-value cache, which so never outgrows one sequence.
         """
         from transformers import DynamicCache
 

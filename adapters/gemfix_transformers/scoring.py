@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import log_expit
 from torch import Tensor, nn
 
-from gemfix_captum.prefix_tree import PrefixTree
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.checks import epsilon_of
+from gemfix_plugins.threads import lock_for
+from gemfix_transformers.prefix_tree import PrefixTree
 
 TOKENS_ON_CPU, TOKENS_ON_ACCELERATOR = 256, 2048
 
 Sequences = list[list[int]]
-"""Each prompt's ids, followed by the answer's but for the last."""
+"""Each prompt's ids, followed for a causal model by the answer's but for the last."""
 
 Route = Callable[[Sequences], Floats]
 
@@ -31,6 +33,8 @@ class Scorer:
     ----------
     answer
         Its token ids.
+    opening
+        For a model with an encoder, the ids that its decoder reads before the answer.
     is_probability
         Whether `outputs` are probabilities, followed by the whole answer's.
     tokens_per_call
@@ -43,17 +47,19 @@ class Scorer:
     tokenizer: Any
     device: torch.device
     answer: list[int]
+    opening: list[int] = field(default_factory=list)
     is_probability: bool = False
     tokens_per_call: int | None = None
     notes: list[str] = field(default_factory=list)
 
     def sequence(self, prompt: Any) -> list[int]:
-        """The ids that the model reads: as Captum encodes the prompt, and then the answer."""
+        """The ids that the model reads: the prompt's, and then the answer's."""
         if isinstance(prompt, Mapping):
             prompt = prompt["input_ids"]
-        ids = self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt[0].tolist()
-        sequence = [*(ids or [self._start()]), *self.answer[:-1]]
-        if len(sequence) > (most := getattr(self._config, "max_position_embeddings", np.inf)):
+        with lock_for(self.tokenizer):
+            ids = self.tokenizer.encode(prompt) if isinstance(prompt, str) else prompt[0].tolist()
+        sequence = (ids or [self._start()]) + ([] if self.opening else self.answer[:-1])
+        if len(sequence) > (most := getattr(self._config, "max_position_embeddings", np.inf)) > 0:
             raise ValueError(
                 f"A prompt of {len(ids):,} tokens and the answer of {len(self.answer):,} do not "
                 f"fit the model's {most:,} positions. Shorten the prompt, its baselines or the "
@@ -103,10 +109,10 @@ class Scorer:
     def longest_shared(self) -> float:
         """The longest sequence that may go in a tree, whose mask replaces the model's own.
 
-        That is a sliding window's length, and zero for a model with a recurrent state, or whose
-        attention is not transformers' standard one.
+        That is a sliding window's length, and zero for a model with an encoder or a recurrent
+        state, or whose attention is not transformers' standard one.
         """
-        if not getattr(self.model, "_supports_attention_backend", False):
+        if self.opening or not getattr(self.model, "_supports_attention_backend", False):
             return 0
         if self._config._attn_implementation not in ("sdpa", "eager"):
             return 0
@@ -155,6 +161,9 @@ class Scorer:
             "input_ids": torch.tensor(ids, device=self.device),
             "attention_mask": (torch.arange(longest, device=self.device) < lengths[:, None]).long(),
         }
+        if self.opening:
+            read = torch.tensor([self.opening + self.answer[:-1]] * len(ids), device=self.device)
+            return self.model(**arguments, decoder_input_ids=read).logits[:, -size:]
         savings = {"logits_to_keep": longest - shortest + size, "use_cache": False}
         taken = inspect.signature(self.model.forward).parameters
         arguments |= {name: value for name, value in savings.items() if name in taken}
@@ -178,6 +187,9 @@ def evaluating(model: Any) -> Iterator[bool]:
 
 
 def _log_probabilities(logits: Tensor, tokens: list[int]) -> Floats:
-    """In single precision at least: half precision would round a likely token's to zero."""
-    wide = logits.to(torch.promote_types(logits.dtype, torch.float32))
-    return wide.log_softmax(-1)[range(len(tokens)), tokens].cpu().double().numpy()
+    """Against the other tokens alone, and in single precision at least, so that a token that is
+    all but certain keeps its odds."""
+    wide = logits.to(torch.promote_types(logits.dtype, torch.float32), copy=True)
+    own = wide[range(len(tokens)), tokens]
+    wide[range(len(tokens)), tokens] = -torch.inf
+    return log_expit((own - wide.logsumexp(-1)).cpu().double().numpy())
