@@ -12,7 +12,7 @@ from captum.attr._core import llm_attr
 from torch import Tensor
 
 from gemfix_captum.explainer import Explainer
-from gemfix_captum.interpretable import has_random_baselines
+from gemfix_captum.interpretable import has_random_baselines, token_names
 from gemfix_plugins.results import Result
 from gemfix_transformers.scoring import Scorer, evaluating
 
@@ -47,7 +47,7 @@ class LLMAttribution(llm_attr.LLMAttribution):
     attr_method
         `GemFix`, `GBEx` or an `Explainer`, made on the language model itself.
     tokenizer
-        The model's fast tokenizer. It needs no pad token, and may pad on either side.
+        The model's tokenizer. It needs no pad token, and may pad on either side.
     attr_target
         ``"log_prob"`` or ``"prob"``.
 
@@ -155,6 +155,7 @@ class LLMAttribution(llm_attr.LLMAttribution):
         method.backend = backend.using(seed=seed)
         with evaluating(self.model) as was_training:
             answer = self._answer(inp, target, gen_args, skip_tokens or ())
+            tokens = self._pretty(answer)
             method.forward_func = Scorer(
                 self.model,
                 self.tokenizer,
@@ -173,9 +174,7 @@ class LLMAttribution(llm_attr.LLMAttribution):
             token_attr=scores[1:],
             output_probs=self._probabilities(result)[: len(answer)],
             input_tokens=inp.values,
-            output_tokens=llm_attr._convert_ids_to_pretty_tokens(
-                torch.tensor(answer), self.tokenizer
-            ),
+            output_tokens=tokens,
             inp=inp,
         )
 
@@ -201,6 +200,12 @@ class LLMAttribution(llm_attr.LLMAttribution):
         if not 0 <= min(answer) <= max(answer) < size:
             raise ValueError(f"The target {answer} has ids outside the model's vocabulary.")
         return answer
+
+    def _pretty(self, answer: list[int]) -> list[str]:
+        """Captum's own way needs offsets, which only a fast tokenizer gives."""
+        if not getattr(self.tokenizer, "is_fast", True):
+            return token_names(answer, self.tokenizer)
+        return llm_attr._convert_ids_to_pretty_tokens(torch.tensor(answer), self.tokenizer)
 
     def _probabilities(self, result: Result) -> Tensor:
         scores = torch.tensor(result.prediction, dtype=torch.float32, device=self.device)

@@ -123,9 +123,10 @@ def draw_rows(
 
 def legend_keys(shown: Sequence[Term], feature_name: str, summary: Summary) -> dict[str, Patch]:
     """Tell solid from pale bars."""
+    ink = style.MUTED if summary.signed else style.UNSIGNED
     kinds = {
-        feature_name: (any(not item.is_term for item in shown), style.MUTED, style.MUTED),
-        summary.term_measure: (any(item.is_term for item in shown), style.FAINT, style.MUTED),
+        feature_name: (any(not item.is_term for item in shown), ink, ink),
+        summary.term_measure: (any(item.is_term for item in shown), style.pale(ink), ink),
         OVERLAP_KEY: (any(map(summary.overlaps, shown)), style.pale(style.OVERLAP), style.OVERLAP),
     }
     return {name: Patch(fc=fill, ec=edge) for name, (used, fill, edge) in kinds.items() if used}

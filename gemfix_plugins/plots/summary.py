@@ -78,10 +78,12 @@ class Summary:
     def index_note(self) -> str:
         """What the terms are, and how far they can be trusted."""
         notes, has_terms = [], any(item.is_term for item in (*self.terms, *self.cut))
-        if not self.facts.get("describes", True):
-            notes.append(shortfall(self.facts["explained"]))
+        describes = self.facts.get("describes", True)
         if self.index != "mobius":
-            notes.append(f"Interactions are shown as {self.index}.")
+            why = "" if describes else ", as they are too many for a list of Möbius terms"
+            notes.append(f"Interactions are shown as {self.index}{why}.")
+        elif not describes:
+            notes.append(shortfall(self.facts["explained"]))
         if self.doubtful and has_terms:
             notes.append(f"Left out: {self.doubtful:,} that may be zero.")
         elif self.doubtful:

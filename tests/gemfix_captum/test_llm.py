@@ -9,7 +9,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 attr = pytest.importorskip("captum.attr")
-pytest.importorskip("transformers")
+transformers = pytest.importorskip("transformers")
 
 from PIL import Image  # noqa: E402
 
@@ -274,3 +274,11 @@ def test_refusals_come_before_any_call(options, message):
 def test_captums_own_methods_are_refused():
     with pytest.raises(TypeError, match="KernelShap"):
         LLMAttribution(attr.KernelShap(Plain()), TOKENIZER)
+
+
+def test_a_tokenizer_without_offsets():
+    method = LLMAttribution(GemFix(language_model(vocab_size=384)), transformers.ByT5Tokenizer())
+    scores = method.attribute(
+        attr.TextTemplateInput("{} {}", ["a", "b"]), target=torch.tensor([113, 114])
+    )
+    assert scores.output_tokens == ["n", "o"] and scores.token_attr.shape == (2, 2)
