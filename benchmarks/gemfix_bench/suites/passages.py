@@ -43,7 +43,7 @@ def run(session: Session) -> Report:
         return Report(TITLE, [f"Nothing ran. It needs: pip install {' '.join(absent)}"], "", {})
     seeds = session.pick(quick=2, default=20, full=100)
     orderings = session.pick(quick=(2,), default=(25, 8, 100), full=(25, 8, 100))  # first: timed
-    questions = _passages.QUESTIONS[: session.pick(quick=1, default=None, full=None)]
+    questions = _passages.QUESTIONS[: session.pick(quick=1, default=2, full=None)]
     model = _passages.MODEL
 
     def measured(title: str, question: Question, work: Callable[..., Any], *given: Any) -> Any:

@@ -145,7 +145,7 @@ def photo(name: str) -> Case:
 
 def _inputs(session: Session) -> Iterator[tuple[str, Callable[[str], Case], list[str]]]:
     """Equally many of each label. The estimator was tuned on each label's reviews 20 to 24."""
-    count = session.pick(quick=1, default=6, full=20)
+    count = session.pick(quick=1, default=5, full=20)
     reviews = data.table("reviews_long", session.data).groupby("label")["text"]
     yield "Reviews of about 100 words", review, reviews.head(count).tolist()
     joined = [
