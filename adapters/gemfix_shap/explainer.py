@@ -426,7 +426,7 @@ def _identity(
     by_row = ("further_inputs", "labels", "questions")
     rows = batch, *map(vars(options).get, by_row), options.keep_index and list(batch.index)
     ignored = ("batch_size", "shared", "container", "checkpoint", "threads", *by_row)
-    described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.scale}
+    described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.outline()}
     return vars(options) | dict.fromkeys(ignored) | described | {"background": masker}, rows
 
 

@@ -1,6 +1,7 @@
 """Read what a model returns, and map it to the scale that is explained."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.results import Context
 
 LOGIT_CLIP = 1e-15
+_OUTLINED_AT = (-30.0, -0.6, 0.001, 0.3, 0.6, 0.999, 2.5, 30.0, 1e6)
 
 
 class OutputError(ValueError):
@@ -99,6 +101,14 @@ class Link:
             return 1 / np.maximum(outputs * (1 - outputs), LOGIT_CLIP)
         step = 1e-6 * np.abs(outputs) + 1e-300
         return (self(outputs + step) - self(outputs - step)) / (2 * step)
+
+    def outline(self) -> dict[float, str]:
+        """Its rounded values at those of some fixed outputs that it takes, to know it again by."""
+        values = {}
+        for output in _OUTLINED_AT:
+            with suppress(Exception):  # whatever the user's function raises outside its domain
+                values[output] = f"{self(np.array([output]))[0]:.6g}"
+        return values
 
     def describe(self, context: Context, linked: Floats) -> Context:
         """`context` with this link's scale, and a note if any `linked` value is at the clip."""

@@ -44,6 +44,6 @@ def _contents(value: Any) -> Any:
         return [_contents(entry) for entry in value]
     if isinstance(value, np.generic):
         return value.item()
-    if callable(value):  # it shows in the answers that each file keeps
+    if callable(value):  # a model's or a masker's shows in the answers that each file keeps
         return "a function"
     return _contents(vars(value)) if is_dataclass(value) else value

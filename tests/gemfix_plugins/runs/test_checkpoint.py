@@ -1,9 +1,11 @@
+import math
 import os
 import signal
 import subprocess
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -156,6 +158,14 @@ def test_another_run_is_refused_and_changes_nothing(finished, change, named):
     with pytest.raises(CheckpointError, match=f"differs in: .*{named}"):
         explain(finished, **{"rows": ROWS[:2]} | change)
     assert {path: path.read_bytes() for path in finished.iterdir()} == before
+
+
+@pytest.mark.parametrize("algorithm", ["gemfix", "gbex"])
+def test_one_link_of_the_users_own_is_told_from_another(tmp_path, algorithm):
+    run = partial(explain, tmp_path, lambda x: 4 + smooth(x), ROWS[:1], algorithm=algorithm)
+    assert_array_equal(run(link=math.log).values, run(link=lambda y: math.log(y)).values)
+    with pytest.raises(CheckpointError, match="differs in: link"):
+        run(link=math.sqrt)
 
 
 def test_rows_are_known_by_their_contents(tmp_path, solved):
