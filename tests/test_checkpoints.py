@@ -132,6 +132,34 @@ def test_further_texts_cost_only_their_own(tmp_path):
     assert model.spent() <= cost + 4
 
 
+class FromRows(gf.Imputer):
+    def __init__(self, count, weights=None):
+        self.n_draws, self.weights = count, weights
+
+    def impute(self, example, coalitions, draws):
+        return np.where(coalitions, example, table(8, 1)[draws])
+
+
+@pytest.mark.parametrize("other", [FromRows(4), FromRows(2, np.array([1.0, 9.0]))])
+def test_a_mean_over_other_draws_is_another_game(tmp_path, other):
+    def values(imputer, **options):
+        explainer = gemfix_lime.Explainer(LIME_TABLE, gf.GemFix(budget=32), imputer=imputer)
+        return explainer.explain_instance(ROWS[0], smooth, **options).results[1].values
+
+    values(FromRows(2), checkpoint=tmp_path)
+    assert_allclose(values(other, checkpoint=tmp_path), values(other), atol=1e-9)
+
+
+def test_results_under_other_class_names_are_not_served(tmp_path):
+    def explain(*names):
+        lime = LimeTextExplainer(class_names=names)
+        return in_lime(lime, TEXT, 1, {}, of_words, 16, checkpoint=tmp_path)
+
+    assert explain("no", "yes").context.outputs == ("yes",)
+    with pytest.raises(CheckpointError, match="class_names"):
+        explain("yes", "no")
+
+
 def test_answers_from_unsafe_batches_are_not_kept(tmp_path):
     def model(x):
         return smooth(x) + (8 < len(x) < 32)  # no batch of probes has such a size

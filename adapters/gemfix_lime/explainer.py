@@ -160,8 +160,8 @@ class Explainer(Cloudpickled):
         games = games or [instance.game(labels, imputer)]
         budget = instance.budget(games[0], options["num_samples"], self.backend.budget)
         backend = self.backend.using(budget=budget, tolerance=tolerance)
-        rows = [background_of(games[0])]
-        (result,) = solve_resumably(backend, games, folder, {}, rows, progress=progress)
+        identity, rows = {"class_names": instance.class_names}, [background_of(games[0])]
+        (result,) = solve_resumably(backend, games, folder, identity, rows, progress=progress)
         exp = instance.explanation()
         if instance.is_regression:
             fill_regression(exp, result.single(), instance.ids, options["num_features"])

@@ -127,9 +127,11 @@ def _with_memory(game: ModelGame, journal: Journal, settings: str) -> ModelGame:
 
 
 def _players_of(game: Game) -> str:
-    """A digest of what no answer shows: the players, and the user's own sampler."""
-    proposed = game.propose(_PROPOSALS, np.random.default_rng(0))
-    return fingerprint([repr(game.names), game.active, proposed])
+    """A digest of what single answers do not show: the players, the draws, the user's sampler."""
+    facts = [repr(game.names), game.active, game.propose(_PROPOSALS, np.random.default_rng(0))]
+    if isinstance(game, ModelGame):
+        facts += [game.players, game.imputer.n_draws, game.imputer.weights]
+    return fingerprint(facts)
 
 
 def _probe(game: Game, count: int | None = None) -> Floats:
