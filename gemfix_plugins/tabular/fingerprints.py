@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from gemfix_plugins.games import Imputer
 from gemfix_plugins.tabular.cells import comparable
 from gemfix_plugins.tabular.rows import with_names
 
@@ -46,4 +47,6 @@ def _contents(value: Any) -> Any:
         return value.item()
     if callable(value):  # a model's or a masker's shows in the answers that each file keeps
         return "a function"
-    return _contents(vars(value)) if is_dataclass(value) else value
+    if is_dataclass(value) or isinstance(value, Imputer):
+        return [type(value).__name__, _contents(vars(value))]
+    return value

@@ -168,6 +168,20 @@ def test_one_link_of_the_users_own_is_told_from_another(tmp_path, algorithm):
         run(link=math.sqrt)
 
 
+def test_an_imputer_that_does_not_pickle_is_known_by_its_attributes(tmp_path):
+    class Shrink(gf.Imputer):
+        def __init__(self, factor):
+            self.factor, self.choose = factor, lambda *parts: np.where(*parts)
+
+        def impute(self, example, coalitions, draws):
+            return self.choose(coalitions, example, self.factor * example)
+
+    run = partial(explain, tmp_path, smooth, ROWS[:1])
+    assert_same(run(Shrink(0.5)), run(Shrink(0.5)))
+    with pytest.raises(CheckpointError, match="differs in: background"):
+        run(Shrink(0.50001))
+
+
 def test_rows_are_known_by_their_contents(tmp_path, solved):
     explain(tmp_path, rows=ROWS[:3])
     solved.clear()
