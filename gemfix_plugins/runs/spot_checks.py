@@ -14,6 +14,7 @@ from gemfix_plugins.games.memory import Keys, read_keys, since_last_model
 
 _MIXES = 2
 _MOST_DRAWS = 1024
+_MIXES_IF_ALL_TIE, _EVALUATIONS_PER_MIX = 64, 8
 
 
 class ChangedModelError(ValueError):
@@ -105,19 +106,27 @@ def _base_value(game: ModelGame) -> Floats:
 
 
 def _some_of(entries: list[Entry], n_players: int) -> tuple[Keys, Floats]:
-    """Each draw's emptiest input, and as many of middling sizes."""
     if not (batches := [entry.arrays for entry in entries if entry.kind == "outputs"]):
         return np.empty((0, 0), np.uint8), np.empty(0)
     keys, outputs = map(np.concatenate, zip(*batches, strict=True))
     coalitions, draws = read_keys(keys, n_players)
-    picks = _picks(coalitions, draws)
+    picks = _picks(coalitions, draws, outputs[:, 0])
     return keys[picks], outputs[picks]
 
 
-def _picks(coalitions: Masks, draws: Indices) -> Indices:
+def _picks(coalitions: Masks, draws: Indices, values: Floats) -> Indices:
+    """Each draw's emptiest input, and as many of middling sizes.
+
+    Games with few values, such as votes, often agree by chance. They get more picks, which their
+    values share equally.
+    """
     order = np.argsort(coalitions.sum(1, dtype=np.uint16), kind="stable")
     emptiest = np.unique(draws[order], return_index=True)[1][:_MOST_DRAWS]
-    middling = np.linspace(0, len(order), max(len(emptiest), _MIXES) + 2, dtype=int)[1:-1]
+    _, levels, sizes = np.unique(values[order], return_inverse=True, return_counts=True)
+    tie_chance = sizes @ (sizes - 1) / len(order) ** 2
+    for_ties = min(int(_MIXES_IF_ALL_TIE * tie_chance), len(order) // _EVALUATIONS_PER_MIX)
+    targets = np.linspace(0, len(sizes), max(len(emptiest), for_ties, _MIXES) + 2)[1:-1]
+    middling = np.cumsum(1 / sizes[levels]).searchsorted(targets, side="right")
     return order[np.union1d(emptiest, middling)]
 
 

@@ -146,6 +146,17 @@ def test_another_game_is_refused_after_few_evaluations(rough, change, message):
     assert game.spent() <= 4 * CHECK
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_one_vote_is_told_from_another(tmp_path, seed):
+    first, second = np.random.default_rng(seed).random((2, 8))
+    kept = explain(256, lambda z: z @ first > first.sum() / 2, 8, checkpoint=tmp_path)
+    for earlier in ({"checkpoint": tmp_path}, {"resume": kept}):
+        with pytest.raises(ValueError, match="answers"):
+            explain(256, lambda z: z @ second > second.sum() / 2, 8, **earlier)
+    same = Metered(lambda z: z @ first > first.sum() / 2)
+    assert explain(256, same, 8, resume=kept).exact and same.spent() <= 256 // 8 + 2 * CHECK
+
+
 def test_what_cannot_be_resumed_is_named(rough, tmp_path):
     with pytest.raises(ValueError, match="holds no samples"):
         explain(128, resume=replace(rough, recorded=None))
