@@ -2,13 +2,16 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
 Location = str | os.PathLike[str]
+
+_ABANDONED_SECONDS = 3600  # a younger draft may belong to a call that is still writing
 
 
 def open_folder(folder: Location) -> Path:
@@ -21,7 +24,9 @@ def open_folder(folder: Location) -> Path:
 def delete_drafts(folder: Path) -> None:
     """Delete the unfinished files that a process left when it was killed in `replacing`."""
     for draft in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
-        draft.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                draft.unlink()
 
 
 @contextmanager

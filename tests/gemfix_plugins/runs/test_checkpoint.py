@@ -14,6 +14,7 @@ import shap
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gemfix_plugins as gf
+from gemfix_plugins.files import replacing
 from gemfix_plugins.results.archive import FileFormatError
 from gemfix_plugins.runs import Checkpoint, CheckpointError
 from gemfix_plugins.tabular.games import TableGames
@@ -300,8 +301,17 @@ def test_what_a_kill_during_a_write_leaves_is_cleared(tmp_path):
     subprocess.run([sys.executable, "-c", script], check=False)
     assert len(os.listdir(tmp_path)) == 1
     (tmp_path / ".notes.tmp").touch()
+    for path in tmp_path.iterdir():
+        os.utime(path, (0, 0))
     explain(tmp_path, rows=ROWS[:1])
     assert [path.name for path in tmp_path.glob(".*")] == [".notes.tmp"]
+
+
+def test_a_file_that_another_call_is_writing_is_spared(tmp_path):
+    with replacing(tmp_path / "theirs") as file:
+        file.write(b"whole")
+        Checkpoint(tmp_path, gf.GemFix(), {})
+    assert (tmp_path / "theirs").read_bytes() == b"whole"
 
 
 def test_the_hidden_files_of_macos_are_no_damage(tmp_path, solved):
