@@ -1,6 +1,6 @@
 """Read ``segments=`` for a text: a name, spans, pieces of the text, or a function giving those."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
@@ -18,6 +18,8 @@ _CHOICES = (
 
 def for_each_text(segments: Any, count: int) -> list[Any]:
     """The segments of each of `count` texts, from one setting for all or a list for each."""
+    if isinstance(segments, Iterator):
+        raise TypeError("segments is an iterator, which only one text could read. Pass a list.")
     if not (_is_list(segments) and any(map(_lists_segments, segments))):
         return [segments] * count
     if len(segments) != count:

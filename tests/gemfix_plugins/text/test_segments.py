@@ -87,6 +87,7 @@ def test_removal(text, segments, absent, options, expected):
         (["two", "one"], "in its order"),
         ("lines", "must be"),
         (4, "must be"),
+        (iter([(0, 3)]), "an iterator"),
         (str.upper, "must be"),
         ([[(0, 1)], [(0, 2)]], "2 texts, but 1"),
     ],
