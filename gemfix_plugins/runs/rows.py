@@ -130,7 +130,7 @@ def _players_of(game: Game) -> str:
     """A digest of what single answers do not show: the players, the draws, the user's sampler."""
     facts = [repr(game.names), game.active, game.propose(_PROPOSALS, np.random.default_rng(0))]
     if isinstance(game, ModelGame):
-        facts += [game.players, game.imputer.n_draws, game.imputer.weights]
+        return fingerprint([*facts, game.players, game.imputer.n_draws, game.imputer.weights])
     return fingerprint(facts)
 
 
