@@ -17,6 +17,9 @@ from joblib import effective_n_jobs
 
 from gemfix_plugins.threads import lock_for
 
+Batches = Iterable[tuple[slice, Any]]
+Returns = Generator[tuple[slice, Any], None, None]
+
 
 @dataclass(frozen=True)
 class PerInput:
@@ -59,20 +62,22 @@ def as_batch_function(function: Callable[..., Any]) -> Callable[..., Any]:
     return Awaited(function) if is_async else function
 
 
-def count_threads(n_jobs: int | None) -> int:
-    """One, unless the user has asked for more. A joblib configuration alone does not ask."""
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, Integral) or not n_jobs:
+def require_n_jobs(n_jobs: int | None) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or not n_jobs):
         raise ValueError(
             f"n_jobs must be a number of workers, or -1 for every core, got {n_jobs!r}."
         )
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """One, unless the user has asked for more. A joblib configuration alone does not ask."""
+    require_n_jobs(n_jobs)
+    if n_jobs is None:
+        return 1
     return int(n_jobs) if n_jobs > 0 else effective_n_jobs(n_jobs)
 
 
-def as_finished(
-    function: Callable[[Any], Any], batches: Iterable[tuple[slice, Any]], threads: int
-) -> Generator[tuple[slice, Any], None, None]:
+def as_finished(function: Callable[[Any], Any], batches: Batches, threads: int) -> Returns:
     """Each batch's rows with what `function` returns for it, from so many calls at a time.
 
     After an exception no call starts. Those under way are paid for, so they are still given.

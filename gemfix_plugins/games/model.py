@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games.calls import PerInput, as_finished
+from gemfix_plugins.games.calls import Batches, PerInput, Returns, as_finished
 from gemfix_plugins.games.outputs import as_outputs, require_finite
 from gemfix_plugins.games.scales import loss_on, on_scale
 from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
@@ -136,9 +136,9 @@ class Model:
         `on_batch` gets each batch's rows and outputs as it finishes, in any order. Only
         `function` ever runs on another thread.
         """
-        size = self.rows_per_call or min(size, -(-count // self.threads))
+        size = self._batch_size(count, size, is_probe=on_batch is None)
         spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
-        calls = as_finished(self.function, ((rows, inputs(rows)) for rows in spans), self.threads)
+        calls = self._call((rows, inputs(rows)) for rows in spans)
         finished = {}
         with closing(calls):
             for rows, returned in calls:
@@ -148,6 +148,12 @@ class Model:
                 if on_batch:
                     on_batch(rows, outputs)
         return np.concatenate([finished[rows.start] for rows in spans])
+
+    def _batch_size(self, count: int, most: int, *, is_probe: bool) -> int:
+        return self.rows_per_call or min(most, -(-count // self.threads))
+
+    def _call(self, batches: Batches) -> Returns:
+        return as_finished(self.function, batches, self.threads)
 
 
 def _chain(first: Callable[[Any], Any], second: Callable[[Any], Any], inputs: Any) -> Any:

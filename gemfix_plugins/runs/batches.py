@@ -8,13 +8,10 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-import numpy as np
 from joblib import effective_n_jobs
 
-from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import Model
-from gemfix_plugins.games.memory import OnBatch
-from gemfix_plugins.games.outputs import require_finite
+from gemfix_plugins.games.calls import Batches, Returns
 from gemfix_plugins.runs.workers import Share, workers
 
 _BATCHES_PER_WORKER = 4  # so that they finish together
@@ -29,35 +26,22 @@ class _SharedModel(Model):
     share: Share
     n_workers: int
 
-    def predict(
-        self,
-        inputs: Callable[[slice], Any],
-        count: int,
-        size: int,
-        describe: Callable[[int], str],
-        on_batch: OnBatch | None = None,
-    ) -> Floats:
+    def _batch_size(self, count: int, most: int, *, is_probe: bool) -> int:
+        if is_probe:  # its few inputs are meant to go together
+            return self.rows_per_call or count
+        return min(self.rows_per_call or most, -(-count // (_BATCHES_PER_WORKER * self.n_workers)))
+
+    def _call(self, batches: Batches) -> Returns:
         """After an exception no batch is sent. Those under way are paid for, and are kept."""
-        size = min(self.rows_per_call or size, -(-count // (_BATCHES_PER_WORKER * self.n_workers)))
-        # A probe's few inputs are meant to go together.
-        size = size if on_batch else self.rows_per_call or count
-        spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
         errors: list[Exception] = []
-        tasks = ((rows, inputs(rows)) for rows in takewhile(lambda _: not errors, spans))
-        finished = {}
-        with closing(self.share(tasks)) as calls:
+        with closing(self.share(takewhile(lambda _: not errors, batches))) as calls:
             for rows, returned in calls:
                 if isinstance(returned, _Failure):
                     errors.append(returned.error)
-                    continue
-                outputs = self.keep(self.read(returned, rows.stop - rows.start))
-                require_finite(outputs, describe, rows.start)
-                finished[rows.start] = outputs
-                if on_batch:
-                    on_batch(rows, outputs)
+                else:
+                    yield rows, returned
         if errors:
             raise errors[0]
-        return np.concatenate([finished[rows.start] for rows in spans])
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence, Sized
 from contextlib import closing
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
 
+from gemfix_plugins.games.calls import require_n_jobs
 from gemfix_plugins.progress import progress_bar
 from gemfix_plugins.runs.checkpoint import Checkpoint
 from gemfix_plugins.runs.workers import in_workers
@@ -33,10 +33,7 @@ class Run:
     checkpoint: Checkpoint | None = None
 
     def __post_init__(self) -> None:
-        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or not self.n_jobs):
-            raise ValueError(
-                f"n_jobs must be a number of workers, or -1 for every core, got {self.n_jobs!r}."
-            )
+        require_n_jobs(self.n_jobs)
 
     @property
     def is_parallel(self) -> bool:
