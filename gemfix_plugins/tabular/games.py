@@ -7,12 +7,10 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import ModelGame
-from gemfix_plugins.games.agreement import agree
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.model_game import PROBED_DRAWS
 from gemfix_plugins.games.sample import Sample
@@ -21,13 +19,12 @@ from gemfix_plugins.results import Context
 from gemfix_plugins.tabular.alignment import as_given
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.cache import Cache, counting_rows, current_cache
+from gemfix_plugins.tabular.checks import require_harmless_cast
 from gemfix_plugins.tabular.journals import folder_for
-from gemfix_plugins.tabular.rows import FrameRows, Rows, SparseRows
+from gemfix_plugins.tabular.rows import Rows, SparseRows
 from gemfix_plugins.tabular.sampling import choose_sample, random_sample, require_narrow
 from gemfix_plugins.tabular.screening import rows_needed
 from gemfix_plugins.tabular.table import Table
-
-_ROWS_FOR_SCALE = 8
 
 
 class TableGames(Games[ModelGame]):
@@ -59,12 +56,12 @@ class TableGames(Games[ModelGame]):
         position = range(len(self))[index]
         sample, context = self.sample_for(position)
         table = partial(self.take, [position])
-        return self._game(position, sample=sample, context=context, like=self._probed, table=table)
+        return self._game(position, sample=sample, context=context, like=self.probed, table=table)
 
     def take(self, rows: Sequence[int]) -> Self:
         """Some of the games, without checking the model again."""
         some = copy.copy(self)
-        some.table, some._probed, some.rows = self.table, self._probed, self.rows.take(list(rows))
+        some.table, some.probed, some.rows = self.table, self.probed, self.rows.take(list(rows))
         some._rows_needed = {}
         return some
 
@@ -75,10 +72,10 @@ class TableGames(Games[ModelGame]):
     @unlocked_cached_property
     def table(self) -> Table:
         """With the model as the checks left it."""
-        table = self.aligned.replace(model=self._probed.behaviour.model)
+        table = self.aligned.replace(model=self.probed.behaviour.model)
         for given, cast in self._casts:
             if given:
-                _require_same_answers(table, given, cast, self._probed.behaviour.noise)
+                require_harmless_cast(table, given, cast, self.probed.behaviour.noise)
         return table
 
     def once(self, key: Hashable, work: Callable[[Table], Any]) -> tuple[Any, int]:
@@ -91,7 +88,7 @@ class TableGames(Games[ModelGame]):
         """The table, whose calls its checkpoint keeps for the model that gives these `answers`."""
         if self.table.checkpoint is None:
             return self.table
-        folder = folder_for(self.table.checkpoint, answers, self._probed.behaviour.noise)
+        folder = folder_for(self.table.checkpoint, answers, self.probed.behaviour.noise)
         return self.table.replace(journals=folder)
 
     @unlocked_cached_property
@@ -101,7 +98,7 @@ class TableGames(Games[ModelGame]):
     def sample_for(self, position: int) -> tuple[Sample | None, Context]:
         """The background rows of one game, if not all, and the context that says so."""
         if not self.aligned.sampled:
-            return None, replace(self.table.context, setup_rows=self._probed.context.setup_rows)
+            return None, replace(self.table.context, setup_rows=self.probed.context.setup_rows)
         require_narrow(self.aligned)
         predictions, _ = self.once("predictions", lambda table: table.predict(table.background))
         (sample, pool), spent = self.once("sample", partial(choose_sample, predictions=predictions))
@@ -119,20 +116,9 @@ class TableGames(Games[ModelGame]):
         """Work that is known to be this model's, and the model rows that showed it."""
         if self._all is not self:
             return self._all.cache
-        check = partial(current_cache, rows=self.rows, noise=self._probed.behaviour.noise)
+        check = partial(current_cache, rows=self.rows, noise=self.probed.behaviour.noise)
         cache, spent = counting_rows(check, self.table)
-        return cache, spent + self._probed.context.setup_rows
-
-    def check_labels(self) -> None:
-        """For a back end that plays no row's game: refuse a model that reads any row's label."""
-        frame = self.rows.data
-        if not isinstance(self.rows, FrameRows) or frame.index.equals(pd.RangeIndex(len(frame))):
-            return
-        unlabelled = FrameRows(frame.reset_index(drop=True))
-        changes = np.abs(self.table.predict(self.rows) - self.table.predict(unlabelled))
-        if changes.any():
-            row = int(changes.reshape(len(frame), -1).max(1).argmax())
-            self._game(row, draws=self._probed.draws).behaviour  # noqa: B018  (the checks refuse)
+        return cache, spent + self.probed.context.setup_rows
 
     def count_active(self) -> Indices:
         """How many players each row's game has that can change anything, without the model."""
@@ -148,7 +134,7 @@ class TableGames(Games[ModelGame]):
         return np.concatenate(counts)
 
     @unlocked_cached_property
-    def _probed(self) -> ModelGame:
+    def probed(self) -> ModelGame:
         """The first row against a few background rows, whose checks vouch for all rows."""
         count = len(self.background)
         return self._game(0, draws=np.linspace(0, count - 1, min(count, PROBED_DRAWS), dtype=int))
@@ -201,22 +187,6 @@ class MixedGames(Games[ModelGame]):
 
     def representatives(self) -> Sequence[ModelGame]:
         return [alike[0] for alike, place in self._places.values() if not place]
-
-
-def _require_same_answers(table: Table, given: Rows, cast: Rows, noise: Floats | None) -> None:
-    """Rows that were cast to a common dtype must still be the same to the model."""
-    try:
-        theirs = table.predict(given)
-    except Exception:  # so it needs the cast
-        return
-    among = table.predict(table.background.take(slice(_ROWS_FOR_SCALE)))
-    if not agree(theirs, table.predict(cast), among=among, noise=noise):
-        before, after = (set(map(str, rows.to_frame().dtypes)) for rows in (given, cast))
-        raise ValueError(
-            "The rows to explain have another dtype than the background, and the model answers "
-            f"differently once {sorted(before - after or before)} is cast to share one. Give both "
-            "the dtypes that the model expects."
-        )
 
 
 def _narrow(rows: Rows, columns: Indices) -> Rows:

@@ -87,7 +87,7 @@ class LossGame(Game):
         self._ends, self._output_shape = ends[self._positions], predictions.shape[1:]
         self._draws, self._shares = _choose_draws(table, at_background, len(self._rows))
 
-        checked: Context = games._probed.context
+        checked: Context = games.probed.context
         described, notes = table.context.background, checked.notes + self._loss.notes(predictions)
         self._mixer: Any = table.background
         if conditional:
@@ -103,7 +103,7 @@ class LossGame(Game):
             self.unsampled = np.minimum(left_out + table.sampled / DRAWS_PER_ROW, 1)
         self.draws_std = self._std_from_draws(n_pilots)
         spent = len(predictions) + len(at_background) + n_pilots * DRAWS_PER_ROW * self.active.sum()
-        if games._probed.behaviour.repeats is not None:
+        if games.probed.behaviour.repeats is not None:
             again = self._loss(self._positions, table.predict(self._rows))
             self.noise = np.hypot.reduce(self.weights * (again - self._ends[:, 1]) / 2**0.5)[None]
         self.context = Context(

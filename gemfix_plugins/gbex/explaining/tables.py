@@ -17,6 +17,7 @@ from gemfix_plugins.gbex.training.train import train
 from gemfix_plugins.results import Results
 from gemfix_plugins.runs import Run
 from gemfix_plugins.tabular.cache import background_answers, counting_rows
+from gemfix_plugins.tabular.checks import require_unread_labels
 from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.rows import Rows
 from gemfix_plugins.tabular.table import Table
@@ -64,7 +65,7 @@ def observe(fitted: Fitted, table: Table, rows: Rows, run: Run, seed: int | None
 
 def solve_table(games: TableGames, settings: Settings, run: Run) -> Results:
     table, link = games.table, games.table.link
-    games.check_labels()
+    require_unread_labels(table, games.rows, games.probed.behaviour.noise)
     fitted, mean = fit_once(games, settings, run)
     observed, base = observe(fitted, table, games.rows, run, settings.seed), link(mean).ravel()
     context = link.describe(fitted.context, np.vstack([observed.predictions, base]))
