@@ -17,6 +17,7 @@ from gemfix_plugins.games import FunctionGame, Game, Model
 from gemfix_plugins.games.base import checked_names, require_batch_size
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.games.journal import Journal
+from gemfix_plugins.games.memory import Memory
 from gemfix_plugins.games.sequences import Games
 from gemfix_plugins.progress import counting_evaluations
 from gemfix_plugins.results import Name, Result, Results, Samples
@@ -246,8 +247,8 @@ class Backend(ABC):
         progress
             Whether a slow call shows a bar that counts evaluations.
         checkpoint
-            A folder that keeps each finished batch. The same call resumes from it. Another budget,
-            or a changed model, starts afresh.
+            A folder that keeps each finished batch. The same call resumes from it, and so does
+            one with a larger budget.
 
         Examples
         --------
@@ -269,7 +270,13 @@ class Backend(ABC):
             checkpoint=checkpoint,
         )
         budget = game.default_budget(is_ceiling=getattr(self, "tolerance", None) is not None)
-        return _solve(self.using(budget=self.budget_or(budget)), progress, game)
+        backend = self.using(budget=self.budget_or(budget))
+        if journals := game.journals:
+            identity = {"X, the background or the model's answers": journals.name}
+            kept = Checkpoint(journals.parent, backend, identity)
+            kept.write("loss", journals.name)  # which binds the folder to that identity
+            game.memory = Memory(Journal(journals / "plans.journal"), game.active, kept.effort)
+        return _solve(backend, progress, game)
 
     def using(self, **settings: Any) -> Self:
         """A copy with the given attributes replaced; ``None`` keeps the present one."""

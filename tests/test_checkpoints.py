@@ -184,12 +184,33 @@ def test_the_loss_is_resumed(tmp_path, monkeypatch, capsys):
         explain(model, checkpoint=tmp_path)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     assert_allclose(explain(model, checkpoint=tmp_path, progress=True).values, expected.values)
-    assert model.spent() < 1.01 * cost and "evaluations" in capsys.readouterr().err
+    assert model.spent() < 1.01 * cost + 2 * 128 and "evaluations" in capsys.readouterr().err
 
-    def other(x):
-        return smooth(x) + x[:, 0]
 
-    assert_allclose(explain(other, checkpoint=tmp_path).values, explain(other).values)
+@pytest.mark.parametrize(
+    ("n_rows", "B"), [(60, table(20, 4)), (60, table(150, 4)), (3, gf.Conditional(table(100, 4)))]
+)
+def test_the_loss_goes_on_to_a_larger_budget(tmp_path, n_rows, B):
+    X, model = table(n_rows, 3), Metered(smooth)
+
+    def explain(budget, **options):
+        return gf.GemFix(budget=budget).explain_loss(model, X, X[:, 0], background=B, **options)
+
+    explain(32, checkpoint=tmp_path)
+    grown, paid = explain(64, checkpoint=tmp_path), model.spent()
+    fresh = explain(64)
+    assert paid < 1.05 * model.spent() and grown.evaluations == 64
+    assert (np.abs(grown.values - fresh.values) < fresh.std).all()
+    assert_allclose(explain(64, checkpoint=tmp_path).values, grown.values)
+    assert model.spent() < 0.03 * paid
+
+
+def test_the_loss_of_a_model_that_reads_a_copy_of_a_column_is_refused(tmp_path):
+    X = table(40, 3)[:, [0, 0, 1]]
+    explain = partial(gf.GemFix().explain_loss, X=X, y=X[:, 0], checkpoint=tmp_path)
+    explain(lambda x: x[:, 0] + x[:, 2])
+    with pytest.raises(CheckpointError, match="model's answers"):
+        explain(lambda x: x[:, 1] + x[:, 2])
 
 
 @pytest.mark.parametrize("host", ["shap, strata", "shap, text", "lime, text"])

@@ -45,11 +45,18 @@ def counting_rows(work: Callable[[Table], Any], table: Table) -> tuple[Any, int]
 def background_answers(table: Table) -> Floats:
     """``(n, outputs)`` on the same background rows every time, and on some mixes of them."""
     rng, background = np.random.default_rng(0), table.background
-    first, second = rng.integers(len(background), size=(2, _CHECKED_MIXES))
-    coalitions = rng.random((_CHECKED_MIXES, len(table.names))) < 0.5
-    mixed = table.predict_mixed(background, background, coalitions, Picks(None, first, second))
+    mixed = mixed_answers(table, background, rng)
     whole = table.predict(background.take(np.sort(table.draw(CHECKED_ROWS, rng)[0])))
     return np.vstack([whole.reshape(len(whole), -1), mixed])
+
+
+def mixed_answers(table: Table, rows: Rows, rng: np.random.Generator) -> Floats:
+    """On mixes of `rows` and the background, where models that agree on whole rows may differ."""
+    first, second = (
+        rng.integers(len(own), size=_CHECKED_MIXES) for own in (table.background, rows)
+    )
+    coalitions = rng.random((_CHECKED_MIXES, len(table.names))) < 0.5
+    return table.predict_mixed(table.background, rows, coalitions, Picks(None, first, second))
 
 
 def current_cache(table: Table, rows: Rows, noise: Floats | None) -> Cache:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.arrays import Indices
 from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import ModelGame
 from gemfix_plugins.games.imputer import rows_that_fit
@@ -84,16 +84,15 @@ class TableGames(Games[ModelGame]):
         outcome, spent = cache.once(key, self._kept, work)
         return outcome, spent + checked
 
-    def kept(self, answers: Floats) -> Table:
-        """The table, whose calls its checkpoint keeps for the model that gives these `answers`."""
-        if self.table.checkpoint is None:
-            return self.table
-        folder = folder_for(self.table.checkpoint, answers, self.probed.behaviour.noise)
-        return self.table.replace(journals=folder)
-
     @unlocked_cached_property
     def _kept(self) -> Table:
-        return self.kept(self.cache[0].answers) if self._all is self else self._all._kept
+        """The table, whose calls its checkpoint keeps for the model that answers as this one."""
+        if self._all is not self:
+            return self._all._kept
+        if self.table.checkpoint is None:
+            return self.table
+        answers, noise = self.cache[0].answers, self.probed.behaviour.noise
+        return self.table.replace(journals=folder_for(self.table.checkpoint, answers, noise))
 
     def sample_for(self, position: int) -> tuple[Sample | None, Context]:
         """The background rows of one game, if not all, and the context that says so."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,18 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
+from gemfix_plugins.games.imputer import rows_that_fit
+from gemfix_plugins.games.journal import Journal
+from gemfix_plugins.games.memory import OnBatch, Outputs, keys_of
 from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.results import Context
+from gemfix_plugins.tabular.cache import mixed_answers
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.conditional.games import ShiftedRows, describe
 from gemfix_plugins.tabular.containers import converter, in_container
+from gemfix_plugins.tabular.fingerprints import fingerprint
 from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.journals import folder_for
 from gemfix_plugins.tabular.losses import Loss
 from gemfix_plugins.tabular.rows import Picks, Rows
 from gemfix_plugins.tabular.systematic import draw_rows
@@ -41,11 +48,16 @@ class LossGame(Game):
     draws_std
         Each active player's standard error from the rows' draws of a large background, as far as
         `unsampled` leaves it out.
+    journals
+        The checkpoint's folder for the model that answers as this one does on these rows.
     """
 
     weights: Floats
     draws_std: Floats
+    journals: Path | None = None
+    _kept: Outputs | None = None
     _table: Table
+    _is_random: bool
     _loss: Loss
     _positions: Indices
     _ends: Floats
@@ -78,7 +90,7 @@ class LossGame(Game):
 
         # Both ends are known for all rows, and against the whole background.
         predictions, at_background = table.predict(games.rows), table.predict(table.background)
-        self._table = games.kept(np.concatenate([predictions, at_background]))
+        self._table, self._is_random = table, games.probed.behaviour.repeats is not None
         self._loss = Loss.of(loss, model, y, X, predictions)
         guesses = np.broadcast_to(table.mean(at_background), predictions.shape)
         ends = np.stack([self._loss(np.arange(len(games)), p) for p in (guesses, predictions)], 1)
@@ -96,6 +108,17 @@ class LossGame(Game):
             self._mixer = ShiftedRows(table.background, law, points, table.constant_columns)
             described, notes = describe(len(table.background), table.sampled), notes + law.notes
 
+        if table.checkpoint:
+            mixed = mixed_answers(table, games.rows, np.random.default_rng(0))
+            whole = np.concatenate([predictions, at_background]).reshape(-1, mixed.shape[1])
+            noise = games.probed.behaviour.noise
+            self.journals = folder_for(table.checkpoint, np.vstack([whole, mixed]), noise)
+        if self.journals:
+            inputs = [self._rows.data, table.background.data, table.players, conditional]
+            name = fingerprint([inputs, self._draws, self._shares])[:24]
+            journal = Journal(self.journals / f"{name}.journal")
+            self._kept = Outputs(journal, journal.entries)
+
         # In a sample of rows, the errors of their draws are already part of how they differ.
         n_pilots = _PILOT_ROWS * (population and table.sampled)
         self.unsampled: Floats = np.ones(len(left_out))
@@ -103,7 +126,7 @@ class LossGame(Game):
             self.unsampled = np.minimum(left_out + table.sampled / DRAWS_PER_ROW, 1)
         self.draws_std = self._std_from_draws(n_pilots)
         spent = len(predictions) + len(at_background) + n_pilots * DRAWS_PER_ROW * self.active.sum()
-        if games.probed.behaviour.repeats is not None:
+        if self._is_random:
             again = self._loss(self._positions, table.predict(self._rows))
             self.noise = np.hypot.reduce(self.weights * (again - self._ends[:, 1]) / 2**0.5)[None]
         self.context = Context(
@@ -124,6 +147,8 @@ class LossGame(Game):
         return self.with_errors(coalitions)[0]
 
     def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
+        if self.memory:
+            self.memory.note_coalitions(np.asarray(coalitions, bool))
         strata = RowStrata(self, _ERROR_DRAWS)
         present = np.asarray(coalitions, bool).compress(self.active, 1)
         values = strata.evaluate(present[:, None])
@@ -153,22 +178,44 @@ class LossGame(Game):
         return losses
 
     def _measure(self, coalitions: Masks, rows: Indices) -> Floats:
-        count, labels = len(self._shares), self._positions[rows]
+        means, of_half = self._recall_or_average(coalitions, rows).swapaxes(0, 1)
+        labels = self._positions[rows]
+        losses = self._loss(labels, means)
+        if not self._table.sampled:
+            return np.array([losses, np.zeros(len(rows))])
+        # The loss of a noisy mean is too high by half its curvature times the mean's variance.
+        # The two independent halves of the draws show both. For squared error that is exact.
+        step = (of_half - means) / 2
+        above, below = self._loss(labels, means + step), self._loss(labels, means - step)
+        return np.array([losses - 2 * (above + below - 2 * losses), above - below])
+
+    def _recall_or_average(self, coalitions: Masks, rows: Indices) -> Floats:
+        if self._kept is None:
+            return self._average(coalitions, rows)
+        size = max(rows_that_fit(self._mixer.cells_per_row) // len(self._shares), 1)
+
+        def average(missing: Indices, keep: OnBatch) -> Floats:
+            batches = []
+            for start in range(0, len(missing), size):
+                some = missing[start : start + size]
+                batches.append(self._average(coalitions[some], rows[some]))
+                keep(slice(start, start + size), batches[-1])
+            return np.concatenate(batches)
+
+        keys = keys_of(np.packbits(~coalitions, axis=1), rows)
+        return self._kept.fill(keys, average, is_random=self._is_random)
+
+    def _average(self, coalitions: Masks, rows: Indices) -> Floats:
+        """``(rows, 2, *outputs)``: the mean output over each row's draws, and over half of them."""
+        count = len(self._shares)
         picks = Picks(
             np.arange(len(rows)).repeat(count), self._draws[rows].ravel(), rows.repeat(count)
         )
         table = self._table.replace(model=replace(self._table.model, on_call=self._count))
         outputs = table.predict_mixed(self._mixer, self._rows, coalitions, picks)
         outputs = outputs.reshape(len(rows), count, *self._output_shape)
-        means = np.tensordot(outputs, self._shares, (1, 0))
-        losses = self._loss(labels, means)
-        if not self._table.sampled:
-            return np.array([losses, np.zeros(len(rows))])
-        # The loss of a noisy mean is too high by half its curvature times the mean's variance.
-        # The two independent halves of the draws show both. For squared error that is exact.
-        step = (outputs[:, : count // 2].mean(1) - means) / 2
-        above, below = self._loss(labels, means + step), self._loss(labels, means - step)
-        return np.array([losses - 2 * (above + below - 2 * losses), above - below])
+        of_half = outputs[:, : max(count // 2, 1)].mean(1)
+        return np.stack([np.tensordot(outputs, self._shares, (1, 0)), of_half], axis=1)
 
     def _count(self, n_inputs: int) -> None:
         if self.on_progress:

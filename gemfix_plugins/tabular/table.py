@@ -54,7 +54,7 @@ class Table:
     weights
         Each background row's share, unless all are the same.
     journals
-        The folder that keeps every call through this table, if `TableGames.kept` has set one.
+        The folder that keeps every call through this table, once its model is known.
     """
 
     journals: Path | None = None
