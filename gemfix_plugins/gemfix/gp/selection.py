@@ -10,6 +10,7 @@ from gemfix_plugins.gemfix.gp.observed import Points
 from gemfix_plugins.gemfix.gp.prior import Prior
 
 _LEAST_VARIANCE = 1e-5  # as a share: single precision can tell no less
+_MOST_ROUNDING = 10  # times that: how far below zero a variance may fall
 
 
 def most_informative(prior: Prior, known: Masks, offered: Masks, count: int) -> Indices:
@@ -46,6 +47,10 @@ def _greedy(covariance: Floats, gains: Floats, count: int, least: float) -> Indi
         chosen[step] = best = (_scores(gains, variances, least) + taken).argmax()
         taken[best], scale = -np.inf, (max(variances[best], 0) + least) ** -0.5
         column[:] = (covariance[best] - factor[:step, best] @ factor[:step]) * scale
+        # Past the matrix's rank only rounding is left, which would grow with every step.
+        if (column * column > variances + _MOST_ROUNDING * least).any():
+            column[:] = 0
+            continue
         gains = sger(-scale, gains[best].copy(), column, a=gains.T, overwrite_a=True).T
         variances -= column * column
     return chosen

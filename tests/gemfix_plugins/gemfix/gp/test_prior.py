@@ -19,6 +19,7 @@ from gemfix_plugins.gemfix.gp import (
     pilot_estimates,
 )
 from gemfix_plugins.gemfix.gp.learning import _flat, _Likelihood
+from gemfix_plugins.gemfix.gp.selection import _greedy
 from gemfix_plugins.results.closed_form import ClosedForm
 
 D = 7
@@ -102,6 +103,16 @@ def test_each_pick_is_the_best_one_left(fitted):
         best = max(explained([*seen, row]) for row in pool if row not in seen)
         seen.append(pool[pick])
         assert explained(seen) == pytest.approx(best, 1e-4)
+
+
+@pytest.mark.parametrize("rounding", [1e-6, 1e-4, 1e-2])
+def test_picks_stay_distinct_past_the_rank_of_the_covariance(rounding):
+    rng = np.random.default_rng(0)
+    factor, errors = rng.normal(size=(400, 5)) / 5, rounding * rng.normal(size=(400, 400))
+    covariance, gains = factor @ factor.T + errors + errors.T, factor @ rng.normal(size=(5, 10))
+    with np.errstate(over="raise", invalid="raise"):
+        picks = _greedy(np.float32(covariance), np.float32(gains), 300, 1e-5)
+    assert len(set(picks)) == 300
 
 
 def test_variances_are_the_diagonal(fitted):
