@@ -29,6 +29,14 @@ class Cache:
     predictions: Floats
     work: dict[Hashable, tuple[Any, int]] = field(default_factory=dict)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """An explainer's pickle may be handed on, so it holds none of the rows explained."""
+        none = np.empty(0, np.intp)
+        return vars(self) | {
+            "explained": self.explained.take(none),
+            "predictions": self.predictions[none],
+        }
+
     def once(self, key: Hashable, table: Table, work: Callable[[Table], Any]) -> tuple[Any, int]:
         with lock_for(self):
             if key not in self.work:
@@ -79,7 +87,7 @@ def current_cache(table: Table, rows: Rows, noise: Floats | None) -> Cache:
             cache
             and cache.settings == settings
             and same(cache.answers, answers)
-            and same(cache.predictions, ask(cache.explained))
+            and (not len(cache.explained) or same(cache.predictions, ask(cache.explained)))
         ):
             latest = slice(-CHECKED_ROWS, None)
             cache.predictions = np.vstack([cache.predictions, ask(rows)])[latest]

@@ -1,5 +1,6 @@
 """Work that an explainer keeps is used only for the model and the settings that it came from."""
 
+import pickle
 import threading
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 import pytest
 import shap
 from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.linear_model import LinearRegression
 
 import gemfix_plugins  # noqa: F401
 from gemfix_plugins.games.checks import NoisyModelWarning
@@ -126,3 +129,19 @@ def test_a_call_keeps_its_batch_size_while_another_runs():
     explainer = shap.Explainer(model, X[:10], algorithm="gemfix")
     explainer(ROW, batch_size=2)
     assert max(sizes) == 20
+
+
+@BACK_ENDS
+@pytest.mark.parametrize("table", [np.asarray, pd.DataFrame, sparse.csr_array])
+def test_a_pickle_keeps_the_work_but_none_of_the_rows_explained(algorithm, table):
+    row = np.array([[1.2345678, 0.3, 0.7]])
+    explainer = shap.Explainer(
+        LinearRegression().fit(X, X.sum(1)), table(X[:300]), algorithm=algorithm
+    )
+    expected = explainer(table(row))
+    pickled = pickle.dumps(explainer)
+    assert row[0, 0].tobytes() not in pickled
+    again = pickle.loads(pickled)
+    (kept,) = again._shared.values()
+    assert_allclose(again(table(row)).values, expected.values)
+    assert list(again._shared.values()) == [kept]
