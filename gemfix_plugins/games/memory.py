@@ -37,7 +37,7 @@ class Outputs:
 
     def __init__(self, journal: Journal, entries: list[Entry]) -> None:
         self._journal, self._keys = journal, np.empty(0, "S1")
-        if batches := [entry.arrays for entry in entries if entry.kind == "outputs"]:
+        if batches := batches_in(entries):
             keys, outputs = map(np.concatenate, zip(*batches, strict=True))
             order = np.argsort(_sortable(keys), kind="stable")
             self._keys, self._outputs = _sortable(keys)[order], outputs[order]
@@ -126,6 +126,11 @@ def since_last_model(journal: Journal) -> list[Entry]:
     """The entries that hold. A later entry on the model says that its batches proved unsafe."""
     starts = [at for at, entry in enumerate(journal.entries) if entry.kind == "model"]
     return journal.entries[max(starts, default=0) :]
+
+
+def batches_in(entries: list[Entry]) -> list[tuple[np.ndarray, ...]]:
+    """The keys and the outputs of each."""
+    return [entry.arrays for entry in entries if entry.kind == "outputs"]
 
 
 def has_run(journal: Journal, settings: str) -> bool:

@@ -75,9 +75,8 @@ class Checkpoint:
         state = {"identity": self._identity, "piece": piece}
         archive.write(self.folder / f"{name}.{_KIND}", _KIND, state, typed=True)
 
-    def remember(self, name: str, ask: Callable[[], Floats], fresh: Floats | None = None) -> Floats:
-        """The first run's answers, which the model must still give. `fresh` saves asking."""
-        fresh = ask() if fresh is None else fresh
+    def remember(self, name: str, ask: Callable[[], Floats], fresh: Floats) -> Floats:
+        """The first run's answers, which the `fresh` ones must match. `ask` repeats those."""
         if (saved := self.read(name)) is None:
             self.write(name, saved := fresh)
         if not answers_as_before(saved, fresh, ask):

@@ -8,7 +8,7 @@ import numpy as np
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game, ModelGame
 from gemfix_plugins.games.journal import Journal
-from gemfix_plugins.games.memory import keys_of, read_keys, since_last_model
+from gemfix_plugins.games.memory import batches_in, keys_of, read_keys, since_last_model
 from gemfix_plugins.results import Name, Recorded, Result, Samples, archive
 from gemfix_plugins.results.storage import result_fields
 from gemfix_plugins.runs.spot_checks import ChangedModelError, SpotCheck, start_journal
@@ -77,8 +77,7 @@ def recorded_in(game: Game, result: Result) -> Recorded | None:
     if (result.n_outputs, len(result.covered)) != (game.behaviour.prediction.size, game.n_players):
         return None
     full = keys_of(np.packbits(np.zeros((1, game.n_players), bool), axis=1), np.zeros(1, np.intp))
-    entries = since_last_model(game.memory.journal)
-    batches = [entry.arrays for entry in entries if entry.kind == "outputs"]
+    batches = batches_in(since_last_model(game.memory.journal))
     prediction = game.behaviour.prediction.reshape(1, -1)
     keys, outputs = map(np.concatenate, zip((full, prediction), *batches, strict=True))
     first = np.unique(keys, axis=0, return_index=True)[1]

@@ -14,7 +14,7 @@ from gemfix_plugins.games.agreement import answers_as_before
 from gemfix_plugins.games.checks import BatchDependenceError
 from gemfix_plugins.games.coalitions import probe_coalitions
 from gemfix_plugins.games.journal import Journal
-from gemfix_plugins.games.memory import Memory, has_run, since_last_model
+from gemfix_plugins.games.memory import Memory, batches_in, has_run, since_last_model
 from gemfix_plugins.results import Result, Samples
 from gemfix_plugins.runs.checkpoint import Checkpoint
 from gemfix_plugins.runs.resuming import adopt
@@ -65,7 +65,7 @@ class KeptRow:
 
         def solve_with_answers(game: Game) -> Result:
             result = solve(game)
-            if all(entry.kind != "outputs" for entry in since_last_model(journal)):
+            if not batches_in(since_last_model(journal)):
                 _probe(game, _FEWEST_PROBES)  # a back end that fits the whole model plays no game
             return result
 

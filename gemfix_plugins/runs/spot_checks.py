@@ -10,7 +10,7 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import ModelGame, checks
 from gemfix_plugins.games.agreement import NEGLIGIBLE, UNCHANGED, agree, answers_as_before
 from gemfix_plugins.games.journal import Entry, Journal
-from gemfix_plugins.games.memory import Keys, read_keys, since_last_model
+from gemfix_plugins.games.memory import Keys, batches_in, read_keys, since_last_model
 
 _MIXES = 2
 _MOST_DRAWS = 1024
@@ -106,7 +106,7 @@ def _base_value(game: ModelGame) -> Floats:
 
 
 def _some_of(entries: list[Entry], n_players: int) -> tuple[Keys, Floats]:
-    if not (batches := [entry.arrays for entry in entries if entry.kind == "outputs"]):
+    if not (batches := batches_in(entries)):
         return np.empty((0, 0), np.uint8), np.empty(0)
     keys, outputs = map(np.concatenate, zip(*batches, strict=True))
     coalitions, draws = read_keys(keys, n_players)
