@@ -20,6 +20,7 @@ from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.tabular.games import MixedGames, TableGames
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.tabular.weights import Background
+from gemfix_plugins.text.spans import for_each_text, is_listed
 from gemfix_shap.arguments import require_fitting, wrapped
 from gemfix_shap.assembly import assemble
 from gemfix_shap.games import build_games
@@ -30,6 +31,7 @@ from gemfix_shap.inputs import (
     with_labels_apart,
     with_questions_apart,
 )
+from gemfix_shap.masking import inner_masker
 from gemfix_shap.older import OlderMethods
 from gemfix_shap.options import Options, as_link, as_rule, pass_over
 from gemfix_shap.several import are_tables
@@ -427,6 +429,9 @@ def _identity(
     rows = batch, *map(vars(options).get, by_row), options.keep_index and list(batch.index)
     ignored = ("batch_size", "shared", "container", "checkpoint", "threads", *by_row)
     described: dict[str, Any] = {"outputs": repr(options.outputs), "link": options.link.outline()}
+    if isinstance(inner_masker(masker), shap.maskers.Text) and is_listed(options.segments):
+        rows += (for_each_text(options.segments, len(batch)),)
+        described["segments"] = "listed"
     return vars(options) | dict.fromkeys(ignored) | described | {"background": masker}, rows
 
 

@@ -20,7 +20,7 @@ def for_each_text(segments: Any, count: int) -> list[Any]:
     """The segments of each of `count` texts, from one setting for all or a list for each."""
     if isinstance(segments, Iterator):
         raise TypeError("segments is an iterator, which only one text could read. Pass a list.")
-    if not (_is_list(segments) and any(map(_lists_segments, segments))):
+    if not (is_listed(segments) and any(map(_lists_segments, segments))):
         return [segments] * count
     if len(segments) != count:
         raise ValueError(f"Got segments for {len(segments)} texts, but {count} to explain.")
@@ -49,16 +49,16 @@ def spans_of(text: str, segments: Segments) -> list[Span]:
     return spans
 
 
-def _is_list(thing: Any) -> bool:
+def is_listed(thing: Any) -> bool:
     return isinstance(thing, list | tuple) or getattr(thing, "ndim", 0) > 0
 
 
 def _lists_segments(entry: Any) -> bool:
-    return _is_list(entry) and not any(isinstance(item, Real) for item in entry)
+    return is_listed(entry) and not any(isinstance(item, Real) for item in entry)
 
 
 def _is_span(entry: Any) -> bool:
-    return _is_list(entry) and len(entry) == 2 and all(isinstance(at, Integral) for at in entry)
+    return is_listed(entry) and len(entry) == 2 and all(isinstance(at, Integral) for at in entry)
 
 
 def _checked(text: str, entry: Any) -> Span:

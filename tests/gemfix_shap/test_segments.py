@@ -11,6 +11,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import gemfix_plugins as gf
+from gemfix_plugins.runs import CheckpointError
 
 PASSAGES = ["Paris is the capital.", "It rains a lot there.", "Its capital is Paris."]
 PROMPT = f"Read:\n{' '.join(PASSAGES)}\nWhat is the capital?"
@@ -143,3 +144,25 @@ def test_n_jobs_overlaps_the_calls_of_a_client(count):
     e = explainer(client, segments="sentences", n_jobs=2)([PROMPT] * count)
     assert client.met.is_set() and not serial.met.is_set()
     assert np.array_equal(e.values, expected.values)
+
+
+def test_a_checkpoint_serves_further_texts_with_segments_of_their_own(tmp_path):
+    seen = []
+
+    def watched(texts):
+        seen.extend(texts)
+        return [len(text) ** 0.5 for text in texts]
+
+    def run(texts, segments):
+        seen.clear()
+        return explainer(watched)(texts, segments=segments, checkpoint=tmp_path)
+
+    first, second = list("abcdefg"), list("xyz")
+    texts = [" ".join(first), " ".join(second)]
+    alone = run(texts[:1], first)
+    both = run(texts, [first, second])
+    assert_allclose(both[0].values, alone[0].values)
+    assert sum("a" in text for text in seen) < 16  # of 64 the first time
+    assert run(texts[:1], ["a b c", "d e f g"]).shape == (1, 2)
+    with pytest.raises(CheckpointError, match="segments"):
+        run(texts, "words")
