@@ -24,6 +24,9 @@ Sequences = list[list[int]]
 
 Route = Callable[[Sequences], Floats]
 
+_paused: dict[int, tuple[int, list[nn.Module]]] = {}
+"""For each model in `evaluating`: how many calls use it, and the parts that were training."""
+
 
 @dataclass(eq=False)
 class Scorer:
@@ -174,16 +177,25 @@ class Scorer:
 
 @contextmanager
 def evaluating(model: Any) -> Iterator[bool]:
-    """Without dropout. Gives whether any part of the model was in training mode."""
-    modules = model.modules() if isinstance(model, nn.Module) else ()
-    training = [module for module in modules if module.training]
-    try:
+    """Without dropout. Gives whether any part of the model was in training mode.
+
+    Threads may share the model, so the last one to leave puts it back.
+    """
+    key, modules = id(model), model.modules() if isinstance(model, nn.Module) else ()
+    with lock_for(_paused):
+        users, training = _paused.get(key) or (0, [part for part in modules if part.training])
+        _paused[key] = users + 1, training
         for module in training:
             module.training = False
+    try:
         yield bool(training)
     finally:
-        for module in training:
-            module.training = True
+        with lock_for(_paused):
+            if users := _paused.pop(key)[0] - 1:
+                _paused[key] = users, training
+            else:
+                for module in training:
+                    module.training = True
 
 
 def _log_probabilities(logits: Tensor, tokens: list[int]) -> Floats:

@@ -1,6 +1,7 @@
 """transformers' tasks on tiny networks, against references that take one text at a time."""
 
 import io
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -86,6 +87,29 @@ def test_an_answers_log_probability_whichever_side_is_padded(settings):
     odds = explainer(shap.models.TeacherForcing(network, tokenizer), tokenizer, **options)
     expected = of_passages(lambda text: logit(np.exp(alone(text).astype(float))))
     assert_allclose(odds(TEXT, "at all").values, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("answer", [("at all",), ()])
+def test_a_network_in_training_runs_without_dropout_and_is_put_back(answer):
+    network, tokenizer = gpt(), tokenizer_for(False, eos_token="[SEP]")
+    made = explainer(network, tokenizer, segments="sentences", model_kwargs={"max_new_tokens": 2})
+    expected = made(TEXT, *answer).values
+    network.train().lm_head.eval()
+    modes = [module.training for module in network.modules()]
+    assert_allclose(made(TEXT, *answer).values, expected)
+    assert [module.training for module in network.modules()] == modes
+
+
+def test_a_shared_network_trains_again_only_after_the_last_call():
+    from gemfix_transformers.scoring import evaluating
+
+    network = gpt().train()
+    first = ExitStack()
+    first.enter_context(evaluating(network))
+    with evaluating(network) as was_training:
+        first.close()  # as another thread would
+        assert was_training and not network.training
+    assert network.training
 
 
 def test_an_encoder_and_decoder():

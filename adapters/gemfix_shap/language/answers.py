@@ -36,13 +36,13 @@ class Answer:
         settings: Mapping[str, Any],
     ) -> None:
         from gemfix_transformers.answers import Answers  # it imports torch
-        from gemfix_transformers.scoring import Scorer
+        from gemfix_transformers.scoring import Scorer, evaluating
 
-        self.network, self.tokenizer = network.eval(), tokenizer
+        self.network, self.tokenizer = network, tokenizer
         self.prefix = getattr(pipeline, "prefix", None) or ""
         self.is_causal = not network.config.is_encoder_decoder
         scorer = Scorer(network, tokenizer, network.device, [])
-        with lock_for(tokenizer):
+        with evaluating(network), lock_for(tokenizer):
             if given is None:
                 encoded = scorer.sequence(self.prefix + prompt)
                 ids = self._generate(pipeline, prompt, encoded, {"do_sample": False, **settings})
@@ -54,10 +54,14 @@ class Answer:
             raise ValueError(f"The answer to {prompt[:80]!r} is empty. Pass one that has text.")
         self.output_names = [token.strip() or token for token in tokens]
         whole = self.prefix + prompt
-        self._answers = Answers(scorer, [whole, whole[: len(whole) // 2 + 1]])
+        with evaluating(network):
+            self._answers = Answers(scorer, [whole, whole[: len(whole) // 2 + 1]])
 
     def log_probability(self, prompts: Sequence[str]) -> Floats:
-        return self._answers([self.prefix + str(prompt) for prompt in prompts])
+        from gemfix_transformers.scoring import evaluating
+
+        with evaluating(self.network):
+            return self._answers([self.prefix + str(prompt) for prompt in prompts])
 
     def log_odds(self, prompts: Sequence[str]) -> Floats:
         scores = self.log_probability(prompts)
