@@ -43,7 +43,7 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
     data, display_data
         shap's plots need numbers. So for strings, categories, dates and groups, ``data`` holds each
         value's rank among the explained rows, and ``display_data`` the text to print. A one-hot
-        group shows its hot column.
+        group shows its hot column. For texts with line breaks, ``display_data`` has none.
 
     Examples
     --------
@@ -279,7 +279,8 @@ class InteractionExplanation(shap.Explanation):  # shap's plots look for this en
         if (count := max(map(np.size, self._by_row("output_index")), default=1)) > 1:
             raise ValueError(
                 f"This explanation has {count} outputs. Choose one first, by position or name: "
-                "e[..., 1] for all rows, or e[0, ..., 1] for one."
+                "e[..., 1] for all rows, or e[0, ..., 1] for one. For their sum, such as a "
+                "language model's whole answer, use e.total()."
             )
         return self.result
 

@@ -96,10 +96,17 @@ def example_layouts(examples: Sequence[Sequence[Cells]]) -> list[Layout]:
         names = [None if row.names is None else _labels(row.names) for row in rows]
         shared = not rows[0].is_text and all(own == names[0] for own in names)
         data = None if rows[0].data is None else pack([row.data for row in rows])
-        layouts.append(
-            Layout(pack([row.players for row in rows]), names[0] if shared else names, data)
-        )
+        display = _on_one_line(data) if rows[0].is_text and data is not None else None
+        players = pack([row.players for row in rows])
+        layouts.append(Layout(players, names[0] if shared else names, data, display))
     return layouts
+
+
+def _on_one_line(texts: np.ndarray) -> np.ndarray | None:
+    """shap's bars print a piece beside its name, where a line break would garble both."""
+    if not any("\n" in str(piece) for pieces in texts for piece in pieces):
+        return None
+    return pack([np.array([" ".join(str(piece).split()) for piece in pieces]) for pieces in texts])
 
 
 def _labels(names: Sequence[Any]) -> list[str]:

@@ -46,7 +46,8 @@ def shortfall(explained: float) -> str:
     """Why some terms do not describe their game, as a sentence."""
     if explained >= ENOUGH:
         return "The listed Möbius terms mostly cancel each other."
-    return f"The listed Möbius terms explain {explained:.0%} of the non-additive variance."
+    shown = min(explained, ENOUGH - 0.01)  # rounding must not make it look enough
+    return f"The listed Möbius terms explain {shown:.0%} of the non-additive variance."
 
 
 def coverage(game: ClosedForm, listed: MobiusSum, residual: float) -> Coverage:

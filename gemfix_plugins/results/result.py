@@ -197,7 +197,8 @@ class Result:
         if self.n_outputs > 1:
             raise ValueError(
                 f"This result has {self.n_outputs} outputs. Choose one first: result.output(1), "
-                "or e[..., 1] for a shap explanation."
+                "or e[..., 1] for a shap explanation. For their sum, such as a language model's "
+                "whole answer, use total()."
             )
         return self.output(0)
 

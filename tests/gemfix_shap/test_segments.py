@@ -166,3 +166,15 @@ def test_a_checkpoint_serves_further_texts_with_segments_of_their_own(tmp_path):
     assert run(texts[:1], ["a b c", "d e f g"]).shape == (1, 2)
     with pytest.raises(CheckpointError, match="segments"):
         run(texts, "words")
+
+
+def test_shaps_bars_label_passages_on_one_line():
+    texts = ["\n".join(PASSAGES), "\n".join(PASSAGES[:2])]
+    e = explainer(lambda texts: [[len(text), 1] for text in texts], segments="sentences")(texts)
+    with pytest.raises(ValueError, match=r"total\(\)"):
+        gf.plots.bar(e[0])
+    for row, total in enumerate((e.total()[0], e[1].total())):
+        assert "".join(total.data) == texts[row]
+        ax = shap.plots.bar(total, show=False)
+        assert not any("\n" in label.get_text() for label in ax.get_yticklabels())
+        pyplot.close("all")
