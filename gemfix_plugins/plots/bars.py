@@ -13,7 +13,6 @@ from gemfix_plugins.plots.cohorts import grouped_bars
 from gemfix_plugins.plots.sources import cohorts_of, summarise
 from gemfix_plugins.plots.summary import OVERLAP_KEY, Kind, Summary, display_limit, tally
 from gemfix_plugins.results import Term
-from gemfix_plugins.results.frames import STANDARD_ERRORS
 
 _ROW_INCHES = 0.29
 _BAR_HEIGHT = 0.66
@@ -53,15 +52,14 @@ def bar(
     everything = summary.items(items)
     shown = everything[: display_limit(max_display)]
     values = np.array([item.value for item in shown])
-    errors = STANDARD_ERRORS * np.nan_to_num([item.std for item in shown], posinf=0)
+    margins = summary.margins(shown)
     rows = [row_of(summary, item) for item in shown]
-    ax, heights = draw_rows(ax, rows, np.zeros(len(rows)), errors, summary.signed)
+    ax, heights = draw_rows(ax, rows, np.zeros(len(rows)), margins[1], summary.signed)
     ax.axvline(0, color=style.MUTED, lw=0.8)
     notes = [] if items == "features" else [summary.index_note]
-    if errors.any():
-        known = errors > 0
+    if (known := margins[1] > 0).any():
         ax.errorbar(
-            values[known], heights[known], xerr=errors[known], fmt="none", c=style.INK, lw=1
+            values[known], heights[known], xerr=margins[:, known], fmt="none", c=style.INK, lw=1
         )
         notes.append("Lines are 95% intervals.")
     if cut := everything[len(shown) :]:

@@ -1,6 +1,6 @@
 """Cohorts side by side: one panel each, or bars in groups."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -11,13 +11,17 @@ from matplotlib.patches import Patch
 
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.sources import cohorts_of, default_index, summarise
-from gemfix_plugins.plots.summary import Kind, display_limit
+from gemfix_plugins.plots.summary import Kind, Summary, display_limit
 from gemfix_plugins.results import Term
-from gemfix_plugins.results.frames import STANDARD_ERRORS
 
 Plot = TypeVar("Plot", bound=Callable[..., Any])
 
 _PANEL_INCHES = 7.5, 6.5
+_VARYING = {
+    "output": "each cohort's own output",
+    "scale": "each cohort's own scale",
+    "background": "each cohort's own background",
+}
 
 
 def panel_per_cohort(plot: Plot) -> Plot:
@@ -68,12 +72,16 @@ def grouped_bars(
     )
     keys, thickness = {}, 0.78 / count
     for at, (name, summary) in enumerate(zip(cohorts, summaries, strict=True)):
-        values, std = np.reshape([found[key].get(at, Term((), 0))[1:] for key in shown], (-1, 2)).T
+        own = [found[key].get(at, Term((), 0)) for key in shown]
+        values = np.array([item.value for item in own])
         places, colour = (
             np.arange(len(shown)) + (at - (count - 1) / 2) * thickness,
             style.cohort(at),
         )
-        lines = {"xerr": STANDARD_ERRORS * std, "error_kw": {"lw": 0.8, "ecolor": style.INK}}
+        lines: dict[str, Any] = {
+            "xerr": summary.margins(own),
+            "error_kw": {"lw": 0.8, "ecolor": style.INK},
+        }
         ax.barh(places, values if signed else np.abs(values), thickness, color=colour, **lines)
         keys[f"{style.short(name)} ({style.counted(summary.facts.get('rows', 1), 'row')})"] = Patch(
             fc=colour
@@ -81,12 +89,21 @@ def grouped_bars(
     ax.set_yticks(range(len(shown)), [labels[key] for key in shown], **style.PLAIN)
     ax.set_ylim(max(len(shown), 1) - 0.4, -0.6)
     ax.axvline(0, color=style.MUTED, lw=0.8)
-    style.bar_axes(ax, summaries[0].facts["scale"], keys)
-    facts = {
-        name: fact
-        for name, fact in summaries[0].facts.items()
-        if name not in ("rows", "evaluations")
-    }
-    measures = f"Bars are {summaries[0].measure} and {summaries[0].term_measure}."
-    style.caption(ax, "Strongest effects by cohort", facts, f"{measures} Lines are 95% intervals.")
+    facts, first = _shared_facts(summaries), summaries[0]
+    style.bar_axes(ax, facts["scale"], keys)
+    measures = dict.fromkeys(first.term_measure if len(key) > 1 else first.measure for key in shown)
+    note = f"Bars are {' and '.join(measures) or first.measure}. Lines are 95% intervals."
+    if any(summaries[at].doubtful for key in shown for at in set(range(count)) - set(found[key])):
+        note += " A missing bar could not be told from zero."
+    style.caption(ax, "Strongest effects by cohort", facts, note)
     return ax
+
+
+def _shared_facts(summaries: Sequence[Summary]) -> dict[str, Any]:
+    """What a caption can say of all the cohorts."""
+    first, *others = (summary.facts for summary in summaries)
+    return _VARYING | {
+        name: fact
+        for name, fact in first.items()
+        if name not in ("rows", "evaluations") and all(own.get(name) == fact for own in others)
+    }

@@ -10,9 +10,13 @@ from math import inf
 from numbers import Integral
 from typing import Any, Literal, get_args
 
+import numpy as np
+
+from gemfix_plugins.arrays import Floats
 from gemfix_plugins.plots.style import OVERLAP, colour, counted, product
 from gemfix_plugins.results import Name, Result, Term
 from gemfix_plugins.results.explained import shortfall
+from gemfix_plugins.results.frames import STANDARD_ERRORS, standard_errors_of_mean
 from gemfix_plugins.results.interactions import ranked
 
 Kind = Literal["all", "features", "terms"]
@@ -111,6 +115,13 @@ class Summary:
 
     def colour(self, item: Term) -> str:
         return OVERLAP if self.overlaps(item) else colour(item.value, self.signed)
+
+    def margins(self, items: Sequence[Term]) -> Floats:
+        """How far each item's 95% interval reaches down and up, or zero where that is unknown."""
+        rows = len(self.results)
+        reach = standard_errors_of_mean(rows) if rows > 1 else STANDARD_ERRORS
+        up = reach * np.nan_to_num([item.std for item in items], posinf=0)
+        return np.array([up if self.signed else np.minimum(up, [i.strength for i in items]), up])
 
     def label(self, item: Term) -> str:
         return product([self.labels[member] for member in item.players])

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.sources import stands_out
 from gemfix_plugins.results import Result, Results
-from gemfix_plugins.results.frames import STANDARD_ERRORS
+from gemfix_plugins.results.frames import STANDARD_ERRORS, standard_errors_of_mean
 from gemfix_plugins.results.rows import cell_text
 
 MOST_ROWS = 500
@@ -63,7 +62,7 @@ class Precision(NamedTuple):
 def mean_bar(key: Hashable, label: str, numbers: Any) -> Bar:
     """With Student's interval, which counts the sampling of rows."""
     numbers = pd.Series(numbers)
-    mean, margin = numbers.mean(), stdtrit(len(numbers) - 1, 0.975) * numbers.sem()
+    mean, margin = numbers.mean(), standard_errors_of_mean(len(numbers)) * numbers.sem()
     return Bar(key, label, mean, mean - margin, mean + margin, style.colour(mean))
 
 

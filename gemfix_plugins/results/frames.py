@@ -7,12 +7,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.results.context import Name
 from gemfix_plugins.results.rows import Row
 
 STANDARD_ERRORS = 1.959964  # in each half of a 95% interval
+
+
+def standard_errors_of_mean(n_rows: int) -> float:
+    """In each half of Student's 95% interval."""
+    return float(stdtrit(n_rows - 1, 0.975))
 
 
 def feature_frame(

@@ -10,10 +10,11 @@ from math import comb
 
 import numpy as np
 import pandas as pd
-from scipy.special import erf, stdtrit
+from scipy.special import erf
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.results.context import Name
+from gemfix_plugins.results.frames import standard_errors_of_mean
 from gemfix_plugins.results.index_values import Estimates, FitIndex, every_set, how_many
 from gemfix_plugins.results.indices import require_index
 from gemfix_plugins.results.result import Result
@@ -104,6 +105,6 @@ def _intervals(means: Floats, n_rows: int) -> pd.DataFrame:
     """Student's interval over the rows, widened by what each row's estimate leaves open."""
     mean_abs, squares, least, most, mean = means
     std = np.sqrt(np.maximum(squares - mean_abs**2, 0) / (n_rows - 1 or np.nan))
-    margin = stdtrit(n_rows - 1, 0.975) * std
+    margin = standard_errors_of_mean(n_rows) * std
     bounds = {"lower": np.maximum(least - margin, 0), "upper": most + margin}
     return pd.DataFrame({"mean_abs": np.maximum(mean_abs, 0), "std": std, **bounds, "mean": mean})

@@ -1,11 +1,14 @@
 """Pictures of games that a few Möbius terms do not describe, and of cohorts."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_hex
 from matplotlib.patches import FancyBboxPatch, PathPatch, Rectangle
 from matplotlib.text import Text
+from scipy import stats
 
 import gemfix_plugins as gf
 from gemfix_plugins import plots
@@ -13,7 +16,7 @@ from gemfix_plugins.plots import style
 from gemfix_plugins.plots.canvas import along
 from gemfix_plugins.plots.ring import lay_out
 from gemfix_plugins.plots.sources import summarise
-from gemfix_plugins.results import Results
+from gemfix_plugins.results import Context, Results
 from planted import planted_result
 
 SENTENCES = [f"Complaint {k} is that this was really not what I had ordered." for k in range(8)]
@@ -112,3 +115,21 @@ def test_cohorts_stand_side_by_side():
     for plot in (plots.graph, plots.heatmap, plots.pie):
         assert [ax.get_title().split(":")[0] for ax in plot(cohorts)] == list(cohorts)
     assert plots.interactive(cohorts).fragment.count('class="gemfix-view"') == 2
+
+
+def test_intervals_over_a_few_rows_are_students_and_stop_at_zero():
+    sizes = [1.0, 2.0, 6.0]
+    rows = Results([planted_result([size], names=("a",)) for size in sizes])
+    _, upper = stats.ttest_1samp(sizes, 0).confidence_interval()
+    for source in (rows, {"all": rows}):
+        (segment,) = plots.bar(source).collections[0].get_segments()
+        assert segment[:, 0] == pytest.approx([0, upper])
+
+
+def test_a_caption_says_only_what_holds_for_every_cohort():
+    def against(background):
+        return replace(planted_result([1, 2]), context=Context(background=background))
+
+    assert "against zeros" in said(plots.bar({"a": against("zeros"), "b": against("zeros")}))
+    text = said(plots.bar({"a": against("zeros"), "b": against("ones")}, items="features"))
+    assert "own background" in text and "zeros" not in text and "Bars are Shapley value." in text
