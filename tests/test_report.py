@@ -160,3 +160,22 @@ def test_limes_and_captums_results_report():
 def test_bad_requests_name_their_cause(e, options, error, message):
     with pytest.raises(error, match=message):
         gf.report(e, **options)
+
+
+@pytest.mark.parametrize("by_name", [False, True])
+def test_cohorts_show_their_mean_predictions(e, by_name):
+    older = (X.age[:30] > 40).to_numpy()
+    cohorts = {"old": e[older], "young": e[~older]} if by_name else np.where(older, "old", "young")
+    text = " ".join(Page(gf.report(e, cohorts=cohorts).html).text.split())
+    shown = re.search(r"average prediction old ([\d.]+) .*? young ([\d.]+) ", text).groups()
+    expected = [risk(X[:30][rows]).mean() for rows in (older, ~older)]
+    assert list(map(float, shown)) == pytest.approx(expected, abs=0.05)
+
+
+def test_a_conditional_report_says_that_an_effect_is_not_a_use():
+    def text(background):
+        e = shap.Explainer(risk, background, algorithm="gemfix")(X[:1])
+        return Page(gf.report(e).html).text
+
+    assert "even if the model ignores it" in text(gf.Conditional(X))
+    assert "even if the model ignores it" not in text(X[:20])

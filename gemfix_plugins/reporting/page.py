@@ -73,9 +73,10 @@ def report(
     Notes
     -----
     The page shows the 12 largest mean absolute values; how the first six features of a table move
-    the prediction; the six strongest pairs by k-SII, from up to 500 rows; the first eight features
-    in each cohort; each chosen row's six largest values; and how far to trust it all. Intervals of
-    means are over rows. It fits a phone or a printer, and a notebook shows it inline.
+    the prediction; the six strongest pairs by k-SII, from up to 500 rows; each cohort's mean
+    prediction and first eight features; each chosen row's six largest values; and how far to trust
+    it all. Intervals of means are over rows. It fits a phone or a printer, and a notebook shows it
+    inline.
 
     Examples
     --------
@@ -85,9 +86,9 @@ def report(
     True
     """
     results = _one_output(source, output)
-    values, first = results.to_frame(), results[0]
-    predictions = results.stacked("base_value").ravel() + values.sum(axis=1).to_numpy()
-    groups = _cohorts(results, cohorts, output, predictions)
+    everyone, first = sections.Group.of(results), results[0]
+    values, predictions = everyone
+    groups = _cohorts(results, everyone, cohorts, output)
     drivers = sections.drivers(values)
     fidelity = None if first.fidelity is None else float(first.fidelity)
     sample = [row.single() for row in results.spread(sections.MOST_ROWS)]
@@ -132,21 +133,21 @@ def _has_two_classes(result: Result) -> bool:
 
 
 def _cohorts(
-    results: Results, given: Any, output: int | str | None, predictions: np.ndarray
-) -> Mapping[Any, pd.DataFrame]:
-    """Each cohort's values."""
-    values = results.to_frame()
+    results: Results, everyone: sections.Group, given: Any, output: int | str | None
+) -> Mapping[Any, sections.Group]:
+    values, predictions = everyone
     if (named := cohorts_of(given)) is not None:
-        groups = {name: _one_output(each, output).to_frame() for name, each in named.items()}
+        groups = {
+            name: sections.Group.of(_one_output(each, output)) for name, each in named.items()
+        }
     elif given is not None:
         labels = _labels(results, given, values).reset_index(drop=True)
-        groups = dict(
-            list(values.reset_index(drop=True).groupby(labels, dropna=False, observed=True))
-        )
+        places = pd.Series(range(len(values))).groupby(labels, dropna=False, observed=True)
+        groups = {label: everyone.take(at.to_numpy()) for label, at in places}
     elif len(values) >= _FEWEST_SPLIT_ROWS:
         order, third = np.argsort(predictions, kind="stable"), len(values) // 3
         thirds = {"Lowest": order[:third], "Highest": order[-third:]}
-        groups = {f"{end} third of predictions": values.iloc[at] for end, at in thirds.items()}
+        groups = {f"{end} third of predictions": everyone.take(at) for end, at in thirds.items()}
     else:
         groups = {}
     if len(groups) > _MOST_COHORTS:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
 from gemfix_plugins.plots.sources import stands_out
 from gemfix_plugins.results import Result, Results
@@ -35,12 +36,28 @@ class Pairs(NamedTuple):
     additive: bool = False
 
 
+class Group(NamedTuple):
+    """Some rows of one output."""
+
+    values: pd.DataFrame
+    predictions: Floats
+
+    @classmethod
+    def of(cls, results: Results) -> "Group":
+        values = results.to_frame()
+        return cls(values, results.stacked("base_value").ravel() + values.sum(axis=1).to_numpy())
+
+    def take(self, positions: Indices) -> "Group":
+        return Group(self.values.iloc[positions], self.predictions[positions])
+
+
 class Cohort(NamedTuple):
     """`strengths` and `shifts` are the mean absolute and the mean values of the same features."""
 
     name: str
     rows: int
     colour: str
+    prediction: Bar
     strengths: list[Bar]
     shifts: list[Bar]
 
@@ -97,14 +114,15 @@ def pairs(results: Results) -> Pairs | None:
     return Pairs(bars, len(results), additive)
 
 
-def cohorts(groups: Mapping[Any, pd.DataFrame], strongest: Sequence[Bar]) -> list[Cohort]:
+def cohorts(groups: Mapping[Any, Group], strongest: Sequence[Bar]) -> list[Cohort]:
     names, found = [bar.key for bar in strongest[:_COMPARED]], []
     for at, (label, group) in enumerate(groups.items()):
-        values, colour = group.reindex(columns=names).fillna(0), style.cohort(at)
+        values, colour = group.values.reindex(columns=names).fillna(0), style.cohort(at)
         strengths = [_strength(name, values[name].abs()) for name in names]
         shifts = [mean_bar(name, style.feature_name(name), values[name]) for name in names]
         charts = ([bar._replace(colour=colour) for bar in bars] for bars in (strengths, shifts))
-        found.append(Cohort(_text(label), len(values), colour, *charts))
+        prediction = mean_bar(label, _text(label), group.predictions)._replace(colour=colour)
+        found.append(Cohort(_text(label), len(values), colour, prediction, *charts))
     return found
 
 

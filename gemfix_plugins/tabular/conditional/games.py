@@ -105,7 +105,7 @@ class ConditionalGames(Games[ModelGame]):
 
 
 def describe(count: int, is_sampled: bool = False) -> str:
-    described = f"what the present features imply, in the mean over {count:,} rows (conditional)"
+    described = f"the conditional mean over {count:,} rows"
     return described + ", estimated from a sample" * is_sampled
 
 

@@ -43,7 +43,9 @@ class Law(ABC):
                 f"Conditional needs more rows than its {width} {what}, got {len(weights)}. With "
                 "so few, any columns predict all others. Pass the whole training table."
             )
-        self.notes: tuple[str, ...] = ()
+        self.notes: tuple[str, ...] = (
+            "A feature gets credit for what it implies about others, even if the model ignores it.",
+        )
         if len(weights) < _ROWS_PER_TERM * width:
             self.notes += (
                 f"The dependence of {width} terms was fitted to only {len(weights):,} rows, so "
