@@ -35,7 +35,7 @@ def of_posterior(posterior: Posterior, known: Evaluations) -> Callable[[], FitEr
         (additive + drift) / product * prior.slope_variances,
         tuning.WHITE_SHARE / product * prior.white_noise.variances,
     )
-    squares = posterior.loo_residuals**2 + posterior.index_errors.excess
+    squares = posterior.loo_residuals**2 + posterior.index_excess
     most = tuning.INDEXED_INFLATION if prior.link else tuning.ROUGHNESS_INFLATION
     return partial(_scaled, kernel, known.take(slice(len(squares))), observed.unit, squares, most)
 

@@ -7,13 +7,20 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import subsets_of
 from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import cholesky, solve_factored, whitener
+from gemfix_plugins.gemfix.gp.index_kernels import LinkKernel
 from gemfix_plugins.gemfix.gp.observed import Observed, Points
 from gemfix_plugins.gemfix.gp.prior import Prior
-from gemfix_plugins.gemfix.gp.single_index import IndexErrors, held_out_errors, shrunken_slopes
+from gemfix_plugins.gemfix.gp.single_index import (
+    IndexErrors,
+    SingleIndex,
+    held_out_errors,
+    on_two_thirds,
+    shrunken_slopes,
+)
 from gemfix_plugins.results.closed_form import Part
 
 
@@ -54,7 +61,26 @@ class Posterior:
 
     @cached_property
     def index_errors(self) -> IndexErrors:
-        return held_out_errors(self.observed) if self.prior.link else IndexErrors()
+        return held_out_errors(self.observed, *self._refit) if self.prior.link else IndexErrors()
+
+    @cached_property
+    def index_excess(self) -> float:
+        """`index_errors.excess`, less what the other kernels make up for. Not if paired.
+
+        Where rules explain the game, the index may be poor and yet do no harm.
+        """
+        if not (excess := self.index_errors.excess):
+            return 0.0
+        (held, index), targets = self._refit, self.observed.targets
+        kept, others = (self.points.take(np.flatnonzero(rows)) for rows in (~held, held))
+        prior = replace(self.prior, link=LinkKernel.along(index, kept, False))
+        duals = solve_factored(cholesky(prior.within(kept)), targets[~held])
+        residuals = targets[held] - prior.between(others, kept) @ duals
+        return min(excess, float(np.mean(residuals**2)))
+
+    @cached_property
+    def _refit(self) -> tuple[Masks, SingleIndex]:
+        return on_two_thirds(self.observed)
 
     @cached_property
     def shapley(self) -> Floats:
@@ -110,7 +136,7 @@ class Posterior:
         surprise = small @ (self.duals**2 / self._precisions) / small.sum(1)
         variances *= tuning.MOBIUS_INFLATION * np.maximum(self._scale, surprise)
         std = self.observed.unit * np.sqrt(
-            variances + self.index_errors.excess * (~same.any(0) @ np.abs(signs))
+            variances + self.index_excess * (~same.any(0) @ np.abs(signs))
         )
         return self.observed.unit * self.duals @ covariances, std, self._white @ known
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.algebra import solve_positive
 from gemfix_plugins.gemfix.gp.observed import Observed, Points
@@ -95,15 +95,19 @@ class IndexErrors(NamedTuple):
     largest: float = 0.0
 
 
-def held_out_errors(observed: Observed) -> IndexErrors:
-    """Of a model fitted to two thirds of the values, in `observed.unit`.
+def on_two_thirds(observed: Observed) -> tuple[Masks, SingleIndex]:
+    """Which values are held out, and the model of the others."""
+    held = np.arange(len(observed.values)) // 2 % 3 == 2
+    kept = Observed(observed.coalitions[~held], observed.values[~held], observed.paired)
+    return held, _fit(kept, shrunken_slopes(kept))
+
+
+def held_out_errors(observed: Observed, held: Masks, index: SingleIndex) -> IndexErrors:
+    """Of a model fitted without the `held` values, in `observed.unit`.
 
     A single index can separate the wins and losses of a vote and still point the wrong way.
     """
-    held = np.arange(len(observed.values)) // 2 % 3 == 2
-    kept = Observed(observed.coalitions[~held], observed.values[~held], observed.paired)
-    index = _fit(kept, shrunken_slopes(kept))
-    centre, scale = _moments(kept.values)
+    centre, scale = _moments(observed.values[~held])
     fitted = centre + scale * index.waves(Points.of(observed.coalitions)) @ index.curve
     residuals = (observed.values - fitted) / observed.unit
     excess = np.mean(residuals[held] ** 2) - 2 * np.mean(residuals[~held] ** 2)

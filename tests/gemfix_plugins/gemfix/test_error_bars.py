@@ -78,3 +78,16 @@ def test_an_exact_fit_of_enough_coalitions_claims_rounding():
     few, many = (gf.GemFix(budget=n).explain_game(lambda z: z @ weights, 30) for n in (512, 2048))
     assert 1e-3 < np.linalg.norm(few.std) / np.linalg.norm(weights) < 0.01
     assert np.linalg.norm(many.std) / np.linalg.norm(weights) < 1e-5
+
+
+def test_a_poor_single_index_does_not_hide_a_redundant_pair():
+    def stands_out(seed):
+        mixing = np.random.default_rng(seed).normal(size=(12, 8))
+
+        def game(z):
+            return 15 * (z[:, 2] | z[:, 8]) + np.tanh((z - 0.5) @ mixing / 2).sum(1) / 4
+
+        r = gf.GemFix(budget=40, seed=seed).explain_game(game, 12)
+        return r.pairwise[2, 8] < -3 * r.pairwise_std[2, 8]
+
+    assert sum(map(stands_out, range(20))) >= 18
