@@ -73,7 +73,7 @@ SMALL = (
 
 
 def run(session: Session) -> Report:
-    rows, table_rows = session.pick(quick=(1, 1), default=(4, 3), full=(30, 20))
+    rows, table_rows = session.pick(quick=(1, 1), default=(4, 2), full=(30, 20))
     one, several = "Games and one baseline", "50 to 100 background rows"
     parts: dict[str, tuple[Sequence[Family], int]] = {
         one: (ONE_BASELINE, rows),

@@ -29,7 +29,7 @@ def run(session: Session) -> Report:
 
     rows = session.pick(quick=1, default=1, full=10)
     problem_set = build_problems(session, MANY_PLAYERS[:1], 1) if small else _wide(session, rows)
-    levels = PER_PLAYER[:2] if small else PER_PLAYER
+    levels = PER_PLAYER[: session.pick(quick=2, default=4, full=None)]
     many = against_the_best(session, "300 to 1,000 players", problem_set, levels, per_player=True)
     verdict, sections = [*first.verdict, *many[0]], {**first.sections, **many[1]}
 
