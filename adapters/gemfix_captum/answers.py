@@ -1,15 +1,13 @@
 """The game of a language model's answer, whose players are parts of the prompt."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gemfix_captum.interpretable import Prompts, token_names
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.caching import unlocked_cached_property
-from gemfix_plugins.games import Model, ModelGame, checks
+from gemfix_plugins.games import Model, ModelGame
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
 from gemfix_transformers.answers import Answers
@@ -29,17 +27,10 @@ class AnswerGame(ModelGame):
         **options: Any,
     ) -> None:
         empty = imputer.impute(None, np.zeros((1, len(names)), bool), np.zeros(1, int))
-        self.answers = Answers(scorer, untouched + empty)
-        model = Model(self.answers, _context(scorer), **calling)
+        answers = Answers(scorer, untouched + empty)
+        model = Model(answers, _context(scorer), own_checks=answers.checks(), **calling)
         super().__init__(model, imputer, None, untouched, names, **options)
-        if self.answers.is_checked:
-            self._most_probes, imputer.pads = 0, False  # each route orders its own prompts
-
-    @unlocked_cached_property
-    def behaviour(self) -> checks.Behaviour:
-        found = self._probe(checks.predict_alone(self.model, self.untouched))
-        rounding = found.rounding if self.answers.rounding is None else self.answers.rounding
-        return replace(found, rounding=rounding, n_inputs=found.n_inputs + self.answers.n_rows)
+        imputer.pads &= not answers.is_checked  # each route orders its own prompts
 
     def by_draw(self, coalitions: Masks) -> Floats:
         """In lexical order, so that the prompts of a batch share long prefixes."""

@@ -13,11 +13,11 @@ from shap import maskers, models
 from gemfix_plugins.games import Imputer, Model
 from gemfix_plugins.tabular.alignment import like_frame, with_label
 from gemfix_plugins.tabular.containers import in_container
-from gemfix_plugins.text import Part
+from gemfix_plugins.text import Part, TextImputer
 from gemfix_plugins.text.imputers import TEXTS_PER_CALL
 from gemfix_plugins.threads import lock_for
 from gemfix_shap.images import ImageImputer
-from gemfix_shap.language import Entities, InParts, Request, is_language_model, scorer_for
+from gemfix_shap.language import Answer, Entities, InParts, Request, is_language_model, scorer_for
 from gemfix_shap.masking import Arguments, MaskerImputer, averaged, inner_masker
 from gemfix_shap.options import Options
 from gemfix_shap.text import as_texts, text_imputer
@@ -49,7 +49,11 @@ def example_for(
         return _for_entities(masker, model, args[0], options)
     if isinstance(masker, Imputer):
         return _for_imputer(masker, model, args, frame, options)
-    return _for_masker(masker, model, args, options)
+    example = _for_masker(masker, model, args, options)
+    if isinstance(function, Answer) and isinstance(example.imputer, TextImputer):
+        checks = function.answers.checks(of_log_odds=model.known.scale == "log-odds")
+        return example._replace(model=replace(example.model, own_checks=checks))
+    return example
 
 
 def _for_this_example(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.model import OwnChecks
 from gemfix_transformers.scoring import Route, Scorer
 
 SAME_LOG_PROBABILITY = 1e-3  # single precision in another order of summation differs by less
@@ -26,8 +27,6 @@ class Answers:
         Whether a route agreed. If none did, the model is random or depends on its batch.
     is_plain
         Whether the prompts hold more than text, such as an image, and so go one at a time.
-    rounding
-        For a model of half precision, the standard deviation of each output's rounding error.
     """
 
     def __init__(self, scorer: Scorer, ends: list[Any]) -> None:
@@ -49,7 +48,13 @@ class Answers:
         if self.is_checked and self.route == scorer.padded:  # a tree that agrees has shown it
             _require_causal(scorer, ends[-1], scores[-1, 0], slack[-1, 0])
             self.n_rows += 1
-        self.rounding = self._of_outputs(scores, of_logits) if of_logits.any() else None
+        self._at_ends = scores, of_logits
+
+    def checks(self, *, of_log_odds: bool = False) -> OwnChecks:
+        """For a model that gives these scores, or else their log-odds, which move as logits do."""
+        scores, of_logits = self._at_ends
+        rounding = of_logits.max(0) if of_log_odds else self._of_outputs(scores, of_logits)
+        return OwnChecks(self.is_checked, rounding if of_logits.any() else None, self.n_rows)
 
     def __call__(self, prompts: list[Any]) -> Floats:
         if self.is_plain:

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,18 @@ from gemfix_plugins.games.outputs import as_outputs, require_finite
 from gemfix_plugins.games.scales import loss_on, on_scale
 from gemfix_plugins.limits import MAX_OUTPUTS, require_at_most
 from gemfix_plugins.results import Context
+
+
+class OwnChecks(NamedTuple):
+    """What an adapter that runs a network itself has found out, at the cost of `n_inputs`.
+
+    If `batches_agree` with single calls, the game needs no probes. In half precision, `rounding`
+    is the standard deviation of each output's rounding error.
+    """
+
+    batches_agree: bool
+    rounding: Floats | None
+    n_inputs: int
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,7 @@ class Model:
     precision: float = 0.0
     on_call: Callable[[int], Any] | None = None
     threads: int = 1
+    own_checks: OwnChecks | None = None
 
     @classmethod
     def of(

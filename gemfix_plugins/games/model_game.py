@@ -72,6 +72,8 @@ class ModelGame(Game):
         self.players, self._like, self._sampler, self._table = players, like, sampler, table
         # A user's own sampler may know that only the ends are sure to be valid inputs.
         self._most_probes = 2 if sampler else None
+        if model.own_checks and model.own_checks.batches_agree:
+            self._most_probes = 0
         self._use(np.arange(imputer.n_draws) if draws is None else draws, sample)
         self._inputs_per_evaluation = len(self.draws)
 
@@ -101,7 +103,13 @@ class ModelGame(Game):
         # One draw shows too little of the model to vouch for other examples.
         if self._like and len(self.draws) > 1 and self._like.behaviour.is_regular:
             return found
-        return self._probe(found)
+        found = self._probe(found)
+        if own := self.model.own_checks:
+            kept = (
+                found.rounding if own.rounding is None else found.model.keep(own.rounding[None])[0]
+            )
+            found = replace(found, rounding=kept, n_inputs=found.n_inputs + own.n_inputs)
+        return found
 
     @property
     def context(self) -> Context:

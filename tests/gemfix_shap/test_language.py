@@ -112,6 +112,17 @@ def test_a_shared_network_trains_again_only_after_the_last_call():
     assert network.training
 
 
+@pytest.mark.parametrize("scale", [None, "log_probability"])
+def test_an_answer_needs_few_checks_and_its_bars_count_half_precision(scale):
+    def explained(network):
+        made = explainer(network, tokenizer_for(False, eos_token="[SEP]"), model_output=scale)
+        return made(TEXT, "at all", segments="sentences", outputs=[1]).result
+
+    single, half = explained(gpt()), explained(gpt().bfloat16())
+    assert single.exact and single.context.setup_rows <= 5
+    assert not half.exact and (np.abs(half.values - single.values) < 8 * half.std).all()
+
+
 def test_an_encoder_and_decoder():
     sizes = {"d_model": 8, "d_kv": 4, "d_ff": 8, "num_layers": 1, "num_heads": 1}
     config = transformers.T5Config(vocab_size=len(WORDS), decoder_start_token_id=0, **sizes)

@@ -25,7 +25,16 @@ For the last two, ``explainer(texts, answers)`` explains the answers that you gi
 is tokenized by itself, so start it with a space where the model would.
 """
 
+from gemfix_shap.language.answers import Answer
 from gemfix_shap.language.entities import Entities, InParts
 from gemfix_shap.language.tasks import Request, is_language_model, scorer_for, text_masker_for
 
-__all__ = ["Entities", "InParts", "Request", "is_language_model", "scorer_for", "text_masker_for"]
+__all__ = [
+    "Answer",
+    "Entities",
+    "InParts",
+    "Request",
+    "is_language_model",
+    "scorer_for",
+    "text_masker_for",
+]

@@ -55,13 +55,13 @@ class Answer:
         self.output_names = [token.strip() or token for token in tokens]
         whole = self.prefix + prompt
         with evaluating(network):
-            self._answers = Answers(scorer, [whole, whole[: len(whole) // 2 + 1]])
+            self.answers = Answers(scorer, [whole, whole[: len(whole) // 2 + 1]])
 
     def log_probability(self, prompts: Sequence[str]) -> Floats:
         from gemfix_transformers.scoring import evaluating
 
         with evaluating(self.network):
-            return self._answers([self.prefix + str(prompt) for prompt in prompts])
+            return self.answers([self.prefix + str(prompt) for prompt in prompts])
 
     def log_odds(self, prompts: Sequence[str]) -> Floats:
         scores = self.log_probability(prompts)
