@@ -11,6 +11,8 @@ from sklearn.datasets import load_digits
 from torch import Tensor, nn
 
 from gemfix_bench import data
+from gemfix_bench.baselines.shap import KERNEL_SETTINGS
+from gemfix_bench.methods import spelled
 from gemfix_bench.reference import Reference, kept, of_function
 from gemfix_bench.scores import geometric_mean
 from gemfix_bench.timing.race import Race, Runner
@@ -39,9 +41,9 @@ def text_race(
         explainer = shap.Explainer(model, masker, algorithm=algorithm, seed=0)
         return explainer(texts[which], max_evals=budget, silent=True).values[:, 1:-1]
 
-    def kernel(budget: int, which: slice) -> Floats:
+    def kernel(budget: int, which: slice, **setting: Any) -> Floats:
         """It takes no masker, so it gets the same game as a function of zeros and ones."""
-        absent, options = np.zeros((1, tokens)), {"nsamples": budget, "l1_reg": False}
+        absent, options = np.zeros((1, tokens)), {"nsamples": budget, **setting}
         explainers = (shap.KernelExplainer(partial(value, text), absent) for text in texts[which])
         return np.array([each.shap_values(absent[0] + 1, **options) for each in explainers])
 
@@ -53,7 +55,10 @@ def text_race(
         )
         for text in texts
     ]
-    peers: dict[str, Runner] = {"Kernel": kernel, "Permutation": partial(through, "permutation")}
+    peers: dict[str, Runner] = {
+        f"Kernel, {spelled(setting)}": partial(kernel, **setting) for setting in KERNEL_SETTINGS
+    }
+    peers["Permutation"] = partial(through, "permutation")
     return Race(partial(through, "gemfix"), peers, budget, *_stacked(found))
 
 
