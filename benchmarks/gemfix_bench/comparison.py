@@ -54,6 +54,14 @@ def compare(
         the slow ones explain one prediction.
     output
         Which of several outputs to explain, by position or by a classifier's name for it.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(2, 9))
+    >>> only = {"algorithms": {"GEM-FIX": "gemfix"}, "baselines": ["KernelSHAP"], "budgets": [64]}
+    >>> report = compare(lambda x: np.tanh(x.sum(1)), X[:1], X[1:], progress=False, **only)
+    >>> sorted(report.runs["method"].dropna().unique())
+    ['GEM-FIX', 'KernelSHAP']
     """
     budgets = _checked(budgets, seeds)
     methods = _methods(algorithms, baselines)
