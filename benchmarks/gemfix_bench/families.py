@@ -11,7 +11,7 @@ from gemfix_bench import data, models, truth
 from gemfix_bench.problems import Problem
 from gemfix_bench.session import Session
 from gemfix_bench.units import Record, Unit
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games import as_predictor
 
 GAME_TABLE = "game table"
@@ -72,11 +72,8 @@ def build_problems(session: Session, families: Iterable[Family], rows: int) -> P
 
 def table_problem(labels: Record, table: Floats, seed: int = 0) -> Problem:
     """From all 2^d values of a game; bit j of a position is player j."""
-
-    def look_up(coalitions: Masks) -> Floats:
-        return table[coalitions @ 2 ** np.arange(coalitions.shape[1])]
-
-    return Problem.of_function(labels, look_up, len(table).bit_length() - 1, seed)
+    n_players = len(table).bit_length() - 1
+    return Problem.of_function(labels, partial(truth.look_up, table), n_players, seed)
 
 
 def _cases(

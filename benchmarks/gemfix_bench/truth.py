@@ -26,6 +26,11 @@ def of_game(game: Game) -> Floats:
     return values
 
 
+def look_up(table: Floats, coalitions: Any) -> Floats:
+    """Some rows of a complete table; bit j of a position is player j."""
+    return table[np.asarray(coalitions, int) @ 2 ** np.arange(coalitions.shape[1])]
+
+
 def of_table(table: Floats) -> Floats:
     """From all 2^d values of a game; bit j of a position is player j."""
     n_players = len(table).bit_length() - 1

@@ -105,10 +105,9 @@ class ModelGame(Game):
             return found
         found = self._probe(found)
         if own := self.model.own_checks:
-            kept = (
-                found.rounding if own.rounding is None else found.model.keep(own.rounding[None])[0]
-            )
-            found = replace(found, rounding=kept, n_inputs=found.n_inputs + own.n_inputs)
+            found = replace(found, n_inputs=found.n_inputs + own.n_inputs)
+            if own.rounding is not None:
+                found = replace(found, rounding=found.model.keep(own.rounding[None])[0])
         return found
 
     @property

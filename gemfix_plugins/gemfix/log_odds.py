@@ -122,9 +122,8 @@ class _ExpectedProbability:
         signs, chance = np.where(present, -1, 1), self._mean(own, sizes)
         flipped = self._mean(own[:, None] + signs * steps, sizes[:, None] + signs)
         slopes = self._mean(own + 0.5, sizes) - self._mean(own - 0.5, sizes)
-        return (signs * (flipped - chance[:, None])).mean(0), np.hypot.reduce(slopes) / len(
-            own
-        ) ** 0.5
+        marginals = signs * (flipped - chance[:, None])
+        return marginals.mean(0), np.hypot.reduce(slopes) / len(own) ** 0.5
 
     def _mean(self, log_odds: Floats, sizes: Indices) -> Floats:
         return expit(log_odds[..., None] + self._spread[sizes][..., None] * _NODES) @ _WEIGHTS

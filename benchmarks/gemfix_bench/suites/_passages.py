@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
-
 from gemfix_bench.units import Record
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.games.coalitions import all_coalitions
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -105,15 +103,6 @@ def load(name: str) -> tuple[Any, Any]:
     return model, AutoTokenizer.from_pretrained(name)
 
 
-def every_coalition(n_players: int) -> Masks:
-    """In the order of a table's rows, whose number has a bit for each player."""
-    return np.arange(2**n_players)[:, None] >> np.arange(n_players) & 1 == 1
-
-
-def look_up(table: Floats, coalitions: Any) -> Floats:
-    return table[np.asarray(coalitions, int) @ 2 ** np.arange(coalitions.shape[1])]
-
-
 def tabulate(name: str, question: Question) -> Record:
     """Each token's log-probability for every coalition, along one prefix tree."""
     import torch
@@ -123,6 +112,6 @@ def tabulate(name: str, question: Question) -> Record:
     model, tokenizer = load(name)
     answer = tokenizer.encode(question.answer, add_special_tokens=False)
     scorer, prompt = Scorer(model, tokenizer, model.device, answer), question.prompt(tokenizer)
-    coalitions = torch.tensor(every_coalition(len(question.passages)))
+    coalitions = torch.tensor(all_coalitions(len(question.passages)))
     texts = map(prompt.to_model_input, coalitions[:, None])
     return {"table": scorer.shared(list(map(scorer.sequence, texts)))}

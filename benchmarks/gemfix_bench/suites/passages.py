@@ -13,12 +13,14 @@ from gemfix_bench.report import Curves, Report
 from gemfix_bench.scores import geometric_mean, relative_error
 from gemfix_bench.session import Session
 from gemfix_bench.suites import _passages
-from gemfix_bench.suites._passages import Question, every_coalition, load, look_up
+from gemfix_bench.suites._passages import Question, load
 from gemfix_bench.timing import SOURCES
 from gemfix_bench.timing.clock import seconds_of
+from gemfix_bench.truth import look_up
 from gemfix_bench.units import Record, Unit, missing
 from gemfix_plugins import GemFix
 from gemfix_plugins.arrays import Floats
+from gemfix_plugins.games.coalitions import all_coalitions
 from gemfix_plugins.results import Result
 
 TITLE = "Passages behind an answer"
@@ -121,7 +123,7 @@ def race(name: str, question: Question, table: Floats, match: Record, mode: str)
     import gemfix_captum
 
     (model, tokenizer), truth, found = load(name), _exact(table), {}
-    some = np.random.default_rng(0).permutation(every_coalition(len(question.passages)))[:4]
+    some = np.random.default_rng(0).permutation(all_coalitions(len(question.passages)))[:4]
     scores = [_captums_forward(name, question, coalition) for coalition in some]
 
     def theirs() -> None:

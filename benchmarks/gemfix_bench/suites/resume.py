@@ -30,8 +30,12 @@ Case = tuple[Callable[[Any], Floats], Floats, Floats, Floats]
 
 def complete_game(table: Floats, seed: int) -> Case:
     d = len(table).bit_length() - 1
-    bits = 1 << np.arange(d)
-    return lambda x: table[(x > 0) @ bits], np.zeros((1, d)), np.ones(d), truth.of_table(table)
+    return (
+        lambda x: truth.look_up(table, x > 0),
+        np.zeros((1, d)),
+        np.ones(d),
+        truth.of_table(table),
+    )
 
 
 def wide_game(d: int, seed: int) -> Case:
