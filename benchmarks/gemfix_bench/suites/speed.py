@@ -18,7 +18,7 @@ from gemfix_bench.units import Record, Unit
 from gemfix_bench.wording import times_lower
 
 METHOD = """Each problem's target is the relative error of the host's KernelSHAP: at its default \
-budget with l1_reg=False on tables, and at the budget shown on text and images. On tables, each \
+budget with l1_reg=False on tables, and at the budget shown on text and images. In shap, each \
 other setting of l1_reg races as a peer of its own. The time of GEM-FIX is read between the two \
 budgets, a factor of two apart, on either side of that error. A peer that falls short is credited \
 with half the error for four times the time. Times are CPU seconds per example, with the \
