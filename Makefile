@@ -3,13 +3,17 @@ PYTHON312 ?= python3.12
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-suites lint docs bench
 
 demo: $(VENV)/.with-shap
 	$(BIN)/gemfix demo
 
 test: $(VENV)/.with-dev
 	$(BIN)/pytest
+
+# Each benchmark suite, at its quick size.
+test-suites: $(VENV)/.with-dev
+	$(BIN)/pytest tests/gemfix_bench/suites
 
 lint: $(VENV)/.with-dev
 	$(BIN)/ruff check .
