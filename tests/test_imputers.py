@@ -135,11 +135,13 @@ def test_lime_gives_it_an_image_and_each_pixels_presence(shrink):
 
 def test_draws_are_averaged_in_strata():
     background, row = np.random.default_rng(0).normal(size=(20, 12)), np.ones(12)
+    seen = set()
 
     class Rows(gf.Imputer):
         n_draws = len(background)
 
         def impute(self, example, coalitions, draws):
+            seen.update(map(bytes, coalitions))
             return np.where(coalitions, example, background[draws])
 
     def model(x):
@@ -148,7 +150,7 @@ def test_draws_are_averaged_in_strata():
     result = shap.Explainer(model, Rows(), algorithm="gemfix")(row, max_evals=256).result
     exact = truth.shapley(truth.tabular_game(model, row, background), 12)
     assert truth.relative_error(result.values, exact) < 0.02
-    assert "stratified" in result.context.route
+    assert len(seen) > 4 * 256  # draws that shared their coalitions would see about 256
 
 
 def test_an_imputer_that_changes_present_features_is_refused():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gemfix_plugins.games import Game
+import gemfix_plugins as gf
 
 
 def network(d, seed=0):
@@ -19,12 +19,20 @@ def needle(present, absent):
     )
 
 
-class Noisy(Game):
-    """A function whose noise is known."""
+class Plain(gf.Game):
+    """A function of coalitions, as a game."""
 
-    def __init__(self, function, n_players, noise):
+    def __init__(self, function, n_players):
         super().__init__(n_players)
-        self.function, self.noise = function, np.array([noise])
+        self.function = function
 
     def evaluate(self, coalitions):
         return self.function(coalitions)
+
+
+class Noisy(Plain):
+    """A function whose noise is known."""
+
+    def __init__(self, function, n_players, noise):
+        super().__init__(function, n_players)
+        self.noise = np.array([noise])

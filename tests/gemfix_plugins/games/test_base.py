@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gemfix_plugins.games import FunctionGame
+from toy_games import Plain
 
 
 @pytest.mark.parametrize(
@@ -13,4 +13,4 @@ from gemfix_plugins.games import FunctionGame
 )
 def test_a_result_without_the_output_axis_is_refused(values, base_value, message):
     with pytest.raises(ValueError, match=message):
-        FunctionGame(np.sum, 2).result(values=values, base_value=base_value, evaluations=2)
+        Plain(np.sum, 2).result(values=values, base_value=base_value, evaluations=2)

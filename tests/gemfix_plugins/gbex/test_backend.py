@@ -7,10 +7,9 @@ from scipy.special import expit, logit
 
 import gemfix_plugins as gf
 import truth
-from gemfix_plugins.games import FunctionGame, Link
 from gemfix_plugins.gbex.holdout import LowFidelityWarning
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.table import Table
+from hosted import explain_row, explain_rows, games_of
+from toy_games import Plain
 
 X = np.random.default_rng(0).uniform(-1, 1, size=(300, 5))
 
@@ -28,23 +27,23 @@ def quadratic(masks):
 
 
 def test_a_table_is_fitted_once_and_each_row_costs_one_model_row():
-    sizes, backend = [], gf.get_backend("gbex")
-    table = Table(lambda X: sizes.append(len(X)) or model(X), X)
-    results = backend.solve_all(TableGames(table, X[:4]))
+    sizes = []
+    explainer = shap.Explainer(lambda X: sizes.append(len(X)) or model(X), X, algorithm="gbex")
+    results = explainer(X[:4]).result
     assert results.values == pytest.approx(exact(X[:4]), abs=0.02)
     assert results.stacked("base_value") == pytest.approx(model(X).mean())
-    assert results[0].context.setup_rows == sum(sizes) - 4
+    assert sum(sizes) - results[0].context.setup_rows == 4
     sizes.clear()
-    later = backend.solve_all(TableGames(table, X[3:103]))
+    later = explainer(X[3:103]).result
     assert 100 < sum(sizes) < 1500  # the rest checks that the model is the same
     assert (later[0].values == results[3].values).all()
-    assert (backend.solve(TableGames(table, X[:4])[3]).values == results[3].values).all()
+    assert (gf.GBEx().solve(games_of(model, X, X[:4])[3]).values == results[3].values).all()
     assert pickle.loads(pickle.dumps(results))[3].interactions == results[3].interactions
 
 
 def test_an_edge_inside_a_group_joins_its_node():
-    games = TableGames(Table(model, X, groups={"both": [1, 2]}), X[:1])
-    result, by_column = gf.GBEx().solve_all(games)[0], exact(X[:1])[0]
+    result = explain_row(model, X, X[0], gf.GBEx(), groups={"both": [1, 2]})
+    by_column = exact(X[:1])[0]
     assert result.values == pytest.approx(np.bincount([0, 1, 1, 2, 3], by_column), abs=0.02)
     assert result.node_values[1] == pytest.approx(result.values[1], abs=0.02)
     assert next(iter(result.interactions)) == (0, 3)
@@ -52,8 +51,7 @@ def test_an_edge_inside_a_group_joins_its_node():
 
 
 def test_the_link_applies_to_the_mean_over_the_background():
-    table = Table(lambda X: expit(model(X)), X, link=Link.logit())
-    result = gf.GBEx().solve_all(TableGames(table, X[:1]))[0]
+    result = explain_row(lambda X: expit(model(X)), X, X[0], gf.GBEx(), link="logit")
     assert result.base_value == pytest.approx(logit(expit(model(X)).mean()))
     assert result.prediction == pytest.approx(model(X[:1])[0])
     assert result.values == pytest.approx(exact(X[:1])[0], abs=0.03)
@@ -61,7 +59,7 @@ def test_the_link_applies_to_the_mean_over_the_background():
 
 
 def test_a_small_background_goes_through_coalitions():
-    results = gf.GBEx().solve_all(TableGames(Table(model, X[:10]), X[20:22]))
+    results = explain_rows(model, X[:10], X[20:22], gf.GBEx())
     assert results.values == pytest.approx(exact(X[20:22], X[:10]))
     assert results[0].evaluations == 32
 
@@ -110,7 +108,7 @@ def test_any_budget_is_a_ceiling_and_inactive_players_get_nothing(method, budget
 
 
 def test_a_game_may_propose_its_coalitions():
-    class Proposing(FunctionGame):
+    class Proposing(Plain):
         def propose(self, count, rng):
             return rng.random((count, self.n_players)) < 0.3
 

@@ -190,12 +190,14 @@ def test_a_rare_event_lists_its_term_and_no_false_one():
 
 
 def test_as_many_pairs_as_players_prove_no_sparse_model():
+    """Main effects alone fit so few pairs, so a model with the wrong terms would look exact."""
+    terms = np.r_[[-2 / 3] * 3, [1 / 3] * 3, np.zeros(54)]
     for seed in range(6):
         mains = np.random.default_rng(seed).normal(size=60)
         result = gf.GemFix(budget=121, seed=seed).explain_game(
             lambda z, mains=mains: z @ mains + 2 * (~z[:, :3]).all(1) + z[:, 3:6].all(1), 60
         )
-        assert result.context.route == "adaptive design + Gaussian process"
+        assert np.linalg.norm(result.values - mains - terms) < 3 * np.linalg.norm(result.std)
 
 
 @pytest.mark.parametrize(("d", "budget"), [(3, 8), (4, 16), (7, 128), (12, 300)])

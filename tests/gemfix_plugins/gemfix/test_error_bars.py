@@ -8,8 +8,7 @@ import gemfix_plugins as gf
 import truth
 from gemfix_bench import hard_games
 from gemfix_bench.suites.coverage import Family, trial
-from gemfix_plugins.games import FunctionGame
-from toy_games import Noisy, needle, network
+from toy_games import Noisy, Plain, needle, network
 
 
 def runs(family, seeds):
@@ -18,7 +17,7 @@ def runs(family, seeds):
 
 def fixed(function, d):
     """One game for every seed."""
-    case = hard_games.Case(FunctionGame(function, d), truth.shapley(function, d))
+    case = hard_games.Case(Plain(function, d), truth.shapley(function, d))
     return lambda rng: case
 
 

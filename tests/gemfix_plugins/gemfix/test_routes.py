@@ -8,9 +8,8 @@ import gemfix_plugins as gf
 import truth
 from gemfix_bench import truth as closed_forms
 from gemfix_bench.planted import PlantedGame
-from gemfix_plugins.games import FunctionGame
 from gemfix_plugins.gemfix.sparse import models
-from toy_games import network
+from toy_games import Plain, network
 
 
 def error(games, d, budget):
@@ -22,24 +21,23 @@ def error(games, d, budget):
     return np.exp(np.log(errors).mean())
 
 
-@pytest.mark.parametrize(
-    ("game", "budget", "route"),
-    [
-        (network(12), 4096, "every coalition + enumeration"),
-        (lambda z: z @ np.arange(12) + z[:, 0] * z[:, 1], 64, "adaptive design + least squares"),
-        (lambda z: np.sqrt(z.sum(1)), 128, "adaptive design + symmetry"),
-        (lambda z: z @ np.arange(12) + z[:, :4].all(1), 256, "adaptive design + sparse model"),
-        (lambda z: z[:, 0] & ~z[:, 1:7].any(1), 1024, "adaptive design + sparse model"),
-    ],
-)
-def test_the_exact_routes(game, budget, route):
+EXACTLY_SOLVED = {
+    "small": (network(12), 4096),
+    "pairs": (lambda z: z @ np.arange(12) + z[:, 0] * z[:, 1], 64),
+    "symmetric": (lambda z: np.sqrt(z.sum(1)), 128),
+    "term": (lambda z: z @ np.arange(12) + z[:, :4].all(1), 256),
+    "rule": (lambda z: z[:, 0] & ~z[:, 1:7].any(1), 1024),
+}
+
+
+@pytest.mark.parametrize(("game", "budget"), EXACTLY_SOLVED.values(), ids=EXACTLY_SOLVED)
+def test_small_and_simple_games_are_exact(game, budget):
     result = gf.GemFix(budget=budget).explain_game(game, 12)
-    assert result.context.route == route
     np.testing.assert_allclose(result.values, truth.shapley(game, 12), atol=1e-9)
 
 
 def test_the_route_names_every_design_and_each_outputs_solver():
-    class Sampled(FunctionGame):
+    class Sampled(Plain):
         def propose(self, count, rng):
             return rng.random((count, 12)) < 0.5
 
@@ -51,6 +49,7 @@ def test_the_route_names_every_design_and_each_outputs_solver():
         learned.explain_samples(design, game(design)),
         printed.explain_game(game, 12),
         printed.solve(Sampled(game, 12)),
+        *(gf.GemFix(budget=n).explain_game(own, 12) for own, n in EXACTLY_SOLVED.values()),
     ]
     assert [result.context.route for result in results] == [
         "adaptive design + Gaussian process, least squares",
@@ -58,6 +57,11 @@ def test_the_route_names_every_design_and_each_outputs_solver():
         "given samples + Gaussian process",
         "KernelSHAP's design + printed method",
         "the game's own sampler + printed method",
+        "every coalition + enumeration",
+        "adaptive design + least squares",
+        "adaptive design + symmetry",
+        "adaptive design + sparse model",
+        "adaptive design + sparse model",
     ]
 
 

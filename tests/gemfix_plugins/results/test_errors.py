@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shap
 from scipy.special import expit
 
 import gemfix_plugins as gf
@@ -11,8 +12,7 @@ import truth
 from gemfix_plugins.results import Results
 from gemfix_plugins.results.errors import FitErrors, Kernel, definition
 from gemfix_plugins.results.indices import rule_for
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.table import Table
+from hosted import explain_row, explain_rows
 from planted import planted_result
 
 D = 11
@@ -49,12 +49,10 @@ def test_intervals_cover_and_are_not_much_too_wide(n_background, width):
     pairs, triples = [], []
     for seed in range(8):
         model, X = network(seed, width), np.random.default_rng(seed).normal(size=(701, width))
-        game = TableGames(Table(model, X[1 : 1 + n_background]), X[:1])[0]
-        whole = TableGames(Table(model, X[1 : 1 + n_background], sample=False), X[:1])[0]
-        result, exact = (
-            gf.GemFix(budget=128, seed=seed).solve(game),
-            gf.GemFix(budget=2**width).solve(whole),
-        )
+        background = X[1 : 1 + n_background]
+        whole = shap.maskers.Independent(background, max_samples=n_background)
+        result = explain_row(model, background, X[0], max_evals=128, seed=seed)
+        exact = explain_row(model, whole, X[0], max_evals=2**width)
         pairs += scores(result, exact, "k-SII", 2)
         triples += scores(result, exact, "FSII", 3)
     for found in (pairs, triples):
@@ -77,8 +75,7 @@ def test_noise_has_error_bars_and_does_not_swell_a_mean_over_rows():
 
 def test_a_mean_over_many_rows_keeps_strong_pairs_and_swells_no_weak_one():
     X = np.random.default_rng(0).normal(size=(60, D))
-    games = TableGames(Table(network(0), X[40:]), X[:40])
-    rough, exact = (gf.GemFix(budget=budget).solve_all(games) for budget in (64, 2**D))
+    rough, exact = (explain_rows(network(0), X[40:], X[:40], max_evals=n) for n in (64, 2**D))
     table, truths = (r.interaction_index(min_order=2).set_index("term") for r in (rough, exact))
     true = truths["mean_abs"][table.index]
     assert table["mean_abs"][:5].sum() == pytest.approx(true[:5].sum(), rel=0.15)
@@ -99,7 +96,7 @@ def test_pairwise_std_is_laid_out_as_pairwise():
 @pytest.mark.parametrize("n_background", [1, 20])
 def test_files_keep_error_bars_and_explained(n_background, tmp_path):
     X = np.random.default_rng(0).normal(size=(21, D))
-    result = gf.GemFix(budget=100).solve(TableGames(Table(network(0), X[-n_background:]), X[:1])[0])
+    result = explain_row(network(0), X[-n_background:], X[0], max_evals=100)
     result.save(tmp_path / "r")
     loaded = gf.load(tmp_path / "r")
     np.testing.assert_allclose(loaded.pairwise_std, result.pairwise_std, rtol=1e-5)

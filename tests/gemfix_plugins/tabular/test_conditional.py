@@ -1,4 +1,4 @@
-"""The law of the drawn cells, without a host."""
+"""The law of the drawn cells, as the model sees them."""
 
 import datetime
 
@@ -8,17 +8,28 @@ import pytest
 
 import gemfix_plugins as gf
 from gemfix_plugins.tabular.conditional.gaussian import Gaussian
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.table import Table
+from hosted import games_of
 from truth import coalitions
 
 
 def drawn(X, example, present, groups=None):
     """What the model sees for every row of `X`, if the columns `present` are the example's."""
-    table = Table(lambda rows: np.zeros(len(rows)), X, groups=groups)
-    game = gf.Conditional(X).games(TableGames(table, example))[0]
-    keep = np.tile(X.columns.isin(present), (len(X), 1))
-    return game.imputer.impute(game.example, keep, np.arange(len(X)))
+    seen = []
+
+    def model(rows):
+        seen.append(rows)
+        return np.zeros(len(rows))
+
+    every_row = gf.Conditional(X, sample_size=max(len(X), 16))
+    (game,) = games_of(model, every_row, example, groups=groups)
+    seen.clear()
+    game(np.array([[name in present for name in game.names]]))
+    return pd.concat(seen, ignore_index=True)
+
+
+def contents(frame):
+    """The dtypes and the rows, in any order."""
+    return frame.dtypes.to_dict(), sorted(map(repr, frame.itertuples(index=False)))
 
 
 def mixed(count=600):
@@ -71,13 +82,13 @@ def test_cells_keep_their_dtypes_and_are_never_invented(seed):
     )
     for name in X:
         assert (rows[name].isin(X[name]) | rows[name].isna() & X[name].hasnans).all()
-    assert not rows.drop(columns=present).equals(X.drop(columns=present))
+    assert contents(rows.drop(columns=present)) != contents(X.drop(columns=present))
     assert isinstance(rows["day"][0], datetime.date)
 
 
 def test_with_nothing_present_the_rows_are_the_tables_own():
     X = mixed()
-    pd.testing.assert_frame_equal(drawn(X, X[:1], []), X)
+    assert contents(drawn(X, X[:1], [])) == contents(X)
 
 
 @pytest.mark.parametrize("name", ["float", "int", "bool", "string", "date", "mostly zero"])
@@ -118,7 +129,7 @@ def test_unseen_cells_are_kept_and_say_nothing_of_the_others():
     example = X[:1].assign(category="new", int=np.nan)
     rows = drawn(X, example, ["category", "int"])
     assert (rows["category"] == "new").all() and rows["int"].isna().all()
-    pd.testing.assert_frame_equal(rows[["string", "bool"]], X[["string", "bool"]])
+    assert contents(rows[["string", "bool"]]) == contents(X[["string", "bool"]])
 
 
 def test_a_grouped_one_hot_code_stays_valid():

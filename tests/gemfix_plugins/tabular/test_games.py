@@ -2,21 +2,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import logit
 
-import gemfix_plugins as gf
 import truth
-from gemfix_plugins.games import Link
 from gemfix_plugins.games.checks import NoisyModelWarning
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.table import Table
+from hosted import explain_row, explain_rows, games_of
+
+
+def never(x):
+    pytest.fail("the model was called")
 
 
 def model(x):
     return np.tanh(x[:, 0] * x[:, 1] + x[:, 2]) + x[:, 3] * x[:, 4] * x[:, 5]
-
-
-def game_of(model, background, row, **options):
-    return TableGames(Table(model, background, **options), row)[0]
 
 
 @pytest.mark.parametrize("container", [np.array, pd.DataFrame, sparse.csr_array, sparse.csc_matrix])
@@ -28,7 +26,8 @@ def test_values_are_the_mean_over_the_background(container):
         rows.append(x.shape[0])
         return model(x.toarray() if sparse.issparse(x) else np.asarray(x))
 
-    game, masks = game_of(dense, container(cells[1:]), container(cells[:1])), truth.coalitions(6)
+    (game,) = games_of(dense, container(cells[1:]), container(cells[:1]))
+    masks = truth.coalitions(6)
     expected = truth.tabular_game(model, cells[0], cells[1:])(masks)
     np.testing.assert_allclose(game(masks)[:, 0], expected, atol=1e-12)
     assert sum(rows) < 64 * 40 / 2  # mixed rows that repeat are skipped
@@ -56,13 +55,13 @@ def test_frames_keep_their_dtypes_and_match_by_name():
         return frame["kind"].cat.codes + 2 * frame["count"].isna() + 4 * frame["flag"]
 
     row = background.iloc[[1], ::-1].assign(kind="a")
-    result = gf.GemFix().solve(game_of(score, background, row))
+    result = explain_row(score, background, row)
     np.testing.assert_allclose(result.values, [0.5, 1, -2, 0, 0, 0], atol=1e-12)
 
 
 def test_a_column_of_text_against_numbers_is_refused():
     with pytest.raises(ValueError, match=r"'a'.*'1,5'"):
-        game_of(np.sum, pd.DataFrame({"a": [1.0]}), pd.DataFrame({"a": ["1,5"]}))
+        explain_row(never, pd.DataFrame({"a": [1.0]}), pd.DataFrame({"a": ["1,5"]}))
 
 
 @pytest.mark.parametrize("budget", [64, 256])
@@ -74,8 +73,7 @@ def test_a_large_background_is_exact_for_an_additive_model(budget):
     def terms(x):
         return np.nan_to_num(np.sin(3 * x), nan=5) * np.arange(8, 0, -1)
 
-    game = game_of(lambda x: terms(x).sum(1), background, np.ones(8))
-    result = gf.GemFix(budget=budget).solve(game)
+    result = explain_row(lambda x: terms(x).sum(1), background, np.ones(8), max_evals=budget)
     np.testing.assert_allclose(
         result.values, terms(np.ones(8)) - terms(background).mean(0), atol=1e-8
     )
@@ -86,22 +84,22 @@ def test_a_large_background_is_exact_for_an_additive_model(budget):
 
 def test_one_off_work_is_bounded_and_a_linear_model_stays_exact():
     background = np.random.default_rng(0).standard_t(2, size=(100_000, 6))
-    result = gf.GemFix().solve(game_of(lambda x: x.sum(1), background, np.zeros(6)))
+    result = explain_row(lambda x: x.sum(1), background, np.zeros(6))
     np.testing.assert_allclose(result.values, -background.mean(0), atol=1e-9)
     assert len(background) < result.context.setup_rows < len(background) + 300_000
 
 
-@pytest.mark.parametrize("link", [None, Link.logit()])
-def test_error_bars_count_the_sampling(link):
+@pytest.mark.parametrize(("link", "scaled"), [("identity", np.asarray), ("logit", logit)])
+def test_error_bars_count_the_sampling(link, scaled):
     rng = np.random.default_rng(1)
     background, rows = rng.normal(size=(1500, 6)), rng.normal(size=(12, 6))
 
     def probability(x):
         return 1 / (1 + np.exp(-model(x)))
 
-    results = gf.GemFix().solve_all(TableGames(Table(probability, background, link=link), rows))
+    results = explain_rows(probability, background, rows, link=link)
     games = [truth.tabular_game(probability, row, background) for row in rows]
-    exact = np.array([truth.shapley(lambda z, g=g: (link or Link())(g(z)), 6) for g in games])
+    exact = np.array([truth.shapley(lambda z, g=g: scaled(g(z)), 6) for g in games])
     assert truth.relative_error(results.values, exact) < 0.05
     assert np.mean(np.abs(results.values - exact) < 1.96 * results.stacked("std")) > 0.85
     assert np.linalg.norm(results.stacked("std")) < 0.2 * np.linalg.norm(exact)
@@ -114,7 +112,7 @@ def test_parts_stay_within_the_budget_and_keep_sparse_terms_exact():
         rows.append(len(x))
         return x.sum(1) + x[:, 0] * x[:, 1] * x[:, 2]
 
-    result = gf.GemFix(budget=256).solve(game_of(counted, background, np.full(20, 2.0)))
+    result = explain_row(counted, background, np.full(20, 2.0), max_evals=256)
     assert sum(rows) - result.context.setup_rows <= 256 * 40
     small = truth.tabular_game(counted, np.full(3, 2.0), background[:, :3])(truth.coalitions(3))
     terms = [(0, 1), (0, 2), (1, 2), (0, 1, 2)]
@@ -130,7 +128,7 @@ def test_parts_stay_within_the_budget_and_keep_sparse_terms_exact():
 )
 def test_text_against_dates_flags_or_numbered_categories_is_refused(known, new):
     with pytest.raises(ValueError, match=f"'a'.*'{new[0]}'"):
-        game_of(np.sum, pd.DataFrame({"a": known}), pd.DataFrame({"a": new}))
+        explain_row(never, pd.DataFrame({"a": known}), pd.DataFrame({"a": new}))
 
 
 @pytest.mark.parametrize(
@@ -143,10 +141,18 @@ def test_text_against_dates_flags_or_numbered_categories_is_refused(known, new):
     ],
 )
 def test_a_row_of_another_dtype_reaches_the_model_in_a_usable_one(known, new, dtype):
-    background = pd.DataFrame({"a": known})
-    games = TableGames(Table(np.sum, background), pd.DataFrame({"a": new}))
-    assert games.rows.data["a"].dtype == (dtype or background["a"].dtype)
-    assert games.rows.data["a"].isna().all() or games.rows.data["a"][0] == new[0]
+    background, seen = pd.DataFrame({"a": known, "b": 0.0}), []
+
+    def recorded(frame):
+        seen.append(frame["a"])
+        return frame["b"]
+
+    game = games_of(recorded, background, pd.DataFrame({"a": new, "b": 1.0}))[0]
+    seen.clear()
+    game(np.array([[True, False]]))
+    cells = pd.concat(seen)
+    assert cells.dtype == (dtype or background["a"].dtype)
+    assert (cells.isna() if new[0] is None else cells == new[0]).all()
 
 
 @pytest.mark.parametrize(
@@ -160,15 +166,15 @@ def test_large_integers_and_dates_stay_exact_in_a_large_background(start, step, 
     rng = np.random.default_rng(0)
     steps = rng.permutation(count)
     frame = pd.DataFrame({"t": start + step * steps, "x": rng.normal(size=count)})
-    game = game_of(lambda d: effect((d["t"] - start) // step) + d["x"], frame, frame[:1])
+    result = explain_row(lambda d: effect((d["t"] - start) // step) + d["x"], frame, frame[:1])
     expected = [effect(steps[0]) - effect(steps).mean(), frame["x"][0] - frame["x"].mean()]
-    np.testing.assert_allclose(gf.GemFix().solve(game).values, expected, atol=1e-6)
+    np.testing.assert_allclose(result.values, expected, atol=1e-6)
 
 
 def test_a_large_background_that_is_too_wide_is_refused_before_the_work():
-    table = Table(lambda x: pytest.fail("called"), sparse.eye_array(5000, format="csr"))
+    background = sparse.eye_array(5000, format="csr")
     with pytest.raises(ValueError, match="at most 4,096 features, got 5,000"):
-        TableGames(table, table.background.take([0]))[0]
+        games_of(never, background, background[[0]])
 
 
 @pytest.mark.parametrize(("background", "row"), [(0.0, 1.0), (1.0, 0.0)])
@@ -180,15 +186,14 @@ def test_light_dropout_is_noticed_at_the_row_or_the_background(background, row):
 
     for _ in range(20):
         with pytest.warns(NoisyModelWarning):
-            result = gf.GemFix().solve(game_of(dropping, np.full(3, background), np.full(3, row)))
+            result = explain_row(dropping, np.full((1, 3), background), np.full(3, row))
         assert not result.exact
         assert (result.std > 0).all()
 
 
 def test_a_link_that_is_not_finite_is_refused():
-    game = game_of(lambda x: x.sum(1), np.zeros(2), np.ones(2), link=Link(np.log))
     with pytest.raises(ValueError, match="link turned the output 0 into -inf"):
-        gf.GemFix().solve(game)
+        explain_row(lambda x: x.sum(1), np.zeros((1, 2)), np.ones(2), link=np.log)
 
 
 @pytest.mark.parametrize("other", [1.0, 0.0])  # at 0 their own predictions are ordinary
@@ -200,9 +205,9 @@ def test_rare_rows_that_act_through_an_interaction_count_at_their_weight(count, 
     def product(x):
         return x[:, 0] * x[:, 1] + x[:, 2] + x[:, 3]
 
-    game = game_of(product, background, row)
-    result, exact = gf.GemFix().solve(game), truth.tabular_game(product, row, background)
+    result = explain_row(product, background, row)
+    exact = truth.tabular_game(product, row, background)
     assert truth.relative_error(result.values, truth.shapley(exact, 4)) < 0.02
     assert (np.abs(result.values - truth.shapley(exact, 4)) < 3 * result.std).all()
-    masks = truth.coalitions(4)
+    (game,), masks = games_of(product, background, row[None]), truth.coalitions(4)
     np.testing.assert_allclose(sum(w * part(masks) for w, part in game.split(4)), game(masks))

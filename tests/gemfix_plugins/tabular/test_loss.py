@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import mean_squared_error
 
 import gemfix_plugins as gf
-from gemfix_plugins.tabular.loss_game import LossGame
+from hosted import Catcher
 from truth import coalitions, interaction, relative_error, shapley
 
 
@@ -60,12 +60,14 @@ def test_the_standard_error_is_that_of_a_mean_over_rows():
 
 
 def test_a_small_budget_is_a_ceiling_and_gives_close_values():
-    (X, y), B, counts = table(600, 10), table(4, 10, seed=1)[0], []
-    counted = lambda x: counts.append(len(x)) or model(x)  # noqa: E731
+    (X, y), B, seen = table(600, 10), table(4, 10, seed=1)[0], []
+    counted = lambda x: seen.append(np.isin(x, B)) or model(x)  # noqa: E731
     result = gf.GemFix(budget=48).explain_loss(counted, X, y, background=B, population=True)
     assert relative_error(result.values, shapley(loss_game(model, X, y, B), 10)) < 0.03
-    assert sum(counts) <= 48 * 600 * 4 + result.context.setup_rows
-    assert "stratified" in result.context.route and result.graph.has_edge(1, 2)
+    absent = np.vstack(seen)
+    assert len(absent) <= 48 * 600 * 4 + result.context.setup_rows
+    assert len(np.unique(np.packbits(absent, 1).view("u2"))) > 4 * 48  # strata get their own
+    assert result.graph.has_edge(1, 2)
 
 
 def test_intervals_cover_over_fresh_draws_of_the_rows():
@@ -114,7 +116,9 @@ def test_the_loss_of_a_few_draws_is_not_biased_upwards():
     X[:, 0], B[:, 0] = 1, rng.choice([-1, 1], len(B))
     product, y = lambda x: x[:, 0] * x[:, 1], rng.normal(0, 0.1, len(X))
     first = np.array([[True, False]])
-    found = LossGame(product, X, y, B, "squared_error")(first)
+    catcher = Catcher()
+    catcher.explain_loss(product, X, y, background=B)
+    found = catcher.games[0](first)
     assert found.item() == pytest.approx(loss_game(product, X, y, B)(first)[0], abs=0.004)
 
 

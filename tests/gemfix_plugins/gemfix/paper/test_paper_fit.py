@@ -120,12 +120,15 @@ def test_stays_finite_with_thousands_of_players(penalty):
     assert np.isfinite([term.value for term in fit.terms]).all()
 
 
-def test_the_cap_keeps_the_largest_terms(monkeypatch):
-    design, outputs = sample(8, 100)
-    everything = fit_paper(design, outputs)[2][0].terms
-    monkeypatch.setattr(listing, "MAX_TERMS", 20)
-    capped = fit_paper(design, outputs)[2][0].terms
-    assert [abs(term.value) for term in capped] == [abs(term.value) for term in everything[:20]]
+def test_the_cap_keeps_the_largest_terms():
+    design, outputs = sample(11, 100)
+    _, coefficients, sets = primal(design, outputs[:, 0], PrintedMethod.ridge)
+    sizes = np.sort(np.abs(coefficients[sets.sum(1) > 1]))[::-1]
+    assert sizes[listing.MAX_TERMS] > 1e-6
+    capped = fit_paper(design, outputs, threshold=1e-6)[2][0].terms
+    np.testing.assert_allclose(
+        [abs(term.value) for term in capped], sizes[: listing.MAX_TERMS], atol=1e-7
+    )
 
 
 def test_the_search_ends_among_exponentially_many_terms():

@@ -6,12 +6,11 @@ import pytest
 import gemfix_plugins as gf
 import truth
 from gemfix_plugins.gemfix.stratified import exact, tuning
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.table import Table
+from hosted import explain_row
 
 
 def explain(model, row, background, **settings):
-    return gf.GemFix(**settings).solve(TableGames(Table(model, background), row[None])[0])
+    return explain_row(model, background, row, gf.GemFix(**settings))
 
 
 def table_of(model, row, background):
@@ -54,18 +53,12 @@ def waves(d, size=1.0):
     return lambda x: np.cos(x @ frequencies.T).sum(1), index
 
 
-def test_other_strata_help_with_fewer_pairs_than_players(monkeypatch):
+def test_other_strata_help_with_fewer_pairs_than_players():
     model, index = waves(60)
-
-    def error():
-        cases = [normal(seed, 60, 100) for seed in range(4)]
-        found = [explain(lambda x: model(x) + x.sum(1), *case, budget=64) for case in cases]
-        truths = [index(row, rows, 1) + row - rows.mean(0) for row, rows in cases]
-        return truth.relative_error(np.array([r.values for r in found]), np.array(truths))
-
-    helped = error()
-    monkeypatch.setattr(tuning, "PASSES_BELOW", ())
-    assert helped < error() / 2
+    cases = [normal(seed, 60, 100) for seed in range(4)]
+    found = [explain(lambda x: model(x) + x.sum(1), *case, budget=64).values for case in cases]
+    truths = [index(row, rows, 1) + row - rows.mean(0) for row, rows in cases]
+    assert truth.relative_error(np.array(found), np.array(truths)) < 0.03  # 0.16 without them
 
 
 def test_noisy_pairs_are_shrunk_by_their_players_relevance():

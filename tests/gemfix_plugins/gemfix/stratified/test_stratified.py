@@ -7,10 +7,9 @@ import pytest
 
 import gemfix_plugins as gf
 import truth
-from gemfix_plugins.games import FunctionGame
 from gemfix_plugins.games.checks import NoisyModelWarning
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.table import Table
+from hosted import explain_row
+from toy_games import Plain
 
 D = 11
 RNG = np.random.default_rng(0)
@@ -27,7 +26,7 @@ def table_of(model, background=BACKGROUND):
 
 
 def explain(model, background=BACKGROUND, **settings):
-    return gf.GemFix(**settings).solve(TableGames(Table(model, background), ROW[None])[0])
+    return explain_row(model, background, ROW, gf.GemFix(**settings))
 
 
 TABLE = table_of(network)
@@ -109,10 +108,10 @@ def test_noise_widens_the_error_bars():
 
 
 def test_a_game_may_split_into_any_games():
-    class Mean(FunctionGame):
+    class Mean(Plain):
         def split(self, count):
             groups = np.array_split(BACKGROUND, min(count, 20))
-            games = (FunctionGame(truth.tabular_game(network, ROW, rows), D) for rows in groups)
+            games = (Plain(truth.tabular_game(network, ROW, rows), D) for rows in groups)
             return [(len(rows) / 60, game) for rows, game in zip(groups, games, strict=True)]
 
     result = gf.GemFix(budget=128).solve(Mean(truth.tabular_game(network, ROW, BACKGROUND), D))
@@ -135,12 +134,9 @@ def test_strata_unlike_those_that_the_prior_learns_from():
 def test_a_large_budget_goes_on_more_of_a_large_background(count):
     background, rows = np.random.default_rng(2).normal(size=(count, D)), []
     exact = truth.shapley(lambda _: table_of(network, background), D)
-    table = Table(lambda x: (rows.append(len(x)), network(x))[1], background)
-    game = TableGames(table, ROW[None])[0]
-    few = gf.GemFix(budget=380).solve(game)
-    rows.clear()
-    many = gf.GemFix(budget=520).solve(game)
-    assert sum(rows) <= 100 * many.evaluations <= 100 * 520
+    few = explain(network, background, budget=380)
+    many = explain(lambda x: (rows.append(len(x)), network(x))[1], background, budget=520)
+    assert sum(rows) - many.context.setup_rows <= 100 * many.evaluations <= 100 * 520
     assert truth.relative_error(many.values, exact) < truth.relative_error(few.values, exact)
     assert (np.abs(many.values - exact) < 4 * many.std).all()
     assert many.base_value == pytest.approx(network(background).mean())
@@ -148,5 +144,5 @@ def test_a_large_budget_goes_on_more_of_a_large_background(count):
 
 def test_a_well_balanced_sample_hides_no_plain_interaction():
     background = np.random.default_rng(1).normal(size=(2000, 4))
-    games = TableGames(Table(lambda x: x[:, 0] * x[:, 1], background), np.array([[0.5, 0.5, 1, 1]]))
-    assert dict(gf.GemFix().solve(games[0]).interactions) == {(0, 1): pytest.approx(0.25, abs=0.03)}
+    result = explain_row(lambda x: x[:, 0] * x[:, 1], background, np.array([0.5, 0.5, 1, 1]))
+    assert dict(result.interactions) == {(0, 1): pytest.approx(0.25, abs=0.03)}
