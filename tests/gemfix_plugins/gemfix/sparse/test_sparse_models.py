@@ -145,15 +145,23 @@ def test_players_that_the_design_cannot_tell_apart_are_not_exact():
     assert exact_model(design, planted(design, [2, 3], rng)[0]) is None
 
 
-def test_a_model_called_exact_is_right_on_votes_and_small_budgets():
-    everything = truth.coalitions(10)
-    for rng in map(np.random.default_rng, range(40)):
-        design = rng.choice([paired, coins])(10, rng.choice([2, 4, 16, 32, 64]), rng)
-        votes = rng.integers(1, 6, 10) ** 3
+@pytest.mark.parametrize(
+    ("voters", "budgets", "fewest_exact"),
+    # So few coalitions can prove nothing about ten voters, though simple rules often fit them.
+    [(4, [16, 32, 64, 128, 256], 20), (10, [2, 4, 16, 32, 64], 0)],
+)
+def test_a_model_called_exact_is_right_on_votes_and_small_budgets(voters, budgets, fewest_exact):
+    everything, n_exact = truth.coalitions(10), 0
+    for rng in map(np.random.default_rng, range(160)):
+        design = rng.choice([paired, coins])(10, rng.choice(budgets), rng)
+        votes = rng.integers(1, 6, 10) ** 3 * (rng.permutation(10) < voters)
         game = truth.table_game(1.0 * (everything @ votes > rng.uniform(0, votes.sum())))
         model = find_terms(design, game(design))
         assert np.isfinite(model.weights).all()
-        assert not model.exact or np.allclose(predict(model, everything), game(everything))
+        if model.exact:
+            n_exact += 1
+            np.testing.assert_allclose(predict(model, everything), game(everything), atol=1e-9)
+    assert n_exact >= fewest_exact
 
 
 @pytest.mark.parametrize("noise", [0, 0.01])
