@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gemfix_plugins.hookspecs import hookimpl
-from gemfix_plugins.registry import backends, get_backend, run_startup
+from gemfix_plugins.registry import backends, run_startup
 
 if TYPE_CHECKING:
     from gemfix_plugins import plots
-    from gemfix_plugins.backend import Backend
+    from gemfix_plugins.backend import Backend, get_backend
     from gemfix_plugins.games import Game, Imputer, PerInput
     from gemfix_plugins.gbex import GBEx
     from gemfix_plugins.gemfix import GemFix
@@ -48,6 +48,7 @@ _HOMES = {
     "PerInput": "games",
     "Result": "results",
     "Results": "results",
+    "get_backend": "backend",
     "load": "loading",
     "report": "reporting",
 }

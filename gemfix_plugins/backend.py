@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -13,18 +13,19 @@ from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.files import Location
-from gemfix_plugins.games import FunctionGame, Game, Model
+from gemfix_plugins.games import Example, Game, Model, ModelGame
 from gemfix_plugins.games.base import checked_names, require_batch_size
+from gemfix_plugins.games.checks import BatchDependenceError
 from gemfix_plugins.games.groups import Groups
-from gemfix_plugins.games.journal import Journal
-from gemfix_plugins.games.memory import Memory
-from gemfix_plugins.games.sequences import Games
+from gemfix_plugins.problem import Problem
 from gemfix_plugins.progress import counting_evaluations
+from gemfix_plugins.registry import backends, choices, refit
 from gemfix_plugins.results import Name, Result, Results, Samples
-from gemfix_plugins.runs import Checkpoint, Run
+from gemfix_plugins.resuming import Earlier, samples_for, with_samples
+from gemfix_plugins.runs import Run
 from gemfix_plugins.runs.batches import on_workers
-from gemfix_plugins.runs.resuming import as_result, recorded_in, samples_for
-from gemfix_plugins.runs.rows import KeptRow, solve_checked, solve_remembering
+from gemfix_plugins.runs.checkpoint import claimed
+from gemfix_plugins.store import Store
 from gemfix_plugins.tabular.loss_game import MAX_ROWS, LossGame
 
 _MOST_ROWS_PER_CHUNK = 32
@@ -69,37 +70,28 @@ class Backend(ABC):
         *,
         n_jobs: int | None = None,
         progress: bool = False,
-        checkpoint: Checkpoint | None = None,
+        checkpoint: Location | None = None,
     ) -> Results:
         """Explain many games. Override this where they can share work.
 
-        It gets `checkpoint` only if the user gave one. ``runs.Run`` takes all three options.
+        A host's `games` are built as they are asked for, and bring their own checkpoint. Others
+        can be given the folder of one. ``runs.Run`` shares out rows among workers.
         """
-        games, run = Games.of(games), Run(n_jobs, progress and len(games) > 1, checkpoint)
-        for count in np.unique(games.count_active()).tolist():
-            self.admit(count)
-        names = checkpoint.row_names(len(games)) if checkpoint else []
-        kept = {row: KeptRow(cast(Checkpoint, checkpoint), name) for row, name in enumerate(names)}
-        done: dict[int, Any] = dict.fromkeys(range(len(games)))
-        done |= {row: own.read(partial(games.__getitem__, row)) for row, own in kept.items()}
-        left = [row for row, result in done.items() if result is None]
-        if run.is_parallel and left:
-            for game in games.representatives():
-                self.prepare(game)
-
-        def keep(rows: list[int], outcomes: list[Any]) -> None:
-            for row, outcome in zip(rows, outcomes, strict=True):
-                done[row] = kept[row].write(outcome) if kept else outcome
-
-        size = run.chunk_size(len(games), 1, _MOST_ROWS_PER_CHUNK)
-        run.each(
+        problem = Problem.of(games).kept_in(checkpoint, self)
+        count, run = len(problem), Run(n_jobs, progress and len(problem) > 1, problem.store)
+        for n_players in np.unique(problem.count_varying()).tolist():
+            self.admit(n_players)
+        for game in problem.representatives() if run.is_parallel else ():
+            self.prepare(game)
+        chunks = run.in_chunks(
             type(self).__name__,
-            partial(_solve_rows, self, games, progress and len(games) == 1),
-            [left[start : start + size] for start in range(0, len(left), size)],
-            lambda rows: [(row, kept.get(row)) for row in rows],
-            keep,
+            partial(_solve_each, self, problem, progress and count == 1),
+            count=count,
+            size=run.chunk_size(count, 1, _MOST_ROWS_PER_CHUNK),
+            take=list,
+            sections=lambda positions: map(problem.section, positions),
         )
-        return Results(list(done.values()))
+        return Results([result for chunk in chunks for result in chunk])
 
     def budget_for(self, n_players: int) -> int | None:
         """The most evaluations that a game of so many active players gets, if that is known."""
@@ -125,7 +117,7 @@ class Backend(ABC):
         n_jobs: int | None = None,
         progress: bool = False,
         checkpoint: Location | None = None,
-        resume: Result | Location | None = None,
+        resume: Earlier | None = None,
     ) -> Result:
         """Explain a function from boolean ``(n, n_players)`` to ``(n,)`` or ``(n, outputs)``.
 
@@ -144,8 +136,8 @@ class Backend(ABC):
             A folder that keeps each finished batch. The same call resumes from it, and so does
             one with a larger budget.
         resume
-            An earlier result of this game, or the path of a saved one. Its evaluations count
-            toward the budget, and are not made again.
+            An earlier result of this game, the path of a saved one, or a checkpoint of it. Its
+            evaluations count toward the budget. Only a few are made again, as a check.
 
         Raises
         ------
@@ -161,10 +153,10 @@ class Backend(ABC):
         >>> rough = GemFix(budget=64).explain_game(game, 20)
         >>> finer = GemFix(budget=96).explain_game(game, 20, resume=rough)  # evaluates 32 more
         >>> finer.evaluations, finer.context.setup_rows
-        (96, 4)
+        (96, 18)
         """
         players, run = checked_names(n_players, names), Run(n_jobs)
-        samples = None if resume is None else samples_for(as_result(resume), players)
+        samples = None if resume is None else samples_for(resume, players)
         backend = self if samples is None else self._with_room_for(samples)
         backend.admit(len(players))
         budget = backend.budget_for(len(players))
@@ -174,18 +166,12 @@ class Backend(ABC):
             require_batch_size(batch_size)
         # Only a game whose every coalition is evaluated can be called exact, and needs checking.
         probed = budget is None or len(players) < budget.bit_length()
-
-        def solve(own: Game) -> Result:
-            result = _solve(backend, progress, own)
-            return replace(result, recorded=result.recorded or recorded_in(own, result))
-
         with on_workers(Model(game, rows_per_call=batch_size), run.n_jobs) as model:
-            played = FunctionGame(model, n_players, names=players, probed=probed)
-            if checkpoint is None:
-                return solve_remembering(solve, played, Journal(), "", samples)
-            kept = Checkpoint(checkpoint, backend, {"players": players})
-            row = KeptRow(kept, kept.row_names(1)[0], samples)
-            return row.read(lambda: played) or row.write(row.solve(solve, played))
+            example = Example.of_function(model, players, is_probed=probed)
+            problem = Problem([example], store=Store(), resumed=samples)
+            problem = problem.kept_in(checkpoint, backend, {"players": players})
+            (result,) = _solve_each(backend, problem, progress, [0])
+            return with_samples(result, problem.game(0))
 
     def _with_room_for(self, samples: Samples) -> Self:
         """No evaluation is dropped: a default budget grows, and a given one must have room."""
@@ -267,16 +253,11 @@ class Backend(ABC):
             groups=groups,
             population=population,
             max_rows=max_rows,
-            checkpoint=checkpoint,
+            open_store=partial(claimed, checkpoint, self),
         )
         budget = game.default_budget(is_ceiling=getattr(self, "tolerance", None) is not None)
         backend = self.using(budget=self.budget_or(budget))
-        if journals := game.journals:
-            identity = {"X, the background or the model's answers": journals.name}
-            kept = Checkpoint(journals.parent, backend, identity)
-            kept.write("loss", journals.name)  # which binds the folder to that identity
-            game.memory = Memory(Journal(journals / "plans.journal"), game.active, kept.effort)
-        return _solve(backend, progress, game)
+        return _solve_each(backend, Problem([game]), progress, [0])[0]
 
     def using(self, **settings: Any) -> Self:
         """A copy with the given attributes replaced; ``None`` keeps the present one."""
@@ -301,37 +282,38 @@ class Backend(ABC):
         return int(self.budget)
 
 
-def solve_resumably(
-    backend: Backend,
-    games: Sequence[Game],
-    folder: Location | None,
-    identity: Mapping[str, Any],
-    rows: Any,
-    **options: Any,
-) -> Results:
-    """``solve_all``, with a checkpoint in `folder` if one is given.
+def get_backend(algorithm: str | Backend, **settings: Any) -> Backend:
+    """The back end for a name or a configured instance, with `settings` that are not ``None``.
 
-    `identity` and `rows` are all that the host's call says about the games, apart from the model:
-    what they share, and a tuple of the examples and whatever may go with each.
+    Examples
+    --------
+    >>> get_backend("gemfix", budget=64).budget
+    64
     """
-    if folder is not None:
-        options["checkpoint"] = Checkpoint(folder, backend, identity, rows)
-    return backend.solve_all(games, **options)
+    if isinstance(algorithm, Backend):
+        return algorithm.using(**settings)
+    offered = backends()
+    if not isinstance(algorithm, str) or algorithm not in offered:
+        raise ValueError(f"Unknown algorithm {algorithm!r}. Pass one of {choices()}.")
+    return offered[algorithm]().using(**settings)
 
 
-def _solve(backend: Backend, progress: bool, game: Game) -> Result:
-    """A result that does not say what made it gets the name of the back end's class."""
-    name, budget = type(backend).__name__, backend.budget_for(int(game.active.sum()))
-    with counting_evaluations(name, budget, show=progress) as on_progress:
-        if on_progress:
-            game = copy.copy(game)
-            game.on_progress = on_progress
-        result = backend.solve(game)
-    return result if result.algorithm else replace(result, algorithm=name)
-
-
-def _solve_rows(
-    backend: Backend, games: Sequence[Game], progress: bool, rows: list[tuple[int, KeptRow | None]]
-) -> list[Any]:
-    solve = partial(_solve, backend, progress)
-    return [(kept.solve if kept else solve_checked)(solve, games[row]) for row, kept in rows]
+def _solve_each(
+    backend: Backend, problem: Problem, progress: bool, positions: list[int]
+) -> list[Result]:
+    """On any worker. A result that does not say what made it gets the back end's class name."""
+    name, results = type(backend).__name__, []
+    for position in positions:
+        game = problem.game_for(backend, position)
+        budget = backend.budget_for(int(game.active.sum()))
+        with counting_evaluations(name, budget, show=progress) as on_progress:
+            game.on_progress = on_progress or game.on_progress
+            try:
+                result = backend.solve(game)
+            except BatchDependenceError:
+                problem.unbatch(position, cast(ModelGame, game))
+                game = problem.game_for(backend, position)
+                game.on_progress = on_progress
+                result = backend.solve(game)
+        results.append(replace(result, algorithm=result.algorithm or name, refit=refit))
+    return results

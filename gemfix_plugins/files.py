@@ -2,16 +2,13 @@
 
 import os
 import shutil
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
 
 Location = str | os.PathLike[str]
-
-_ABANDONED_SECONDS = 3600  # a younger draft may belong to a call that is still writing
 
 
 def open_folder(folder: Location) -> Path:
@@ -19,14 +16,6 @@ def open_folder(folder: Location) -> Path:
     path = Path(folder).expanduser().absolute()
     path.mkdir(parents=True, exist_ok=True)
     return path
-
-
-def delete_drafts(folder: Path) -> None:
-    """Delete the unfinished files that a process left when it was killed in `replacing`."""
-    for draft in folder.glob(f".{'[0-9a-f]' * 32}.tmp"):
-        with suppress(FileNotFoundError):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
-                draft.unlink()
 
 
 @contextmanager

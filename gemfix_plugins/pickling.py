@@ -1,8 +1,19 @@
 """Pickling for objects that hold a user's functions."""
 
+import io
+import pickle
+from types import SimpleNamespace
 from typing import Any, Self
 
 import cloudpickle
+
+# An explainer's pickle from 0.3.0 holds one-off work in these classes. That work is done again.
+_RETIRED = {("gemfix_plugins.tabular.cache", "Cache")}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        return SimpleNamespace if (module, name) in _RETIRED else super().find_class(module, name)
 
 
 class Cloudpickled:
@@ -12,7 +23,7 @@ class Cloudpickled:
         return cloudpickle.dumps(vars(self))
 
     def __setstate__(self, state: bytes) -> None:
-        vars(self).update(cloudpickle.loads(state))
+        vars(self).update(_Unpickler(io.BytesIO(state)).load())
 
     def __copy__(self) -> Self:
         # The default goes through the state above, and would duplicate the model.

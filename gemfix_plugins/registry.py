@@ -15,7 +15,8 @@ from gemfix_plugins import hookspecs
 
 if TYPE_CHECKING:
     from gemfix_plugins.backend import Backend
-    from gemfix_plugins.games import Game, Imputer
+    from gemfix_plugins.games import Game
+    from gemfix_plugins.results import Result
 
 RESERVED_NAMES = frozenset(
     {"auto", "permutation", "partition", "tree", "kernel", "sampling", "linear", "deep"}
@@ -78,22 +79,10 @@ def choices() -> str:
     return f"{sorted(backends())}, or a configured back end such as gemfix_plugins.GemFix()"
 
 
-def get_backend(algorithm: str | Backend, **settings: Any) -> Backend:
-    """The back end for a name or a configured instance, with `settings` that are not ``None``.
-
-    Examples
-    --------
-    >>> get_backend("gemfix", budget=64).budget
-    64
-    """
-    from gemfix_plugins.backend import Backend
-
-    if isinstance(algorithm, Backend):
-        return algorithm.using(**settings)
-    offered = backends()
-    if not isinstance(algorithm, str) or algorithm not in offered:
-        raise ValueError(f"Unknown algorithm {algorithm!r}. Pass one of {choices()}.")
-    return offered[algorithm]().using(**settings)
+def refit(result: Result) -> Result:
+    """By the back end whose name `result` carries, so that a saved one needs nothing else."""
+    backend = backends().get(result.algorithm)
+    return backend().refit(result) if backend else result
 
 
 def plugin_games(
@@ -103,12 +92,3 @@ def plugin_games(
     return plugin_manager().hook.gemfix_games(
         host=host, remover=remover, model=model, inputs=inputs, options=options
     )
-
-
-def plugin_imputer(host: str, remover: Any) -> Imputer | None:
-    """`remover` itself if it is an imputer, or else that of the first plugin that knows it."""
-    from gemfix_plugins.games import Imputer
-
-    if isinstance(remover, Imputer):
-        return remover
-    return plugin_manager().hook.gemfix_imputer(host=host, remover=remover)

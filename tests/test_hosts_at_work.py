@@ -103,9 +103,8 @@ def test_captum_on_workers_and_from_a_checkpoint(tmp_path, backend):
     explainer = gemfix_captum.Explainer(on_tensors(model), backend, n_jobs=2)
     options = {"background": torch.tensor(BACKGROUND[:60]), "show_progress": True}
     expected = explainer.attribute(x, n_jobs=1, **options)
-    per_row = (
-        24 * 60 if backend is BACKENDS[0] else 2 + 3 * 60
-    )  # the prediction, and what a later run checks
+    # The evaluations or the prediction, and what a later run checks.
+    per_row = (24 * 60 if backend is BACKENDS[0] else 2) + 3 * 60
     on_residuals = explainer.explain(x, n_jobs=1, **options).stacked("confirmations").sum()
     for _ in range(2):
         found = explainer.attribute(x, checkpoint=tmp_path, **options)

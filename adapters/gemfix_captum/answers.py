@@ -1,4 +1,4 @@
-"""The game of a language model's answer, whose players are parts of the prompt."""
+"""The example of a language model's answer, whose players are parts of the prompt."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,38 +6,27 @@ from typing import Any
 import numpy as np
 
 from gemfix_captum.interpretable import Prompts, token_names
-from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import Model, ModelGame
+from gemfix_plugins.games import Example, Model
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
 from gemfix_transformers.answers import Answers
 from gemfix_transformers.scoring import Scorer
 
 
-class AnswerGame(ModelGame):
-    """Its `Answers` have been checked on the two ends. The usual probes would cost 17 prompts."""
-
-    def __init__(
-        self,
-        scorer: Scorer,
-        calling: Mapping[str, Any],
-        imputer: Prompts,
-        untouched: list[Any],
-        names: Sequence[Any],
-        **options: Any,
-    ) -> None:
-        empty = imputer.impute(None, np.zeros((1, len(names)), bool), np.zeros(1, int))
-        answers = Answers(scorer, untouched + empty)
-        model = Model(answers, _context(scorer), own_checks=answers.checks(), **calling)
-        super().__init__(model, imputer, None, untouched, names, **options)
-        imputer.pads &= not answers.is_checked  # each route orders its own prompts
-
-    def by_draw(self, coalitions: Masks) -> Floats:
-        """In lexical order, so that the prompts of a batch share long prefixes."""
-        _, order, places = np.unique(coalitions, True, True, axis=0)
-        if len(order) < len(coalitions):  # repeats, which a random model answers anew
-            return super().by_draw(coalitions)
-        return super().by_draw(coalitions[order])[places.ravel()]
+def answer_example(
+    scorer: Scorer,
+    calling: Mapping[str, Any],
+    imputer: Prompts,
+    untouched: list[Any],
+    names: Sequence[Any],
+    **options: Any,
+) -> Example:
+    """Its `Answers` are checked on the two ends. The usual probes would cost 17 prompts."""
+    empty = imputer.impute(None, np.zeros((1, len(names)), bool), np.zeros(1, int))
+    answers = Answers(scorer, untouched + empty)
+    model = Model(answers, _context(scorer), own_checks=answers.checks(), **calling)
+    imputer.pads &= not answers.is_checked  # each route orders its own prompts
+    return Example(model, imputer, None, untouched, names, shares_prefixes=True, **options)
 
 
 def _context(scorer: Scorer) -> Context:

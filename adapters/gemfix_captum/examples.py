@@ -1,4 +1,4 @@
-"""Split a Captum batch into the examples that are explained."""
+"""Split a Captum batch into the parts that are each explained as one example."""
 
 import warnings
 from collections.abc import Mapping
@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from gemfix_captum.arguments import Players, Tensors, as_tuple, read_players, read_targets, select
 from gemfix_captum.device import Device
 from gemfix_captum.forward import Forward
+from gemfix_plugins.agreement import agree
 from gemfix_plugins.games import as_outputs
-from gemfix_plugins.games.agreement import agree
 from gemfix_plugins.games.checks import epsilon_of
 
 
-class Example(NamedTuple):
+class Part(NamedTuple):
     """Usually one row, whose `position` in the batch it has; or the whole batch, with none."""
 
     forward: Forward
@@ -24,7 +24,7 @@ class Example(NamedTuple):
     position: int | None
 
 
-def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[Example]:
+def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[Part]:
     """One per row, or one in all if the model returns one output per batch."""
     count, is_training = len(inputs[0]), _warn_if_normalising_in_training(device.function)
     players = read_players(options["feature_mask"], inputs)
@@ -32,7 +32,7 @@ def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[E
     given = options["additional_forward_args"]
     extras = () if given is None else as_tuple(given)
     apart = [
-        Example(
+        Part(
             Forward(device, targets[at], tuple(_own_part(extra, at, count) for extra in extras)),
             select(inputs, at),
             players.of(at),
@@ -42,7 +42,7 @@ def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[E
     ]
     if count == 1:
         return apart
-    whole = Example(Forward(device, targets[0], extras, count), inputs, players, None)
+    whole = Part(Forward(device, targets[0], extras, count), inputs, players, None)
     together = _output(whole)
     if together.shape[:1] in ((), (1,)):
         return [whole]
@@ -58,11 +58,11 @@ def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[E
     return [whole._replace(forward=forward) for forward in forwards]
 
 
-def _output(example: Example) -> Any:
+def _output(example: Part) -> Any:
     return example.forward.raw(tuple(x.clone() for x in example.inputs))
 
 
-def _are_coupled(whole: Example, apart: list[Example], together: Any) -> bool:
+def _are_coupled(whole: Part, apart: list[Part], together: Any) -> bool:
     """Whether the rows are parts of one input, as the nodes of a graph are.
 
     They are if a row cannot be run alone, or if the mask spans rows that change each other.

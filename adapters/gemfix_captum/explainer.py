@@ -14,14 +14,13 @@ from tqdm.auto import tqdm
 
 from gemfix_captum import device
 from gemfix_captum.arguments import Players, Tensors, read_inputs, read_players
-from gemfix_captum.games import build_games
 from gemfix_captum.interpretable import Prompts
-from gemfix_plugins.backend import Backend, solve_resumably
+from gemfix_captum.problem import read_call
+from gemfix_plugins.backend import Backend, get_backend
 from gemfix_plugins.files import Location
-from gemfix_plugins.games import ModelGame
+from gemfix_plugins.games import Example
 from gemfix_plugins.games.calls import count_threads
 from gemfix_plugins.pickling import Cloudpickled
-from gemfix_plugins.registry import get_backend
 from gemfix_plugins.results import Results
 from gemfix_plugins.runs import Run
 from gemfix_plugins.tabular.weights import Background, is_summary
@@ -258,21 +257,20 @@ class Explainer(Cloudpickled, ShapleyValueSampling):
             batching = {"perturbations_per_eval": perturbations_per_eval, "on_batch": on_batch}
             running = {"checkpoint": checkpoint, "threads": threads}
             calls = device.Device(self.forward_func)
-            games = build_games(remover, calls, inputs, options | batching | running)
-            bar.total = backend.budget and backend.budget * len(games)
+            problem = read_call(remover, calls, inputs, options | batching | running)
+            bar.total = backend.budget and backend.budget * len(problem)
             by_example = ("target", "additional_forward_args", "feature_mask")
             rows = examples, *(options[name] for name in by_example)
             identity = options | dict.fromkeys(by_example) | {"background": set_of_rows}
+            problem = problem.kept_in(checkpoint, backend, identity, rows)
 
             def solve(n_jobs: int | None) -> Results:
-                progress = show_progress and len(games) > 1
-                return solve_resumably(
-                    backend, games, checkpoint, identity, rows, n_jobs=n_jobs, progress=progress
-                )
+                progress = show_progress and len(problem) > 1
+                return backend.solve_all(problem, n_jobs=n_jobs, progress=progress)
 
-            first, is_alone = games[0], len(games) == 1 or n_jobs is not None
+            first, is_alone = problem.example(0), len(problem) == 1 or n_jobs is not None
             on_accelerator = not is_text and device.is_accelerated(read_inputs(inputs)[0])
-            if on_accelerator and isinstance(first, ModelGame) and not is_alone:
+            if on_accelerator and isinstance(first, Example) and not is_alone:
                 results = calls.serving(solve, first.model.rows_per_call or 1)
             else:
                 results = solve(n_jobs)

@@ -1,7 +1,7 @@
 """Tensors as NumPy cells, for an imputer from another package or work on a set of baselines."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,11 @@ import torch
 
 from gemfix_captum.arguments import Players, Tensors, cast_like
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.files import Location
-from gemfix_plugins.games import Model
+from gemfix_plugins.caching import unlocked_cached_property
+from gemfix_plugins.games import Example, Model, SharedWork
 from gemfix_plugins.results import Name
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.store import Store
+from gemfix_plugins.tabular.problem import SharedTable, TableProblem
 from gemfix_plugins.tabular.table import Table
 from gemfix_plugins.tabular.weights import Background
 
@@ -44,15 +45,36 @@ class Flattening:
         )
 
 
-def table_games(
+class SharedBaselines(SharedWork):
+    """A set of baselines as a table, which is built only if a sample or a surrogate needs it."""
+
+    def __init__(self, build: Callable[[], SharedTable], *, is_sampled: bool) -> None:
+        self._build, self._is_sampled = build, is_sampled
+
+    @unlocked_cached_property
+    def table(self) -> SharedTable:
+        return self._build()
+
+    def set_up(self, example: Example, store: Store | None) -> Example:
+        if not self._is_sampled:
+            return example
+        sample, context = self.table.sample_for(example.position, store)
+        spent = context.setup_rows + (example.context.setup_rows if example.context else 0)
+        return replace(example, sample=sample, context=replace(context, setup_rows=spent))
+
+    def tabulate(self, example: Example, store: Store | None) -> TableProblem:
+        return self.table.tabulate(example, store)
+
+
+def shared_table(
     model: Model,
     examples: list[Tensors],
     baselines: Tensors,
     weights: Floats | None,
     players: Players,
     names: Sequence[Name],
-    checkpoint: Location | None,
-) -> TableGames:
+    variant: Any,
+) -> SharedTable:
     """For examples that have the same target, extra arguments and feature mask."""
     flat = Flattening(examples[0])
     columns = flat.players(players)
@@ -61,9 +83,11 @@ def table_games(
     model = model.after(flat.tensors).after(partial(np.take, indices=np.argsort(order), axis=1))
     background = Background(flat.cells(baselines)[:, order], weights)
     if len(columns) == len(names):
-        table = Table(model, background, column_names=names, checkpoint=checkpoint)
+        table = Table(model, background, column_names=names)
     else:
         members = np.split(np.arange(len(columns)), np.cumsum(np.bincount(columns))[:-1])
         groups = dict(zip(names, map(list, members), strict=True))
-        table = Table(model, background, groups=groups, checkpoint=checkpoint)
-    return TableGames(table, np.vstack(list(map(flat.cells, examples)))[:, order])
+        table = Table(model, background, groups=groups)
+    return SharedTable(
+        table.replace(variant=variant), np.vstack(list(map(flat.cells, examples)))[:, order]
+    )

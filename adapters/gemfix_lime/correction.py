@@ -6,7 +6,6 @@ slice is cut into pieces, and the model says how far their mean output is from t
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from gemfix_lime.background import Sampler, category_names, latin_hypercube
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games.checks import Behaviour
 from gemfix_plugins.games.sample import Sample
-from gemfix_plugins.tabular.journals import folder_for
+from gemfix_plugins.store import Store
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.tabular.table import Table
 
@@ -78,13 +77,9 @@ class Correction:
         self.knots = {at: knots for at, knots in enumerate(wanted) if paid[at] and costs[at]}
         self.rows = int(costs[paid].sum() + self.probes * per_probe)
 
-    def sample(self, found: Behaviour, checkpoint: Path | None) -> Sample:
+    def sample(self, found: Behaviour, store: Store | None) -> Sample:
         """The background, with what each absent player adds in error and its standard error."""
-        table = Table(found.model, self.background)
-        if checkpoint and self.rows:
-            answers = np.concatenate([found.prediction, table.predict(table.background)])
-            table.journals = folder_for(checkpoint, answers, found.noise)
-        predict = partial(_predict, table)
+        predict = partial(_predict, Table(found.model, self.background).replace(store=store))
         offsets = np.zeros((_ROWS_PER_KNOT, len(self.row), found.prediction.size))
         if self.knots:
             players = np.repeat(list(self.knots), [len(k.values) for k in self.knots.values()])

@@ -11,15 +11,16 @@ import numpy as np
 from gemfix_lime.explanation import fill, fill_regression
 from gemfix_lime.image import ImageInstance
 from gemfix_lime.instance import Instance
-from gemfix_lime.resuming import background_of, own_folder
 from gemfix_lime.tabular import RecurrentInstance, TabularInstance
 from gemfix_lime.text import TextInstance
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.backend import Backend, solve_resumably
+from gemfix_plugins.backend import Backend, get_backend
 from gemfix_plugins.files import Location
 from gemfix_plugins.games import Imputer
+from gemfix_plugins.games.imputer import plugin_imputer
 from gemfix_plugins.pickling import Cloudpickled
-from gemfix_plugins.registry import get_backend, plugin_games, plugin_imputer
+from gemfix_plugins.problem import Problem
+from gemfix_plugins.registry import plugin_games
 from gemfix_plugins.text import Segments
 
 # The recurrent explainer is a kind of tabular one, so it comes first.
@@ -153,15 +154,15 @@ class Explainer(Cloudpickled):
         self._require_text_for(options["text_segments"])
         instance = self._kind(self.explainer, model, data, options)
         labels, top = _choose_labels(instance, instance.prediction, given)
-        folder = None if checkpoint is None else own_folder(checkpoint, instance, labels)
-        options |= {"labels": labels, "tables": self._tables, "checkpoint": folder}
+        options |= {"labels": labels, "tables": self._tables, "checkpoint": checkpoint}
         games = plugin_games("lime", self.explainer, model, data, options)
         imputer = self.imputer or plugin_imputer("lime", self.explainer)
-        games = games or [instance.game(labels, imputer)]
-        budget = instance.budget(games[0], options["num_samples"], self.backend.budget)
+        problem = Problem(games or [instance.as_example(labels, imputer)])
+        settings, rows = {"class_names": instance.class_names}, [instance.contents]
+        problem = problem.kept_in(checkpoint, self.backend, settings, rows)
+        budget = instance.budget(problem, options["num_samples"], self.backend.budget)
         backend = self.backend.using(budget=budget, tolerance=tolerance)
-        identity, rows = {"class_names": instance.class_names}, [background_of(games[0])]
-        (result,) = solve_resumably(backend, games, folder, identity, rows, progress=progress)
+        (result,) = backend.solve_all(problem, progress=progress)
         exp = instance.explanation()
         if instance.is_regression:
             fill_regression(exp, result.single(), instance.ids, options["num_features"])

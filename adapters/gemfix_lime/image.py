@@ -10,7 +10,7 @@ from skimage.color import gray2rgb
 
 from gemfix_lime.instance import Instance
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games import Game, Model
+from gemfix_plugins.games import Example, Model
 from gemfix_plugins.games.imputer import Baseline
 
 
@@ -40,11 +40,11 @@ class ImageInstance(Instance):
         self.players = np.broadcast_to(self._pixels[..., None], self.example.shape)
         self.untouched = self.example[None]
 
-    def own_game(self, model: Model) -> Game:
+    def own_example(self, model: Model) -> Example:
         hidden, colour = np.empty_like(self.example), self.options["hide_color"]
         hidden[:] = self._mean_colours()[self._pixels] if colour is None else colour
         background = "each segment's mean colour" if colour is None else "segments painted over"
-        return self.game_with(model, Baseline(hidden), background)
+        return self.example_with(model, Baseline(hidden), background)
 
     def explanation(self) -> ImageExplanation:
         return ImageExplanation(self.example, self.segments)

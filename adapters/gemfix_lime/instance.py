@@ -10,9 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games import Game, Imputer, Model, ModelGame, as_outputs
+from gemfix_plugins.games import Example, Imputer, Model, as_outputs
 from gemfix_plugins.games.calls import count_threads
 from gemfix_plugins.games.checks import predict_alone
+from gemfix_plugins.problem import Problem
 from gemfix_plugins.results import Context
 
 
@@ -63,8 +64,8 @@ class Instance(ABC):
         """Check the input, and set the attributes that describe it."""
 
     @abstractmethod
-    def own_game(self, model: Model) -> Game:
-        """The game in which features are removed as lime removes them."""
+    def own_example(self, model: Model) -> Example:
+        """With features removed as lime removes them."""
 
     @abstractmethod
     def explanation(self) -> Any:
@@ -74,15 +75,22 @@ class Instance(ABC):
     def class_names(self) -> list[str]:
         return list(self.model.known.outputs or ())
 
-    def game(self, labels: list[int], imputer: Imputer | None) -> Game:
-        """The game with one output per label."""
+    @property
+    def contents(self) -> list[Any]:
+        """For a checkpoint to know it by. A word's mask shows in the model's answers."""
+        return [self.untouched, self.names, self.players, self.options["labels"]]
+
+    def as_example(self, labels: list[int], imputer: Imputer | None) -> Example:
+        """With one output per label."""
         one_target = labels[0] if self.prediction.size > 1 else None
         model = replace(self.model, outputs=one_target if self.is_regression else tuple(labels))
-        return self.game_with(model, imputer) if imputer else self.own_game(model)
+        return self.example_with(model, imputer) if imputer else self.own_example(model)
 
-    def game_with(self, model: Model, imputer: Imputer, background: str | None = None) -> ModelGame:
+    def example_with(
+        self, model: Model, imputer: Imputer, background: str | None = None
+    ) -> Example:
         context = Context(background=background or imputer.description, setup_rows=1)
-        return ModelGame(
+        return Example(
             replace(model, rows_per_call=self.options.get("batch_size", model.rows_per_call)),
             imputer,
             self.example,
@@ -92,9 +100,9 @@ class Instance(ABC):
             context=context,
         )
 
-    def budget(self, game: Game, rows: int | None, own: int | None) -> int | None:
+    def budget(self, problem: Problem, rows: int | None, own: int | None) -> int | None:
         """The evaluations that `rows` model rows pay for, or else the back end's `own` budget."""
-        return own if rows is None else max(rows // len(getattr(game, "draws", [0])), 2)
+        return own if rows is None else max(rows // rows_per_evaluation(problem), 2)
 
     def _name_classes(self, given: Sequence[Any] | None) -> None:
         count = len(self.prediction)
@@ -106,6 +114,11 @@ class Instance(ABC):
             raise ValueError(f"Got {len(names)} class names, but the model gives {count} outputs.")
         known = replace(self.model.known, outputs=names or tuple(map(str, range(count))))
         self.model = replace(self.model, known=known)
+
+
+def rows_per_evaluation(problem: Problem) -> int:
+    example = problem.example(0)
+    return example.imputer.n_draws if isinstance(example, Example) else 1
 
 
 def _both_classes(function: Callable[[Any], Any], inputs: Any) -> Floats:

@@ -1,6 +1,7 @@
 """Tables: an absent feature is averaged over what lime's sampler would draw for it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import isqrt
 from typing import Any
@@ -14,21 +15,25 @@ from gemfix_lime.background import Sampler, category_names
 from gemfix_lime.containers import FrameCodec, as_numbers, as_sequences, as_sparse
 from gemfix_lime.correction import Correction, usual_rows
 from gemfix_lime.explanation import ShapleyExplanation
-from gemfix_lime.instance import Instance
-from gemfix_lime.resuming import samples_for_background
+from gemfix_lime.instance import Instance, rows_per_evaluation
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games import Game, Model, ModelGame
+from gemfix_plugins.games import Example, Model, SharedWork
+from gemfix_plugins.problem import Problem, behaviour_of
 from gemfix_plugins.results import Context
+from gemfix_plugins.runs import Checkpoint
+from gemfix_plugins.store import Record, Store, fingerprint
 from gemfix_plugins.tabular.alignment import match_columns
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.containers import converter, in_container
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.problem import SharedTable, TableProblem
 from gemfix_plugins.tabular.rows import as_rows, with_names
+from gemfix_plugins.tabular.setups import Setups
 from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND, Table
 
 DEFAULT_ROWS = 5000
 SURROGATE_ROWS = 2048
 _CHECK_ROWS = 44  # the prediction twice, the probes, and the full coalition in its batch
+_MOST_GROWTH = 4  # of num_samples, past which twice the background gains more than reuse saves
 
 
 class SampledRows(BackgroundRows):
@@ -37,11 +42,30 @@ class SampledRows(BackgroundRows):
     )
 
 
+class Corrected(SharedWork):
+    """A few rows with their `correction`. A back end that fits the model gets a `large` table."""
+
+    def __init__(self, correction: Correction, large: Callable[[], SharedTable] | None) -> None:
+        self._correction, self._large = correction, large
+        self._ready: Example | None = None
+
+    def set_up(self, example: Example, store: Store | None) -> Example:
+        if self._ready is None:
+            found = behaviour_of(example)
+            sample = self._correction.sample(found, store)
+            self._ready = replace(example, sample=sample, behaviour=found, is_trusted=True)
+        return self._ready
+
+    def tabulate(self, example: Example, store: Store | None) -> TableProblem | None:
+        return TableProblem(self._large(), store) if self._large else None
+
+
 class TabularInstance(Instance):
     """The game is played on a float matrix with a column per player."""
 
     lime_type = LimeTabularExplainer
     _is_corrected = False
+    _background: Floats | None = None
 
     @classmethod
     def default_kernel_width(cls, explainer: Any) -> float:
@@ -75,15 +99,18 @@ class TabularInstance(Instance):
             self.untouched = self._shape(self.untouched).set_axis(self._index)
             self.untouched = self._with_own_dtypes(self.untouched)
 
-    def own_game(self, model: Model) -> Game:
-        """Against a few rows, corrected. A back end that fits the model gets a larger table."""
+    @property
+    def contents(self) -> list[Any]:
+        return [*super().contents, self._background]
+
+    def own_example(self, model: Model) -> Example:
         rows, sampler = self.options["num_samples"] or DEFAULT_ROWS, Sampler(self.explainer)
         if folder := self.options["checkpoint"]:
-            rows = samples_for_background(folder, rows)
+            rows = _earlier_samples(Checkpoint(folder), fingerprint(self.contents), rows)
         count = _background_size(rows, len(self.ids))
         background = sampler.stratified_rows(self.example, self.ids, count)
         correction = Correction(sampler, background, self.example, self.ids, rows)
-        self._is_corrected = correction.rows > 0
+        self._is_corrected, self._background = correction.rows > 0, background
         context = Context(
             background=f"the mean over {len(background):,} stratified rows from lime's sampler",
             notes=tuple(
@@ -92,25 +119,26 @@ class TabularInstance(Instance):
             ),
             setup_rows=1 + correction.rows,
         )
-        shared = self.shares_background and len(background) > 1
-        game = ModelGame(
+        is_shared = self.shares_background and len(background) > 1
+        return Example(
             model,
             SampledRows(as_rows(background)),
             as_rows(self.example[None]),
             self.untouched,
             self.names,
             context=context,
-            table=partial(self._large, model, sampler) if shared else None,
+            shared=Corrected(
+                correction, partial(self._large, model, sampler) if is_shared else None
+            ),
         )
-        return game.using(game.draws, correction.sample(game.behaviour, folder))
 
-    def budget(self, game: Game, rows: int | None, own: int | None) -> int | None:
+    def budget(self, problem: Problem, rows: int | None, own: int | None) -> int | None:
         if rows is None and own is not None:
             return own
-        rows, count = rows or DEFAULT_ROWS, len(getattr(game, "draws", [0]))
+        rows, count = rows or DEFAULT_ROWS, rows_per_evaluation(problem)
         if count == 1 and not self._is_corrected:  # like a text, whose checks come on top
             return rows
-        return max((rows - game.context.setup_rows) // count, 2)
+        return max((rows - problem.game(0).context.setup_rows) // count, 2)
 
     def explanation(self) -> ShapleyExplanation:
         names, conditions = list(self.columns), list(self.columns)
@@ -154,14 +182,15 @@ class TabularInstance(Instance):
             return row
         return row.astype(self._whole)
 
-    def _large(self, model: Model, sampler: Sampler) -> TableGames:
+    def _large(self, model: Model, sampler: Sampler) -> SharedTable:
         """The row against a large table, whose work is kept for the latest function."""
         kept = self.options["tables"]
         if kept.get("model") != self.source:
-            kept.update(model=self.source, caches={})
+            kept.update(model=self.source, setups=Setups())
         rows = sampler.stratified_rows(self.example, self.ids, SURROGATE_ROWS)
-        table = Table(model, rows, column_names=self.names, caches=kept["caches"])
-        return TableGames(table, self.example)
+        return SharedTable(
+            Table(model, rows, column_names=self.names), self.example, kept["setups"]
+        )
 
 
 class RecurrentInstance(TabularInstance):
@@ -175,6 +204,18 @@ class RecurrentInstance(TabularInstance):
             raise ValueError(f"Expected (time steps, features) = {block}, got {np.shape(data)}.")
         self.model = self.model.after(partial(as_sequences, *block))
         super().read(as_numbers(data).T.ravel())
+
+
+def _earlier_samples(store: Store, instance: str, num_samples: int) -> int:
+    """The `num_samples` that the background is chosen for: an earlier call's, if it will do.
+
+    Another background would make every earlier evaluation useless.
+    """
+    for record in store.read(instance):
+        if record.note <= num_samples <= _MOST_GROWTH * record.note:
+            return record.note
+    store.write([(instance, Record("num_samples", int(num_samples)))])
+    return num_samples
 
 
 def _background_size(rows: int, n_players: int) -> int:

@@ -10,7 +10,7 @@ from lime.lime_text import IndexedCharacters, IndexedString, LimeTextExplainer, 
 from gemfix_lime.explanation import UNLISTED, ShapleyExplanation
 from gemfix_lime.instance import Instance
 from gemfix_plugins.arrays import Indices, Masks
-from gemfix_plugins.games import Game, Imputer, Model
+from gemfix_plugins.games import Example, Imputer, Model
 from gemfix_plugins.text import SegmentImputer, for_each_text
 
 TEXTS_PER_CALL = 256
@@ -75,12 +75,12 @@ class TextInstance(Instance):
         self.names = words.inverse_vocab = list(map(str, words.inverse_vocab))  # not NumPy strings
         self.example, self.untouched, self.ids = words, [data], list(range(words.num_words()))
 
-    def own_game(self, model: Model) -> Game:
+    def own_example(self, model: Model) -> Example:
         if self._segments:
-            return self.game_with(model, self._segments)
+            return self.example_with(model, self._segments)
         words = self.example
         background = "words deleted" if words.bow else f"words replaced by {words.mask_string!r}"
-        return self.game_with(model, WordRemoval(), background)
+        return self.example_with(model, WordRemoval(), background)
 
     def explanation(self) -> ShapleyExplanation:
         return ShapleyExplanation(

@@ -1,22 +1,23 @@
 """Turn solved games into shap's explanations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
+from gemfix_plugins.problem import Problem
 from gemfix_plugins.results import Result, Results
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.problem import TableProblem
 from gemfix_shap.explanation import InteractionExplanation
 from gemfix_shap.layout import Layout, bounds, pack
 
 
 def assemble(
-    games: Sequence[Game],
+    problem: Problem,
     results: Results,
     layouts: list[Layout],
     index: pd.Index | None,
@@ -35,14 +36,14 @@ def assemble(
 
     numbers = {"values": read("values"), "error_std": read("std")}
     if main_effects:
-        effects, counted = zip(*map(_measure_alone, games, results), strict=True)
+        effects, counted = zip(*_measure_alone(problem, results), strict=True)
         numbers["main_effects"] = np.array(effects) if tabular else effects
         results = Results(counted)
     base_values = np.array(read("base_value")) if tabular else pack(read("base_value"))
     lone = base_values.shape[1:] == (1,)
     base_values = base_values[:, 0] if lone else base_values
     # A table's rows all explain the same outputs.
-    alike = [results[0]] if isinstance(games, TableGames) else results
+    alike = [results[0]] if isinstance(problem, TableProblem) else results
 
     results = results.with_rows(_rows(layouts, index, len(results)))
 
@@ -110,13 +111,17 @@ def _without_last_axis(numbers: Any) -> Any:
     return numbers[..., 0] if isinstance(numbers, np.ndarray) else [row[..., 0] for row in numbers]
 
 
-def _measure_alone(game: Game, result: Result) -> tuple[Floats, Result]:
-    """Each player's effect with all others absent, and the result with that cost counted."""
-    active = np.flatnonzero(game.active)
-    coalitions = np.zeros((1 + len(active), game.n_players), bool)
-    coalitions[1 + np.arange(len(active)), active] = True
-    outputs = game(coalitions)
-    effects = np.zeros((game.n_players, outputs.shape[1]))
-    effects[active] = outputs[1:] - outputs[0]
-    counted = replace(result, confirmations=result.confirmations + len(coalitions))
-    return effects.reshape(result.values.shape), counted
+def _measure_alone(problem: Problem, results: Results) -> Iterator[tuple[Floats, Result]]:
+    """Each player's effect with all others absent, and each result with that cost counted."""
+
+    def singletons(game: Game) -> Masks:
+        """The empty coalition comes first."""
+        players.append(active := np.flatnonzero(game.active))
+        return np.r_[-1, active][:, None] == np.arange(game.n_players)
+
+    players: list[Indices] = []
+    for outputs, active, result in zip(problem.evaluate(singletons), players, results, strict=True):
+        effects = np.zeros((result.n_players, outputs.shape[1]))
+        effects[active] = outputs[1:] - outputs[0]
+        counted = replace(result, confirmations=result.confirmations + len(outputs))
+        yield effects.reshape(result.values.shape), counted

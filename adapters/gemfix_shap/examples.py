@@ -23,7 +23,7 @@ from gemfix_shap.options import Options
 from gemfix_shap.text import as_texts, text_imputer
 
 
-class Example(NamedTuple):
+class Reading(NamedTuple):
     """One example as its imputer and the model take it, and as each argument's cells are shown."""
 
     model: Model
@@ -34,14 +34,14 @@ class Example(NamedTuple):
     shown: Sequence[Any]
 
 
-def example_for(
+def read_example(
     masker: Any,
     function: Any,
     args: Arguments,
     options: Options,
     row: int,
     frame: pd.DataFrame | None,
-) -> Example:
+) -> Reading:
     """`masker` may be an imputer. `frame` is the row itself, if it came from one."""
     function, masker, args = _for_this_example(function, masker, args, options, row)
     model = options.model(function, row)
@@ -99,7 +99,7 @@ def _own_answer(masker: Any, text: str) -> Any:
 
 def _for_imputer(
     imputer: Imputer, model: Model, args: Arguments, frame: pd.DataFrame | None, options: Options
-) -> Example:
+) -> Reading:
     data, *others = args
     names = imputer.feature_names(data)
     if others or (names is None and not np.ndim(data)):
@@ -112,19 +112,19 @@ def _for_imputer(
         model = model.after(partial(with_label, frame.index)) if options.keep_index else model
         model, untouched = model.after(partial(like_frame, frame)), frame
     shape = np.shape(data) or (len(names or ()),)
-    return Example(model, imputer, data, untouched, [shape], [data if np.ndim(data) else names])
+    return Reading(model, imputer, data, untouched, [shape], [data if np.ndim(data) else names])
 
 
-def _for_entities(masker: Any, model: Model, text: str, options: Options) -> Example:
+def _for_entities(masker: Any, model: Model, text: str, options: Options) -> Reading:
     is_text = isinstance(masker, maskers.Text)
     imputer = text_imputer(masker, text, options.segments, options.mask_token) if is_text else None
     if imputer is None:
         raise TypeError("Token classification needs shap's own Text masker. Leave the masker out.")
     pieces = np.array(imputer.pieces, str)
-    return Example(model, InParts(imputer), text, [[Part(text, 0)]], [pieces.shape], [pieces])
+    return Reading(model, InParts(imputer), text, [[Part(text, 0)]], [pieces.shape], [pieces])
 
 
-def _for_masker(masker: Any, model: Model, args: Arguments, options: Options) -> Example:
+def _for_masker(masker: Any, model: Model, args: Arguments, options: Options) -> Reading:
     shapes = None
     if options.container:
         model = in_container(model, options.container, as_texts([args[0]] * 2))
@@ -133,16 +133,16 @@ def _for_masker(masker: Any, model: Model, args: Arguments, options: Options) ->
             raise TypeError("Only a language model takes answers beside the texts.")
         if text := text_imputer(masker, args[0], options.segments, options.mask_token):
             pieces = np.array(text.pieces, str)
-            return Example(model, text, args[0], as_texts([*args]), [pieces.shape], [pieces])
+            return Reading(model, text, args[0], as_texts([*args]), [pieces.shape], [pieces])
     if isinstance(masker, maskers.Image):
         image = np.asarray(*args)
         shapes, filler = [image.shape], ImageImputer(masker, image)
         if type(masker).__call__ is maskers.Image.__call__:
-            return Example(model, filler, image, image[None], shapes, [image])
+            return Reading(model, filler, image, image[None], shapes, [image])
     imputer = MaskerImputer(masker, args, shapes)
     model = replace(model, function=partial(averaged, model.function))
     shown = masker.data_transform(*args) if hasattr(masker, "data_transform") else args
-    return Example(model, imputer, args, imputer.untouched, imputer.shapes, shown)
+    return Reading(model, imputer, args, imputer.untouched, imputer.shapes, shown)
 
 
 class _WithTarget:

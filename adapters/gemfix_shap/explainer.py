@@ -11,19 +11,16 @@ import shap
 from shap._serializable import Deserializer, Serializer
 from shap.utils import OpChain
 
-from gemfix_plugins import registry
-from gemfix_plugins.backend import Backend, solve_resumably
+from gemfix_plugins.backend import Backend, get_backend
 from gemfix_plugins.files import Location
-from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.pickling import Cloudpickled
-from gemfix_plugins.tabular.games import MixedGames, TableGames
 from gemfix_plugins.tabular.rows import as_rows
+from gemfix_plugins.tabular.setups import Setups
 from gemfix_plugins.tabular.weights import Background
 from gemfix_plugins.text.spans import for_each_text, is_listed
 from gemfix_shap.arguments import require_fitting, wrapped
 from gemfix_shap.assembly import assemble
-from gemfix_shap.games import build_games
 from gemfix_shap.inputs import (
     read_inputs,
     read_labels,
@@ -34,8 +31,9 @@ from gemfix_shap.inputs import (
 from gemfix_shap.masking import inner_masker
 from gemfix_shap.older import OlderMethods
 from gemfix_shap.options import Options, as_link, as_rule, pass_over
+from gemfix_shap.problem import read_call
 from gemfix_shap.several import are_tables
-from gemfix_shap.tables import as_conditional, is_table
+from gemfix_shap.tables import SETUPS, Call, as_conditional, is_table
 from gemfix_shap.workers import threads_for
 
 _SAVED_BLOCK = "gemfix_shap.Explainer"
@@ -154,6 +152,8 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
         The labels of a zero-shot pipeline.
     model_kwargs
         Further arguments for a transformers pipeline, or for a language model's ``generate``.
+    setups
+        The one-off work that `save` wrote. `load` passes it.
 
     Examples
     --------
@@ -194,6 +194,7 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
         mask_token: str | None = None,
         candidate_labels: str | Sequence[str] | None = None,
         model_kwargs: Mapping[str, Any] | None = None,
+        setups: Setups | None = None,
         **for_shaps_own: Any,
     ) -> None:
         pass_over(for_shaps_own)
@@ -216,7 +217,8 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
         self.model_output, self.mask_token = model_output, mask_token
         labels = {} if candidate_labels is None else {"candidate_labels": candidate_labels}
         self.model_kwargs = {**(model_kwargs or {}), **labels} or None
-        self.backend = registry.get_backend(
+        self._shared[SETUPS] = setups or Setups()
+        self.backend = get_backend(
             algorithm,
             seed=seed,
             budget=_unless_auto(max_evals),
@@ -354,19 +356,17 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
         )
         if self.keep_index and not hasattr(batch, "columns"):
             raise TypeError("keep_index=True needs a DataFrame or a Series to explain.")
-        games, layouts = build_games(masker, self.model, batch, options)
-        results = solve_resumably(
-            backend,
-            games,
-            checkpoint,
-            *_identity(games, masker, batch, options),
+        call = read_call(masker, self.model, batch, options)
+        problem = call.problem.kept_in(checkpoint, backend, *_identity(call, options))
+        results = backend.solve_all(
+            problem,
             n_jobs=n_jobs if options.threads == 1 else 1,
             progress=not self._setting("silent", silent),
         )
         built = assemble(
-            games,
+            problem,
             results,
-            layouts,
+            call.layouts,
             batch.index if isinstance(batch, pd.DataFrame | pd.Series) else None,
             main_effects=self._setting("main_effects", main_effects),
             error_bounds=self._setting("error_bounds", error_bounds),
@@ -379,7 +379,7 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
         return explanations[0] if len(explanations) == 1 else explanations
 
     def save(self, out_file: BinaryIO, *savers: Any, **named_savers: Any) -> None:
-        """Write the explainer with all its settings, in shap's pickle-based format."""
+        """Write the explainer with its settings and one-off work, in shap's pickle-based format."""
         as_given = copy.copy(self)
         as_given.__dict__["masker"] = self._masker
         shap.Explainer.save(as_given, out_file, *savers, **named_savers)
@@ -395,6 +395,7 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
             "mask_token": self.mask_token,
             "model_kwargs": self.model_kwargs,
             "n_jobs": self.n_jobs,
+            "setups": self._shared.get(SETUPS),
             **self._defaults,
         }
         with Serializer(out_file, _SAVED_BLOCK, version=0) as block:
@@ -419,12 +420,9 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
         return self._defaults[name] if given is None else given
 
 
-def _identity(
-    games: Sequence[Game], masker: Any, batch: Any, options: Options
-) -> tuple[dict[str, Any], Any]:
+def _identity(call: Call, options: Options) -> tuple[dict[str, Any], Any]:
     """What a checkpoint compares, and its rows. A masker shows in the model's answers."""
-    if isinstance(games, TableGames | MixedGames):  # aligned, so columns may come in any order
-        masker, batch = Background(games.background.data, games.aligned.weights), games.rows.data
+    masker, batch = call.masker, call.inputs
     by_row = ("further_inputs", "labels", "questions")
     rows = batch, *map(vars(options).get, by_row), options.keep_index and list(batch.index)
     ignored = ("batch_size", "shared", "container", "checkpoint", "threads", *by_row)

@@ -1,10 +1,10 @@
-"""Backgrounds, and the Independent and Partition maskers, as tabular games."""
+"""Backgrounds, and the Independent and Partition maskers, as a problem."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,18 +12,36 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 from shap.maskers import Impute, Independent
 
-from gemfix_plugins.games import Game, Model
+from gemfix_plugins.games import Model
 from gemfix_plugins.games.checks import predict_alone
+from gemfix_plugins.problem import Problem
+from gemfix_plugins.store import fingerprint
 from gemfix_plugins.tabular.alignment import align, match_columns, with_label
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.containers import in_container
-from gemfix_plugins.tabular.games import MixedGames, TableGames
+from gemfix_plugins.tabular.problem import SharedTable, TableProblem, in_groups
 from gemfix_plugins.tabular.rows import FrameRows, as_rows
+from gemfix_plugins.tabular.setups import Setups
 from gemfix_plugins.tabular.table import Table
 from gemfix_plugins.tabular.weights import Background, is_summary
 from gemfix_shap.layout import Layout, table_layout
 from gemfix_shap.options import Options, flat_names
 from gemfix_shap.several import Joint, Packing
+
+SETUPS = "setups"
+"""Our key in ``Options.shared``."""
+
+
+class Call(NamedTuple):
+    """A problem, with a layout for each argument of the model.
+
+    A checkpoint knows the call by its `masker` and `inputs`. A table's are in one order of columns.
+    """
+
+    problem: Problem
+    layouts: list[Layout]
+    masker: Any
+    inputs: Any
 
 
 def is_table(masker: Any) -> bool:
@@ -71,9 +89,7 @@ def background_of(masker: Any) -> Background:
     return Background.of(masker.data if callable(masker) else masker)
 
 
-def table_games(
-    masker: Any, function: Any, inputs: Any, options: Options
-) -> tuple[Sequence[Game], list[Layout]]:
+def read_table(masker: Any, function: Any, inputs: Any, options: Options) -> Call:
     given, names, joint = background_of(masker), options.feature_names, None
     background, packing = given.data, options.container
     conditional = masker if isinstance(masker, Conditional) else None
@@ -96,8 +112,6 @@ def table_games(
         link=options.link,
         batch_size=options.batch_size,
         sample=not callable(masker),
-        caches=options.shared,
-        checkpoint=options.checkpoint,
     )
 
     def called(model: Model) -> Model:
@@ -107,46 +121,53 @@ def table_games(
             return joint.behind(model, packing, function)
         return in_container(model, packing, packing and table.align(inputs)[1].take([0, 0]).data)
 
-    with _naming_texts_as_the_cause(background):
-        games = TableGames(table.replace(model=called(table.model)), inputs)
-        if _are_texts(background):
-            games.table  # noqa: B018  (calls the model)
-    aligned = games.aligned
-    layouts = joint.layouts(aligned) if joint else [_layout(games, masker)]
-    if not (options.keep_index or callable(table.model.outputs) or options.labels):
-        return conditional.games(games) if conditional else games, layouts
-    by_label: dict[Any, Table] = {}
+    def problem_of(shared: SharedTable) -> Problem:
+        return conditional.problem(shared) if conditional else TableProblem(shared)
 
-    def kind_of(row: int) -> tuple[Any, Table]:
+    setups: Setups = options.shared.setdefault(SETUPS, Setups())
+    with _naming_texts_as_the_cause(background):
+        whole = SharedTable(table.replace(model=called(table.model)), inputs, setups)
+        if _are_texts(background):
+            whole.prepare()
+    aligned, rows = whole.table, whole.rows
+    layouts = joint.layouts(aligned) if joint else [_layout(whole, masker)]
+    known_by = [table.background.data, table.weights, conditional], rows.data
+    if not (options.keep_index or callable(table.model.outputs) or options.labels):
+        return Call(problem_of(whole), layouts, *known_by)
+    by_label: dict[Any, Model] = {}
+
+    def table_for(row: int) -> Table:
         """Rows share one-off work if they explain the same outputs, label and index."""
-        own, index, label, data = aligned, None, None, games.rows.take([row]).data
+        model, index, label, data = aligned.model, None, None, rows.take([row]).data
         if options.labels:
             if (label := options.labels[row]) not in by_label:
-                model = called(options.model(function, row))
-                is_class = model.known.scale == "log loss"  # a regressor's labels never repeat
-                caches = options.shared.setdefault(("label", label), {}) if is_class else {}
-                by_label[label] = own.replace(model=model, caches=caches)
-            own = by_label[label]
+                by_label[label] = called(options.model(function, row))
+            model = by_label[label]
         if options.keep_index:
-            index = data.index[0]
-            own = own.replace(model=own.model.after(partial(with_label, data.index)), caches={})
-        model = own.model
+            index, model = data.index[0], model.after(partial(with_label, data.index))
         if callable(model.outputs):
             model = predict_alone(model, data).model
-        return (model.outputs, label, index), own.replace(model=model)
+        return aligned.replace(model=model, variant=(label, index))
 
-    if conditional:
-        alone = (TableGames(kind_of(row)[1], games.rows.take([row])) for row in range(len(games)))
-        return [conditional.games(own)[0] for own in alone], layouts
-    return MixedGames(games, kind_of), layouts
+    def part(positions: list[int]) -> Problem:
+        own = tables[positions[0]]
+        # An index, or a regressor's label, would seldom come again.
+        recurs = not options.keep_index and (
+            not options.labels or own.model.known.scale == "log loss"
+        )
+        return problem_of(SharedTable(own, rows.take(positions), setups if recurs else None))
+
+    tables = list(map(table_for, range(len(rows))))
+    problem = in_groups([fingerprint([own.model.outputs, own.variant]) for own in tables], part)
+    return Call(problem, layouts, *known_by)
 
 
-def _layout(games: TableGames, masker: Any) -> Layout:
-    layout = table_layout(games.rows, games.aligned.players, games.aligned.names)
+def _layout(shared: SharedTable, masker: Any) -> Layout:
+    layout = table_layout(shared.rows, shared.table.players, shared.table.names)
     tree = getattr(masker, "clustering", None) if callable(masker) else None
-    if tree is None or games.aligned.groups:
+    if tree is None or shared.table.groups:
         return layout
-    return replace(layout, clustering=np.broadcast_to(tree, (len(games), *tree.shape)))
+    return replace(layout, clustering=np.broadcast_to(tree, (len(shared.rows), *tree.shape)))
 
 
 def _are_texts(background: Any) -> bool:
@@ -177,4 +198,8 @@ def _with_dtypes_of(rows: Any, frame: pd.DataFrame) -> Any:
             frame.isetitem(position, frame.iloc[:, position].convert_dtypes())
     if not isinstance(given := as_rows(rows), FrameRows):
         return frame
-    return align(FrameRows(match_columns(given.data, frame.columns)), FrameRows(frame))[1]
+    lent = match_columns(given.data, frame.columns).copy(deep=False)
+    for position in np.flatnonzero(lent.dtypes == np.dtype(object)):
+        if frame.dtypes.iloc[position].kind in "iuf" and lent.iloc[:, position].isna().all():
+            lent.isetitem(position, np.full(len(lent), np.nan))  # None is no sign of objects
+    return align(FrameRows(lent), FrameRows(frame))[1]

@@ -11,10 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from gemfix_bench import truth
+from gemfix_bench.problems import function_game, table_games
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import FunctionGame, Game, Link
+from gemfix_plugins.games import Game, Link
 from gemfix_plugins.games.coalitions import all_coalitions
-from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import Table
 
 
@@ -41,7 +41,7 @@ def rare_event(rng: np.random.Generator) -> Case:
 
     exact = slopes * (row - background.mean(0))
     exact[:order] += _against_all(Table(event, background[:, :order], sample=False), row[:order])
-    return Case(TableGames(Table(lambda x: event(x) + x @ slopes, background), row)[0], exact)
+    return Case(table_games(Table(lambda x: event(x) + x @ slopes, background), row)[0], exact)
 
 
 def rare_probability(rng: np.random.Generator) -> Case:
@@ -50,11 +50,11 @@ def rare_probability(rng: np.random.Generator) -> Case:
     slopes = rng.uniform(0.5, 3) * rng.choice([-1, 1], background.shape[1])
     offset, row = rng.uniform(2, 3.5) * np.linalg.norm(slopes), rng.normal(size=len(slopes))
     table = Table(lambda x: expit(x @ slopes - offset), background, link=Link.logit())
-    return Case(TableGames(table, row)[0], _against_all(table.replace(sampled=False), row))
+    return Case(table_games(table, row)[0], _against_all(table.replace(sampled=False), row))
 
 
 def _against_all(table: Table, row: Floats) -> Floats:
-    return truth.of_game(TableGames(table, row)[0])
+    return truth.of_game(table_games(table, row)[0])
 
 
 def vote(rng: np.random.Generator) -> Case:
@@ -106,7 +106,7 @@ def saturated(rng: np.random.Generator) -> Case:
     model = LogisticRegression()
     model.coef_, model.intercept_ = weights[None], -rise * rng.uniform(0.05, 0.95, 1)
     exact = truth.of_logistic(model, np.ones(n_players), np.zeros((1, n_players)))
-    return Case(FunctionGame(lambda z: expit(z @ weights + model.intercept_), n_players), exact)
+    return Case(function_game(lambda z: expit(z @ weights + model.intercept_), n_players), exact)
 
 
 def tree(rng: np.random.Generator) -> Case:
@@ -122,7 +122,7 @@ def tree(rng: np.random.Generator) -> Case:
         return model.predict(mixed)
 
     exact = truth.of_trees(model, row, baseline[None])[differs]
-    return Case(FunctionGame(value, len(exact)), exact)
+    return Case(function_game(value, len(exact)), exact)
 
 
 @cache
@@ -137,4 +137,4 @@ def _rule(rng: np.random.Generator, n_players: int, length: int) -> Callable[[Ma
 
 
 def _enumerated(value: Callable[[Masks], Floats], n_players: int) -> Case:
-    return Case(FunctionGame(value, n_players), truth.of_table(value(all_coalitions(n_players))))
+    return Case(function_game(value, n_players), truth.of_table(value(all_coalitions(n_players))))

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
+from gemfix_plugins import problem as core
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import FunctionGame, Model, ModelGame
+from gemfix_plugins.games import Example, Model, ModelGame
 from gemfix_plugins.tabular.cells import comparable
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.problem import SharedTable, TableProblem
 from gemfix_plugins.tabular.rows import Rows, as_rows
 from gemfix_plugins.tabular.table import Table
 
@@ -50,15 +51,12 @@ class Problem:
     counter: Counted
     seed: int = 0
 
-    def __post_init__(self) -> None:
-        self.game.behaviour  # noqa: B018  (the model's checks are no method's cost)
-
     @classmethod
     def of_function(
         cls, labels: Mapping[str, Any], value: Callable[[Masks], Any], n_players: int, seed: int = 0
     ) -> Self:
         counter = Counted(value)
-        return cls(labels, FunctionGame(counter, n_players), counter, seed)
+        return cls(labels, function_game(counter, n_players), counter, seed)
 
     @classmethod
     def of_rows(
@@ -80,18 +78,18 @@ class Problem:
         )
         return [
             cls({**labels, "row": number}, game, counter, seed + 100 * number)
-            for number, game in enumerate(TableGames(table, rows))
+            for number, game in enumerate(table_games(table, rows))
             if game.active.any()
         ]
 
     def reset(self) -> None:
         """Start counting anew, and forget what an earlier run left with the table."""
         if self.table is not None:
-            self.table.cache[0].work.clear()
+            self.table.shared.prepare().setup.work.clear()
         self.counter.rows = 0
 
     @cached_property
-    def table(self) -> TableGames | None:
+    def table(self) -> TableProblem | None:
         return self.game.tabulate()
 
     @property
@@ -106,7 +104,7 @@ class Problem:
         values = game(np.vstack([probes, ~probes]))
         span = np.ptp(values) or 1
         shape = np.rint((values - values.min()) / span * 1e7)  # the last digits vary with batching
-        rows = [self.table.rows.data, self.table.background.data] if self.table else []
+        rows = [self.table.rows.data, self.table.table.background.data] if self.table else []
         return joblib.hash((shape, np.array([values.min(), span], np.float32), game.active, rows))
 
     @cached_property
@@ -118,8 +116,18 @@ class Problem:
             return Numeric(lambda cells: game(cells > 0.5)[:, 0], ones, 0 * ones[None])
         if game.n_players > _MOST_COLUMNS:
             raise ValueError(f"it needs dense rows, so it gets at most {_MOST_COLUMNS:,} columns")
-        cells, decode = _encode(games.rows, games.background.take(game.draws))
-        return Numeric(lambda numbers: games.table.predict(decode(numbers)), cells[0], cells[1:])
+        cells, decode = _encode(games.rows, games.table.background.take(game.draws))
+        table = games.shared.prepare().table
+        return Numeric(lambda numbers: table.predict(decode(numbers)), cells[0], cells[1:])
+
+
+def function_game(value: Callable[[Masks], Any], n_players: int) -> ModelGame:
+    """Building a game checks its model, so that is no method's cost."""
+    return core.Problem([Example.of_function(Model(value), range(n_players))])[0]
+
+
+def table_games(table: Table, rows: Any) -> list[ModelGame]:
+    return TableProblem(SharedTable(table, rows))[:]
 
 
 def _encode(row: Rows, background: Rows) -> tuple[Floats, Callable[[Floats], Rows]]:

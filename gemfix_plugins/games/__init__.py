@@ -2,7 +2,7 @@
 
 from gemfix_plugins.games.base import Game
 from gemfix_plugins.games.calls import PerInput
-from gemfix_plugins.games.function_game import FunctionGame
+from gemfix_plugins.games.example import Example, SharedWork
 from gemfix_plugins.games.imputer import Imputer
 from gemfix_plugins.games.model import Model
 from gemfix_plugins.games.model_game import ModelGame
@@ -10,13 +10,14 @@ from gemfix_plugins.games.outputs import Link, as_outputs
 from gemfix_plugins.games.predictors import as_predictor
 
 __all__ = [
-    "FunctionGame",
+    "Example",
     "Game",
     "Imputer",
     "Link",
     "Model",
     "ModelGame",
     "PerInput",
+    "SharedWork",
     "as_outputs",
     "as_predictor",
 ]

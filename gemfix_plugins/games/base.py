@@ -1,16 +1,17 @@
 """The game that back ends solve."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games.memory import Memory
+from gemfix_plugins.games.coalitions import drop_repeats
 from gemfix_plugins.games.outputs import Link, as_outputs, require_finite
 from gemfix_plugins.limits import (
     MAX_COALITION_CELLS,
@@ -19,9 +20,12 @@ from gemfix_plugins.limits import (
     MAX_VALUES,
     require_at_most,
 )
+from gemfix_plugins.registry import refit
 from gemfix_plugins.results import Context, Name, Result
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.results.result import PER_OUTPUT_FIELDS
+from gemfix_plugins.store import History, Keys, Section, Store, keys_of, read_keys
+from gemfix_plugins.store.section import Keep, start_record
 
 _PER_PLAYER_FIELDS = ("values", "std", "node_values")
 
@@ -66,8 +70,6 @@ class Game(ABC):
     ----------
     noise
         For a model that answers at random, the standard deviation of one value, per output.
-    memory
-        What earlier runs have evaluated, if a checkpoint or ``resume=`` keeps any.
     on_progress
         Told how many more evaluations are done, which may be a fraction of one.
 
@@ -82,8 +84,10 @@ class Game(ABC):
     """
 
     noise: Floats | None = None
-    memory: Memory | None = None
     on_progress: Callable[[float], Any] | None = None
+    # For a checkpoint or ``resume=``. The problem sets them, and no back end reads them.
+    stored: Section | None = None
+    earlier_runs: History | None = None
 
     def __init__(
         self,
@@ -112,15 +116,14 @@ class Game(ABC):
     def __call__(self, coalitions: Masks) -> Floats:
         """Checked float64 values, always ``(n, outputs)``, for any number of coalitions."""
         batches = []
+        self._add_to_design(coalitions)
         for start in range(0, len(coalitions), self.batch_size):
-            batch = coalitions[start : start + self.batch_size].astype(np.bool_)  # a copy
-            batches.append(as_outputs(self.evaluate(batch), len(batch)))
+            batch = coalitions[start : start + self.batch_size].astype(np.bool_, copy=False)
+            batches.append(self._recall_or_evaluate(batch))
             require_room(len(coalitions), batches[-1][0].size)
             if self.on_progress:
                 self.on_progress(len(batch))
-        outputs = np.concatenate(batches)
-        require_finite(outputs, lambda row: self.describe(coalitions[row]))
-        return self.link(outputs).reshape(len(coalitions), -1)
+        return self.link(np.concatenate(batches)).reshape(len(coalitions), -1)
 
     @property
     def neighbours(self) -> Indices | None:
@@ -168,11 +171,20 @@ class Game(ABC):
 
         The full and the empty one come first. A design that starts with them pays for the rest.
         """
-        is_known = self.memory is not None and np.array_equal(self.memory.active, self.active)
-        return self.memory.earlier(budget) if self.memory and is_known else None
+        if not self.earlier_runs or (asked := self.earlier_runs.coalitions(self.active)) is None:
+            return None
+        ends = np.repeat([[True], [False]], asked.shape[1], axis=1)
+        coalitions = drop_repeats(np.vstack([ends, asked]))
+        return coalitions if len(coalitions) <= budget else coalitions[: budget // 2 * 2]
+
+    def beyond_budget(self) -> Self:
+        """The same game, for evaluations that are no part of a design, such as confirmations."""
+        game = copy.copy(self)
+        game.earlier_runs = None
+        return game
 
     def tabulate(self) -> Any:
-        """This game as `TableGames` of one row, if it has a table, for a back end to fit on."""
+        """This game as a `TableProblem` of one row, if it has a table, for a back end to fit on."""
         return None
 
     def describe(self, coalition: Masks) -> str:
@@ -206,4 +218,42 @@ class Game(ABC):
             evaluated = np.array([base, base + np.sum(fields["values"], 0)])
         context = replace(self.link.describe(self.context, evaluated), route=route)
         fields.setdefault("context", context)
-        return Result(names=self.names, **fields)
+        return Result(names=self.names, refit=refit, **fields)
+
+    def _add_to_design(self, coalitions: Masks) -> None:
+        if self.earlier_runs:
+            self.earlier_runs.add_coalitions(np.asarray(coalitions, bool), self.active)
+
+    def _recall_or_evaluate(self, coalitions: Masks) -> Floats:
+        if self.stored is None:
+            return _finite_outputs(self, coalitions)
+
+        def evaluate(missing: Indices, keep: Keep) -> Floats:
+            keep(slice(None), outputs := _finite_outputs(self, coalitions[missing]))
+            return outputs
+
+        keys = keys_of(np.packbits(~coalitions[:, self.active], axis=1))
+        return self.stored.fill(keys, evaluate, is_random=self.noise is not None)
+
+
+def stored_in(store: Store, name: str, game: Game) -> Game:
+    """A game of a plugin's own, whose `evaluate` is asked only for what `store` lacks."""
+    section, players = Section(store, name), np.flatnonzero(game.active)
+
+    def ask(keys: Keys) -> Floats:
+        coalitions = game.widen(read_keys(keys, len(players)).coalitions)
+        batches = np.split(coalitions, range(game.batch_size, len(keys), game.batch_size))
+        return np.concatenate([_finite_outputs(game, batch) for batch in batches])
+
+    section.check(ask, len(players), noise=game.noise)
+    if section.start is None:
+        section.write(start_record(len(players), [game.names[player] for player in players]))
+    own = copy.copy(game)
+    own.stored = section
+    return own
+
+
+def _finite_outputs(game: Game, coalitions: Masks) -> Floats:
+    outputs = as_outputs(game.evaluate(coalitions.copy()), len(coalitions))
+    require_finite(outputs, lambda row: game.describe(coalitions[row]))
+    return outputs

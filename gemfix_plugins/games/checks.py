@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gemfix_plugins.agreement import agree
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.games.agreement import agree
 from gemfix_plugins.games.imputer import Imputer
 from gemfix_plugins.games.model import Model
 from gemfix_plugins.games.outputs import OutputError, require_finite
@@ -143,7 +143,7 @@ def probe(found: Behaviour, ask: Ask, probes: Probes, imputer: Imputer) -> Behav
             # In several calls, since a model may draw once for a whole batch.
             some = np.tile(noisiest, REPEATS_FOR_NOISE // _CALLS_FOR_NOISE)
             repeats = np.vstack([ask(batched, some) for _ in range(_CALLS_FOR_NOISE)])
-            repeats = repeats.reshape(REPEATS_FOR_NOISE, -1, alone.shape[1]).swapaxes(0, 1)
+            repeats = repeats.reshape(REPEATS_FOR_NOISE, -1, alone.shape[1]).swapaxes(0, 1).copy()
             warnings.warn(
                 "The model gives different outputs for the same input. If it is a network with "
                 "dropout, call model.eval() first. The error bars include this noise.",
@@ -180,4 +180,4 @@ def one_at_a_time(found: Behaviour, reason: str, imputer: Imputer) -> Behaviour:
     note = f"The model {reason}, so it got one input per call."
     if imputer.n_draws > 1:
         warnings.warn(f"{note} That is slow: make each row's output its own.", stacklevel=2)
-    return replace(found, model=replace(found.model, rows_per_call=1), notes=(note,))
+    return replace(found, model=found.model.unbatched(), notes=(note,))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.registry import plugin_manager
 
 MAX_ROWS_PER_CALL = 16_384
 MAX_CELLS_PER_CALL = 2**21
@@ -106,3 +107,10 @@ class Baseline(Imputer):
 
     def differs(self, example: np.ndarray, draws: Indices) -> Masks:
         return (example != self.values)[None]
+
+
+def plugin_imputer(host: str, remover: Any) -> Imputer | None:
+    """`remover` itself if it is an imputer, or else that of the first plugin that knows it."""
+    if isinstance(remover, Imputer):
+        return remover
+    return plugin_manager().hook.gemfix_imputer(host=host, remover=remover)

@@ -50,6 +50,8 @@ class Model:
         Told how many inputs each call had.
     threads
         How many calls may be under way at once. Without `rows_per_call`, they share the inputs.
+    is_unbatched
+        Whether the checks found that it must get one input per call.
     """
 
     function: Callable[[Any], Any]
@@ -61,6 +63,7 @@ class Model:
     on_call: Callable[[int], Any] | None = None
     threads: int = 1
     own_checks: OwnChecks | None = None
+    is_unbatched: bool = False
 
     @classmethod
     def of(
@@ -97,6 +100,9 @@ class Model:
     def after(self, convert: Callable[[Any], Any]) -> Self:
         """The model behind a conversion of its inputs."""
         return replace(self, function=partial(_chain, convert, self.function))
+
+    def unbatched(self) -> Self:
+        return replace(self, rows_per_call=1, is_unbatched=True)
 
     def choose(self, prediction: Floats) -> Self:
         """With `outputs` as positions, for an example with this prediction."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games.base import Game, require_room
+from gemfix_plugins.games.base import Game, require_room, stored_in
 
 
 class Strata(Sequence[tuple[float, Game]]):
@@ -40,6 +40,11 @@ class Strata(Sequence[tuple[float, Game]]):
         if isinstance(split, Strata):
             return split
         weights, games = zip(*split, strict=True)
+        if (stored := whole.stored) and len(games) > 1:
+            games = tuple(
+                stored_in(stored.store, f"{stored.name}, part {at} of {len(games)}", part)
+                for at, part in enumerate(games)
+            )
         return Strata(whole, np.array(weights), games)
 
     def __len__(self) -> int:
@@ -52,6 +57,20 @@ class Strata(Sequence[tuple[float, Game]]):
         """From ``(n, strata, players)`` to ``(n, strata, outputs)``."""
         each = zip(self._games, coalitions.swapaxes(0, 1), strict=True)
         return np.stack([game(self.whole.widen(own)) for game, own in each], axis=1)
+
+    def earlier(self) -> list[Any]:
+        """The plans that earlier runs have paid for, as `follow` was given them."""
+        runs = self.whole.earlier_runs
+        return runs.plans(self._layout) if runs else []
+
+    def follow(self, plan: Any) -> None:
+        """Say which design the next evaluations belong to, in any form that JSON takes."""
+        if runs := self.whole.earlier_runs:
+            runs.add_plan(self._layout, plan)
+
+    @property
+    def _layout(self) -> list[int]:
+        return [len(self), len(getattr(self.whole, "draws", ()))]
 
     def covariates(self) -> Floats:
         """``(strata, players, covariates)``: what a player's effect in each stratum may follow.

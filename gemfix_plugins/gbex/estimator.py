@@ -42,9 +42,10 @@ from gemfix_plugins.gbex.training.oracle import Oracle, asked_alone
 from gemfix_plugins.gbex.training.tasks import is_model, logged_outputs, make_task
 from gemfix_plugins.gbex.training.train import train
 from gemfix_plugins.results import Name, Result, Results, Term, archive
-from gemfix_plugins.runs import Checkpoint, Run
+from gemfix_plugins.runs import Run
+from gemfix_plugins.runs.checkpoint import claimed
 from gemfix_plugins.tabular.containers import converter, in_container
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.problem import TableProblem
 from gemfix_plugins.tabular.rows import as_rows
 
 if TYPE_CHECKING:
@@ -266,7 +267,7 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
                 context, setup_rows=len(self._oracle.answers) + len(asked_alone(len(rows)))
             )
             identity = {"rows": rows.data, "surrogate": [o.node_strengths for o in fitted.outputs]}
-            kept = Checkpoint(checkpoint, self, identity) if checkpoint else None
+            kept = claimed(checkpoint, self, identity)
             table, rows = self._oracle.align(rows)
             seed = None if self.extra_rows == 0 else self.seed
             observed = observe(fitted, table, rows, Run(n_jobs, self.progress, kept), seed)
@@ -286,9 +287,9 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         archive.write(path, "gbex", state_of(self.get_params(), self._fitted))
 
     def solve(self, game: Game) -> Result:
-        settings, games = self._settings(), game.tabulate()
-        if games is not None and can_fit_on(games):
-            return solve_table(games, settings, Run())[0]
+        settings, problem = self._settings(), game.tabulate()
+        if problem is not None and can_fit_on(problem):
+            return solve_table(problem, settings)[0]
         self.admit(count := int(game.active.sum()))
         paper, budget = (
             partial(Quadratic.from_paper, solution=self.solution),
@@ -304,18 +305,18 @@ class GBEx(RegressorMixin, BaseEstimator, Backend):
         *,
         n_jobs: int | None = None,
         progress: bool = False,
-        checkpoint: Checkpoint | None = None,
+        checkpoint: Location | None = None,
     ) -> Results:
-        if isinstance(games, TableGames) and len(games) and can_fit_on(games):
-            return solve_table(games, self._settings(), Run(n_jobs, progress, checkpoint))
+        if isinstance(games, TableProblem) and len(games) and can_fit_on(games):
+            return solve_table(games.kept_in(checkpoint, self), self._settings(), n_jobs, progress)
         return super().solve_all(games, n_jobs=n_jobs, progress=progress, checkpoint=checkpoint)
 
     def admit(self, n_players: int) -> None:
         require_room_for_game(n_players, self.budget_for(n_players), self._settings().is_paper)
 
     def prepare(self, game: Game) -> None:
-        if (games := game.tabulate()) is not None and can_fit_on(games):
-            fit_once(games, self._settings(), Run())
+        if (problem := game.tabulate()) is not None and can_fit_on(problem):
+            fit_once(problem, self._settings())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -180,10 +180,8 @@ class GemFix(Backend):
 
     def _result(self, game: Game, answer: Answer, cost: int = 1) -> Result:
         fits, confirmations, known = answer.fits, 0, answer.known
-        if game.memory:
-            game.memory.end_design()
         if self.confirm:
-            fits, confirmations = confirm(game, answer)
+            fits, confirmations = confirm(game.beyond_budget(), answer)
         converged = None
         if self.tolerance is not None:
             converged = bool(stopping.within(answer, self.tolerance).all())

@@ -36,7 +36,7 @@ def choose_design(
         return _given("the game's own sampler", game, proposed, stages)
     if budget < 2**n_players and (strata := stratified.split_for(game, budget)):
         sample = stratified.StratifiedSample(strata, rng)
-        return _stratified(game, sample, [sample.default_budget(budget)] if is_default else stages)
+        return _stratified(sample, [sample.default_budget(budget)] if is_default else stages)
     return _adaptive(game, stages, rng)
 
 
@@ -93,19 +93,14 @@ def _given(design: str, game: Game, coalitions: Masks, stages: list[int]) -> Ite
         yield solve(design, known)
 
 
-def _stratified(
-    game: Game, sample: stratified.StratifiedSample, stages: list[int]
-) -> Iterator[Answer]:
+def _stratified(sample: stratified.StratifiedSample, stages: list[int]) -> Iterator[Answer]:
     """The first stage takes in the largest design that an earlier run has paid for."""
-    layout = [len(sample.strata), len(getattr(game, "draws", ()))]
-    plans = [plan for own, plan in (game.memory.plans if game.memory else []) if own == layout]
-    fitting = (plan for plan in plans if plan[-1][-1] <= stages[-1])
+    fitting = (plan for plan in sample.strata.earlier() if plan[-1][-1] <= stages[-1])
     plan: stratified.Plan = max(fitting, key=lambda plan: plan[-1][-1], default=[])
     spent = 0
     for at, stage in enumerate(_from(plan[-1][-1] if plan else 0, stages)):
         plan = stratified.extended(plan, stage, grow=not at)
-        if game.memory:
-            game.memory.note_plan([layout, plan])
+        sample.strata.follow(plan)
         for budgets in plan[spent:]:
             sample.spend(*budgets)
         spent = len(plan)

@@ -10,25 +10,21 @@ import os
 import zipfile
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
-from functools import cache
 from hashlib import sha256
 from itertools import chain
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from gemfix_plugins.files import Location, replacing
 from gemfix_plugins.limits import MAX_FILE_BYTES, MAX_SAVED_BYTES
-from gemfix_plugins.results.interactions import KnownFit, errors_of
 
 FORMAT = "gemfix-plugins"
 VERSION = 1
 
-_PACKAGE = "gemfix_plugins."
 _MANIFEST = "manifest.json"
 _CHECKSUMS = "sha256.json"
 _NUMBER_KINDS = "biuf"
@@ -59,14 +55,12 @@ def reporting_damage(path: Location) -> Iterator[None]:
         ) from error
 
 
-def write(path: Location, kind: str, state: Any, *, typed: bool = False) -> None:
+def write(path: Location, kind: str, state: Any) -> None:
     """Write `state` at exactly `path`, which holds the old file until the new one is whole.
 
     `state` nests dicts, lists, tuples, iterators, dataclasses, JSON scalars and numeric arrays.
-    A `typed` file also keeps their classes and which arrays are shared, so a fit comes back with
-    its search for interactions still to do. Only the release that wrote such a file can read it.
     """
-    packer = _Packer(typed)
+    packer = _Packer()
     document = {"format": FORMAT, "version": VERSION, "kind": kind, "state": packer.pack(state)}
     manifest = json.dumps(document).encode()
     checksums = {}
@@ -77,26 +71,33 @@ def write(path: Location, kind: str, state: Any, *, typed: bool = False) -> None
         archive.writestr(zipfile.ZipInfo(_CHECKSUMS), json.dumps(checksums))
 
 
-def read(path: Location, *, typed: bool = False) -> tuple[str, Any]:
-    """The kind and the state that `write` was given, in lists and dicts unless `typed`."""
+def read(path: Location, decode: Callable[[dict[str, Any]], Any] | None = None) -> tuple[str, Any]:
+    """The kind and the state that `write` was given, in lists and dicts.
+
+    `decode` may replace each JSON object of an older layout, before any array is read.
+    """
     _require_within_limit(size := os.path.getsize(path), MAX_FILE_BYTES + _MOST_GROWTH)
     with open(path, "rb") as file, reporting_damage(path), zipfile.ZipFile(file) as archive:
         if (claimed := sum(entry.file_size for entry in archive.infolist())) > size + _MOST_GROWTH:
             raise ValueError(f"it claims to unpack to {claimed:,} bytes")
         members = {name: _contents(archive, name) for name in dict.fromkeys(archive.namelist())}
-        document = json.loads(members[_MANIFEST])
+        document = json.loads(members[_MANIFEST], object_hook=decode)
         if document["format"] != FORMAT or document["version"] < 1:
             raise ValueError("its manifest names another format")
-        if document["version"] > VERSION:
-            raise FileFormatError(
-                f"{os.fspath(path)!r} has format version {document['version']}, which is newer "
-                f"than this release reads ({VERSION}): pip install --upgrade {FORMAT}"
-            )
+        require_known_version(path, document["version"], VERSION)
         # zip's own checksums notice damage, but an editor renews them.
         for name, checksum in json.loads(members.get(_CHECKSUMS, "{}")).items():
             if sha256(members[name]).hexdigest() != checksum:
                 raise ValueError(f"{name} was changed after it was saved")
-        return document["kind"], _Unpacker(members, typed).unpack(document["state"])
+        return document["kind"], _Unpacker(members).unpack(document["state"])
+
+
+def require_known_version(path: Location, version: int, newest: int) -> None:
+    if version > newest:
+        raise FileFormatError(
+            f"{os.fspath(path)!r} has format version {version}, which is newer than this release "
+            f"reads ({newest}): pip install --upgrade {FORMAT}"
+        )
 
 
 def _require_within_limit(size: int, limit: int) -> None:
@@ -115,37 +116,13 @@ def _contents(archive: zipfile.ZipFile, name: str) -> bytes:
         return member.read(entry.file_size)
 
 
-def _may_build(kind: type) -> bool:
-    """Tuples, and this package's own dataclasses and named tuples."""
-    is_record = is_dataclass(kind) or hasattr(kind, "_fields")
-    return kind is tuple or (is_record and kind.__module__.startswith(_PACKAGE))
-
-
-def _fields(record: Any) -> Any:
-    if isinstance(record, tuple):
-        return list(record)
-    return {field.name: getattr(record, field.name) for field in fields(record) if field.init}
-
-
-def _build(name: str, values: Any) -> Any:
-    if name == "builtins:tuple":
-        return tuple(values)
-    if not name.startswith(_PACKAGE) or not _may_build(kind := resolve_name(name)):
-        raise ValueError(f"{name!r} is not one of this package's records")
-    return kind(*values) if issubclass(kind, tuple) else kind(**values)
-
-
 class _Packer:
     """Turns state into strict JSON. Arrays join one pool per type, so many small ones stay fast."""
 
-    def __init__(self, typed: bool) -> None:
-        self._typed = typed
-        self._pooled: dict[int, tuple[np.ndarray, Any]] = {}  # holding an array keeps its id unique
+    def __init__(self) -> None:
         self._arrays: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
         self._n_bytes = 0
-        # A checkpoint's piece is held in memory already, and refusing it would lose the work.
-        self._limit = MAX_FILE_BYTES if typed else MAX_SAVED_BYTES
 
     def pack(self, state: Any) -> Any:
         self._n_bytes += _BYTES_PER_OBJECT
@@ -153,11 +130,8 @@ class _Packer:
             return state
         if isinstance(state, float):
             return state if math.isfinite(state) else {"$float": str(state)}
-        if self._typed and _may_build(kind := type(state)):
-            name = f"{kind.__module__}:{kind.__qualname__}"
-            return {"$type": name, "fields": self.pack(_fields(state))}
-        if is_dataclass(state) and not self._typed:
-            return self.pack(_fields(state))
+        if is_dataclass(state):
+            return self.pack({f.name: getattr(state, f.name) for f in fields(state) if f.init})
         if isinstance(state, list | tuple | Iterator):
             return [self.pack(entry) for entry in state]
         if isinstance(state, Mapping):
@@ -166,23 +140,15 @@ class _Packer:
             return {"$pairs": self.pack(list(state.items()))}
         if isinstance(state, np.ndarray | np.generic) and state.dtype.kind in _NUMBER_KINDS:
             return self._pool(state) if isinstance(state, np.ndarray) else self.pack(state.item())
-        if self._typed and hasattr(
-            state, "terms"
-        ):  # another package's fit is kept by what it finds
-            return self.pack(KnownFit(state.game, list(state.terms), errors_of(state)))
         raise TypeError(f"Cannot save {state!r:.80}: only text, numbers and numeric arrays.")
 
     def _pool(self, array: np.ndarray) -> dict[str, Any]:
-        if id(array) in self._pooled:
-            return self._pooled[id(array)][1]
         self._n_bytes += array.nbytes
-        _require_within_limit(self._n_bytes, self._limit)
+        _require_within_limit(self._n_bytes, MAX_SAVED_BYTES)
         dtype = array.dtype.name
         reference = {"$array": dtype, "start": self._sizes[dtype], "shape": array.shape}
         self._arrays[dtype].append(array.astype(dtype, copy=False).ravel())
         self._sizes[dtype] += array.size
-        if self._typed:
-            self._pooled[id(array)] = array, reference
         return reference
 
     def members(self) -> Iterator[tuple[str, bytes]]:
@@ -198,10 +164,8 @@ class _Packer:
 class _Unpacker:
     """Undoes `_Packer`. It builds no more numbers than the file holds."""
 
-    def __init__(self, members: Mapping[str, bytes], typed: bool) -> None:
+    def __init__(self, members: Mapping[str, bytes]) -> None:
         self._members = members
-        self._typed = typed
-        self._array = cache(self._copy_array) if typed else self._copy_array
         self._pools: dict[str, np.ndarray] = {}
         self._taken: Counter[str] = Counter()
 
@@ -212,15 +176,13 @@ class _Unpacker:
             return state
         if "$array" in state:
             return self._array(state["$array"], state["start"], tuple(state["shape"]))
-        if "$type" in state and self._typed:
-            return _build(state["$type"], self.unpack(state["fields"]))
         if "$float" in state:
             return float(state["$float"])
         if "$pairs" in state:
             return dict(self.unpack(state["$pairs"]))
         return {key: self.unpack(entry) for key, entry in state.items()}
 
-    def _copy_array(self, dtype: str, start: int, shape: tuple[int, ...]) -> np.ndarray:
+    def _array(self, dtype: str, start: int, shape: tuple[int, ...]) -> np.ndarray:
         if dtype not in self._pools:
             self._pools[dtype] = self._load(dtype)
         pool, size = self._pools[dtype], math.prod(np.broadcast_shapes(shape))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Integral
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gemfix_plugins import registry
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location
 from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most, require_room_for_graph
@@ -67,6 +66,8 @@ class Result:
         The fitted game of each output, and the players that it covers (all, by default).
     recorded
         What `samples` reads: the evaluations of those players.
+    refit
+        What gives `total` error bars and interactions of its own; see `Backend.refit`.
 
     Examples
     --------
@@ -96,6 +97,7 @@ class Result:
     fits: tuple[Fit, ...] = field(default=(), repr=False)
     active: tuple[int, ...] | None = field(default=None, repr=False)
     recorded: Recorded | None = field(default=None, repr=False)
+    refit: Callable[[Result], Result] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name in PER_OUTPUT_FIELDS:
@@ -175,8 +177,7 @@ class Result:
             converged=None,
             **sums,
         )
-        backend = registry.backends().get(self.algorithm)
-        return backend().refit(summed) if backend else summed
+        return self.refit(summed) if self.refit else summed
 
     @property
     def samples(self) -> Samples | None:

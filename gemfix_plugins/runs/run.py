@@ -1,18 +1,17 @@
 """One call's way of getting through its rows."""
 
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from joblib import effective_n_jobs
 
 from gemfix_plugins.games.calls import require_n_jobs
 from gemfix_plugins.progress import progress_bar
-from gemfix_plugins.runs.checkpoint import Checkpoint
-from gemfix_plugins.runs.workers import in_workers
-
-Chunk = TypeVar("Chunk", bound=Sized)
+from gemfix_plugins.runs.workers import Outcomes, in_workers
+from gemfix_plugins.store import Database, Store
 
 _CHUNKS = 256  # little is lost when a run is cut short
 _CHUNKS_PER_WORKER = 32  # workers finish together, and sending costs little
@@ -30,7 +29,7 @@ class Run:
 
     n_jobs: int | None = None
     progress: bool = False
-    checkpoint: Checkpoint | None = None
+    checkpoint: Store | None = None
 
     def __post_init__(self) -> None:
         require_n_jobs(self.n_jobs)
@@ -46,14 +45,6 @@ class Run:
             chunks = _CHUNKS_PER_WORKER * effective_n_jobs(self.n_jobs)
         return max(min(max(count // chunks, least), most), 1)
 
-    def once(self, name: str, work: Callable[[], Any]) -> Any:
-        """What `work` returns, or what it returned in an earlier run."""
-        if self.checkpoint is None:
-            return work()
-        if (done := self.checkpoint.read(name)) is None:
-            self.checkpoint.write(name, done := work())
-        return done
-
     def in_chunks(
         self,
         title: str,
@@ -62,42 +53,43 @@ class Run:
         count: int,
         size: int,
         take: Callable[[range], Any],
+        sections: Callable[[range], Iterable[str]] = lambda rows: (),
     ) -> list[Any]:
         """``work(take(rows))`` for `count` rows, `size` at a time, in order.
 
-        `work` goes to each worker once, and what `take` gives goes with its own chunk. A
-        checkpoint keeps each chunk for these same rows, and leaves it to you to check the model.
+        `work` goes to each worker once, and what `take` gives goes with its own chunk. So do the
+        checkpoint's `sections` for those rows, since a worker may not see its folder.
         """
         chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
-        prefix = self.checkpoint.for_these_rows("rows") if self.checkpoint else ""
-        names = {rows: f"{prefix}-{rows[0]}-{rows[-1]}" for rows in chunks}
-        done = {rows: self.checkpoint and self.checkpoint.read(names[rows]) for rows in chunks}
-
-        def keep(rows: range, outcome: Any) -> None:
-            done[rows] = outcome
-            if self.checkpoint:
-                self.checkpoint.write(names[rows], outcome)
-
-        self.each(title, work, [rows for rows in chunks if done[rows] is None], take, keep)
-        return list(done.values())
-
-    def each(
-        self,
-        title: str,
-        work: Callable[[Any], Any],
-        chunks: Sequence[Chunk],
-        take: Callable[[Chunk], Any],
-        keep: Callable[[Chunk, Any], None],
-    ) -> None:
-        """``keep(rows, work(take(rows)))`` for each chunk of rows, in the order they finish."""
-        tasks = ((rows, take(rows)) for rows in chunks)
-        if len(chunks) > 1 and self.is_parallel:
-            finished = in_workers(work, tasks, self.n_jobs)
+        store, is_shared = self.checkpoint, len(chunks) > 1 and self.is_parallel
+        if is_shared and isinstance(store, Database):
+            tasks = (
+                (rows, (take(rows), {name: store.read(name) for name in sections(rows)}))
+                for rows in chunks
+            )
+            finished = _keeping(store, in_workers(partial(_with, store, work), tasks, self.n_jobs))
+        elif is_shared:
+            finished = in_workers(work, ((rows, take(rows)) for rows in chunks), self.n_jobs)
         else:
-            finished = ((rows, work(task)) for rows, task in tasks)
-        total = sum(map(len, chunks))
+            finished = ((rows, work(take(rows))) for rows in chunks)
+        done = {}
         # Closing stops the workers, even while a traceback keeps this frame alive.
-        with closing(finished), progress_bar(None, total, title, show=self.progress) as bar:
+        with closing(finished), progress_bar(None, count, title, show=self.progress) as bar:
             for rows, outcome in finished:
-                keep(rows, outcome)
+                done[rows] = outcome
                 bar.update(len(rows))
+        return [done[rows] for rows in chunks]
+
+
+def _with(store: Database, work: Callable[[Any], Any], task: tuple[Any, Any]) -> tuple[Any, Any]:
+    """On a worker: the outcome, and the records that could not be written from there."""
+    given, sections = task
+    store.receive(sections)
+    return work(given), store.hand_over(sections)
+
+
+def _keeping(store: Database, finished: Outcomes) -> Outcomes:
+    with closing(finished):
+        for rows, (outcome, records) in finished:
+            store.write(records)
+            yield rows, outcome

@@ -1,30 +1,25 @@
 """The game of a model's loss over many rows (SAGE), in which the rows are the strata."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.files import Location
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.games.imputer import rows_that_fit
-from gemfix_plugins.games.journal import Journal
-from gemfix_plugins.games.memory import OnBatch, Outputs, keys_of
 from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.results import Context
-from gemfix_plugins.tabular.cache import mixed_answers
+from gemfix_plugins.store import Keys, Section, Store, fingerprint, keys_of, read_keys
+from gemfix_plugins.store.section import Keep, start_record
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.conditional.games import ShiftedRows, describe
 from gemfix_plugins.tabular.containers import converter, in_container
-from gemfix_plugins.tabular.fingerprints import fingerprint
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.journals import folder_for
 from gemfix_plugins.tabular.losses import Loss
+from gemfix_plugins.tabular.problem import SharedTable
 from gemfix_plugins.tabular.rows import Picks, Rows
 from gemfix_plugins.tabular.systematic import draw_rows
 from gemfix_plugins.tabular.table import Table
@@ -41,6 +36,8 @@ _OUTPUTS_AT_ONCE = 2**19
 class LossGame(Game):
     """Minus the mean loss, when each row is predicted by the mean over the background.
 
+    `open_store` gives a checkpoint, if there is one, for a run with some settings.
+
     Attributes
     ----------
     weights, unsampled
@@ -48,14 +45,10 @@ class LossGame(Game):
     draws_std
         Each active player's standard error from the rows' draws of a large background, as far as
         `unsampled` leaves it out.
-    journals
-        The checkpoint's folder for the model that answers as this one does on these rows.
     """
 
     weights: Floats
     draws_std: Floats
-    journals: Path | None = None
-    _kept: Outputs | None = None
     _table: Table
     _is_random: bool
     _loss: Loss
@@ -76,31 +69,39 @@ class LossGame(Game):
         groups: Groups | None = None,
         population: bool = False,
         max_rows: int = MAX_ROWS,
-        checkpoint: Location | None = None,
+        open_store: Callable[[Mapping[str, Any]], Store | None] = lambda settings: None,
     ) -> None:
         if not isinstance(max_rows, Integral) or max_rows < 2:
             raise ValueError(f"max_rows must be a whole number, 2 or more, got {max_rows!r}.")
         conditional = background if isinstance(background, Conditional) else None
         rows = conditional.data if conditional else background
-        games = _table_games(Table(model, rows, groups=groups, checkpoint=checkpoint), X, rows)
-        if len(games) == 1 and not population:
+        shared = _shared_table(Table(model, rows, groups=groups), X, rows)
+        if (count := len(shared.rows)) == 1 and not population:
             raise ValueError("One row shows nothing of how rows vary. Pass population=True.")
-        table: Table = games.table
-        super().__init__(len(table.names), names=table.names, active=_active(table, games.rows))
+        table = shared.table
+        store = open_store(
+            {"X": shared.rows.data, "background": [table.background.data, table.weights]}
+        )
+        prepared = shared.prepare()
+        self._table = table = prepared.table
+        self._is_random = prepared.behaviour.repeats is not None
+        super().__init__(
+            len(table.names), names=table.names, active=table.varying_among(shared.rows)
+        )
 
         # Both ends are known for all rows, and against the whole background.
-        predictions, at_background = table.predict(games.rows), table.predict(table.background)
-        self._table, self._is_random = table, games.probed.behaviour.repeats is not None
+        predictions = table.replace(store=store).predict(shared.rows, most_checked=count)
+        at_background = table.replace(store=store).predict(table.background)
         self._loss = Loss.of(loss, model, y, X, predictions)
         guesses = np.broadcast_to(table.mean(at_background), predictions.shape)
-        ends = np.stack([self._loss(np.arange(len(games)), p) for p in (guesses, predictions)], 1)
+        ends = np.stack([self._loss(np.arange(count), p) for p in (guesses, predictions)], 1)
         self._positions, self.weights, left_out = _choose_rows(ends, int(max_rows))
-        self._rows: Rows = games.rows.take(self._positions)
+        self._rows: Rows = shared.rows.take(self._positions)
         self._ends, self._output_shape = ends[self._positions], predictions.shape[1:]
         self._draws, self._shares = _choose_draws(table, at_background, len(self._rows))
 
-        checked: Context = games.probed.context
-        described, notes = table.context.background, checked.notes + self._loss.notes(predictions)
+        found_notes = table.model.known.notes + prepared.behaviour.notes
+        described, notes = table.context.background, found_notes + self._loss.notes(predictions)
         self._mixer: Any = table.background
         if conditional:
             law = conditional.fit(table)
@@ -108,16 +109,9 @@ class LossGame(Game):
             self._mixer = ShiftedRows(table.background, law, points, table.constant_columns)
             described, notes = describe(len(table.background), table.sampled), notes + law.notes
 
-        if table.checkpoint:
-            mixed = mixed_answers(table, games.rows, np.random.default_rng(0))
-            whole = np.concatenate([predictions, at_background]).reshape(-1, mixed.shape[1])
-            noise = games.probed.behaviour.noise
-            self.journals = folder_for(table.checkpoint, np.vstack([whole, mixed]), noise)
-        if self.journals:
-            inputs = [self._rows.data, table.background.data, table.players, conditional]
-            name = fingerprint([inputs, self._draws, self._shares])[:24]
-            journal = Journal(self.journals / f"{name}.journal")
-            self._kept = Outputs(journal, journal.entries)
+        if store:
+            inputs = [table.section(self._rows, table.background), conditional, self._draws]
+            self._open(Section(store, fingerprint([*inputs, self._shares])))
 
         # In a sample of rows, the errors of their draws are already part of how they differ.
         n_pilots = _PILOT_ROWS * (population and table.sampled)
@@ -133,8 +127,8 @@ class LossGame(Game):
             outputs=(f"minus the mean {self._loss.name}",),
             scale=f"fall in {self._loss.name}",
             background=described,
-            notes=(_about_rows(len(games), len(self._rows), population), *notes),
-            setup_rows=checked.setup_rows + int(spent),
+            notes=(_about_rows(count, len(self._rows), population), *notes),
+            setup_rows=prepared.n_rows + 1 + int(spent),
         )
 
     def default_budget(self, *, is_ceiling: bool) -> int:
@@ -146,9 +140,10 @@ class LossGame(Game):
     def evaluate(self, coalitions: Masks) -> Floats:
         return self.with_errors(coalitions)[0]
 
+    __call__ = evaluate
+
     def with_errors(self, coalitions: Masks) -> tuple[Floats, Floats | None]:
-        if self.memory:
-            self.memory.note_coalitions(np.asarray(coalitions, bool))
+        self._add_to_design(coalitions)
         strata = RowStrata(self, _ERROR_DRAWS)
         present = np.asarray(coalitions, bool).compress(self.active, 1)
         values = strata.evaluate(present[:, None])
@@ -189,12 +184,25 @@ class LossGame(Game):
         above, below = self._loss(labels, means + step), self._loss(labels, means - step)
         return np.array([losses - 2 * (above + below - 2 * losses), above - below])
 
+    def _open(self, stored: Section) -> None:
+        """The store holds each row's means, since single draws would take 64 times the room."""
+        players = np.flatnonzero(self.active)
+
+        def ask(keys: Keys) -> Floats:
+            coalitions, _, rows = read_keys(keys, len(players))
+            return self._average(self.widen(coalitions), rows)
+
+        stored.check(ask, len(players), rows_per_input=len(self._shares))
+        if stored.start is None:
+            stored.write(start_record(len(players), [self.names[player] for player in players]))
+        self.stored = stored
+
     def _recall_or_average(self, coalitions: Masks, rows: Indices) -> Floats:
-        if self._kept is None:
+        if self.stored is None:
             return self._average(coalitions, rows)
         size = max(rows_that_fit(self._mixer.cells_per_row) // len(self._shares), 1)
 
-        def average(missing: Indices, keep: OnBatch) -> Floats:
+        def average(missing: Indices, keep: Keep) -> Floats:
             batches = []
             for start in range(0, len(missing), size):
                 some = missing[start : start + size]
@@ -202,8 +210,8 @@ class LossGame(Game):
                 keep(slice(start, start + size), batches[-1])
             return np.concatenate(batches)
 
-        keys = keys_of(np.packbits(~coalitions, axis=1), rows)
-        return self._kept.fill(keys, average, is_random=self._is_random)
+        keys = keys_of(np.packbits(~coalitions[:, self.active], axis=1), examples=rows)
+        return self.stored.fill(keys, average, is_random=self._is_random)
 
     def _average(self, coalitions: Masks, rows: Indices) -> Floats:
         """``(rows, 2, *outputs)``: the mean output over each row's draws, and over half of them."""
@@ -279,18 +287,12 @@ class _Stratum(Game):
         return self._strata.among(self._rows, coalitions[:, None, self.active]).sum(1)
 
 
-def _table_games(table: Table, X: Any, background: Any) -> TableGames:
+def _shared_table(table: Table, X: Any, background: Any) -> SharedTable:
     if not len(rows := table.align(X)[1]):
         raise ValueError("There is nothing to explain: X is empty.")
     convert = converter(X, Background.of(background).data)
     called = in_container(table.model, convert, rows.take([0, 0]).data)
-    return TableGames(table.replace(model=called), X)
-
-
-def _active(table: Table, rows: Rows) -> Masks:
-    is_fixed = table.constant_columns & rows.constant_columns()
-    is_fixed &= ~rows.take([0]).differs(table.background.take([0]))[0]
-    return np.bincount(table.players, ~is_fixed) > 0
+    return SharedTable(table.replace(model=called), X)
 
 
 def _choose_rows(ends: Floats, count: int) -> tuple[Indices, Floats, Floats]:

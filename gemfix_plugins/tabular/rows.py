@@ -12,6 +12,7 @@ from scipy import sparse
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.predictors import is_a
+from gemfix_plugins.store import fingerprint
 from gemfix_plugins.tabular.cells import (
     as_frame,
     cells_of,
@@ -31,9 +32,9 @@ class Picks(NamedTuple):
     background: Indices
     explained: Indices
 
-    def take(self, rows: slice) -> "Picks":
-        masks = np.arange(rows.start, rows.stop) if self.masks is None else self.masks[rows]
-        return Picks(masks, self.background[rows], self.explained[rows])
+    def take(self, rows: Indices | slice) -> "Picks":
+        masks = np.arange(len(self.background)) if self.masks is None else self.masks
+        return Picks(masks[rows], self.background[rows], self.explained[rows])
 
     def of(self, masks: Masks) -> Masks:
         return masks if self.masks is None else masks.take(self.masks, 0)
@@ -58,6 +59,10 @@ class Rows(ABC):
     @property
     def cells_per_row(self) -> int:
         return self.n_columns
+
+    @cached_property
+    def digest(self) -> str:
+        return fingerprint(self.data)
 
     @abstractmethod
     def mix(self, rows: Self, keep: Masks, picks: Picks) -> Any:

@@ -1,23 +1,23 @@
 """A model with its background: what the games of all rows share."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.files import Location, open_folder
 from gemfix_plugins.games import Link, Model
 from gemfix_plugins.games.groups import Groups, assign_players
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
+from gemfix_plugins.store import Keys, Section, Store, fingerprint, keys_of, read_keys
+from gemfix_plugins.store.section import Keep
+from gemfix_plugins.store.staleness import CHECKED_DRAWS
 from gemfix_plugins.tabular.alignment import align, match_columns
-from gemfix_plugins.tabular.journals import predict_once
 from gemfix_plugins.tabular.rows import Picks, Rows, as_rows
 from gemfix_plugins.tabular.weights import Background, draw
 
@@ -42,10 +42,6 @@ class Table:
         The most coalitions per model call, each of one row per background row in use.
     sample
         Whether a large background is represented by a sample. If not, every row is used.
-    caches
-        Where one-off work lasts from one call to the next.
-    checkpoint
-        A folder that keeps the model calls of that work from one process to the next.
 
     Attributes
     ----------
@@ -53,11 +49,14 @@ class Table:
         Each column's player, and each player's name.
     weights
         Each background row's share, unless all are the same.
-    journals
-        The folder that keeps every call through this table, once its model is known.
+    variant
+        What else tells its model from others of the same call, such as a label or a target.
+    store
+        If there is one, the model is asked only for what it lacks.
     """
 
-    journals: Path | None = None
+    variant: Any = None
+    store: Store | None = None
 
     def __init__(
         self,
@@ -69,8 +68,6 @@ class Table:
         link: Link | None = None,
         batch_size: int | None = None,
         sample: bool = True,
-        caches: dict[Hashable, Any] | None = None,
-        checkpoint: Location | None = None,
     ) -> None:
         self.model = model if isinstance(model, Model) else Model.of(model)
         weighted = Background.of(background)
@@ -81,8 +78,6 @@ class Table:
             raise ValueError("The background is empty. It needs at least one row.")
         self.groups, self.column_names, self.link = groups, column_names, link or Link()
         self.sampled = sample and len(self.background) > MAX_WHOLE_BACKGROUND
-        self.caches = {} if caches is None else caches
-        self.checkpoint = None if checkpoint is None else open_folder(checkpoint)
         if batch_size is not None:
             in_use = SAMPLE_SIZE if self.sampled else len(self.background)
             self.model = replace(self.model, rows_per_call=batch_size * in_use)
@@ -124,6 +119,19 @@ class Table:
     def varying_players(self) -> Indices:
         return np.unique(self.players[~self.constant_columns])
 
+    def varying_in(self, rows: Rows) -> Masks:
+        """``(rows, players)``: whether any background row can change a player of each of `rows`."""
+        differs = rows.differs(self.background.take([0])) | ~self.constant_columns
+        places, columns = np.nonzero(differs)
+        varying = np.zeros((len(rows), len(self.names)), bool)
+        varying[places, self.players[columns]] = True
+        return varying
+
+    def varying_among(self, rows: Rows) -> Masks:
+        """The same, for any of `rows`."""
+        has_changes = np.bincount(self.players, ~rows.constant_columns()) > 0
+        return has_changes | self.varying_in(rows.take([0]))[0]
+
     @property
     def shares(self) -> Floats:
         count = len(self.background)
@@ -145,26 +153,87 @@ class Table:
             rows = as_rows(match_columns(rows.data, pd.Index(names)))
         return align(self.background, rows)
 
-    def predict(self, rows: Rows) -> Floats:
-        """The model's checked outputs, before the link: ``(n,)`` or ``(n, outputs)``."""
-        # A copy, since some models edit their input.
-        return self._predict(lambda some: rows.take(some).data.copy(), len(rows), rows)
+    def predict(self, rows: Rows, *, most_checked: int = CHECKED_DRAWS) -> Floats:
+        """The model's checked outputs, before the link: ``(n,)`` or ``(n, outputs)``.
+
+        Of those that the store has from an earlier call, so many are compared with new ones.
+        """
+
+        def predict(some: Rows, keep: Keep | None = None) -> Floats:
+            # A copy, since some models edit their input.
+            return self._predict(lambda span: some.take(span).data.copy(), len(some), rows, keep)
+
+        if self.store is None:
+            return predict(rows)
+        stored, plain = Section(self.store, self.section(rows)), self._without_store()
+        stored.check(
+            lambda keys: plain.predict(rows.take(read_keys(keys, 0).draws)),
+            0,
+            most_draws=most_checked,
+        )
+        keys = keys_of(np.empty((len(rows), 0), np.uint8), np.arange(len(rows)))
+        return self._fill(stored, keys, lambda missing, keep: predict(rows.take(missing), keep))
 
     def predict_mixed(
         self, background: Rows, rows: Rows, coalitions: Masks, picks: Picks
     ) -> Floats:
         """``(n, outputs)``, with present players from `rows` and the others from `background`."""
-        keep, count = coalitions.take(self.players, 1), len(picks.background)
-        outputs = self._predict(
-            lambda some: background.mix(rows, keep, picks.take(some)), count, background
+        present, count = coalitions.take(self.players, 1), len(picks.background)
+
+        def predict(some: Picks, keep: Keep | None = None) -> Floats:
+            def inputs(span: slice) -> Any:
+                return background.mix(rows, present, some.take(span))
+
+            return self._predict(inputs, len(some.background), background, keep)
+
+        if self.store is None:
+            return predict(picks).reshape(count, -1)
+        stored, varying = (
+            Section(self.store, self.section(rows, background)),
+            self.varying_among(rows),
         )
+
+        def ask(keys: Keys) -> Floats:
+            wide = np.ones((len(keys), len(varying)), bool)
+            wide[:, varying], draws, examples = read_keys(keys, int(varying.sum()))
+            own = Picks(None, draws, examples)
+            return self._without_store().predict_mixed(background, rows, wide, own)
+
+        stored.check(ask, int(varying.sum()))
+        absent = np.packbits(~coalitions[:, varying], axis=1)[picks.take(slice(None)).masks]
+        keys = keys_of(absent, picks.background, picks.explained)
+        outputs = self._fill(stored, keys, lambda missing, keep: predict(picks.take(missing), keep))
         return outputs.reshape(count, -1)
 
-    def _predict(self, inputs: Callable[[slice], Any], count: int, like: Rows) -> Floats:
+    def section(self, rows: Rows, background: Rows | None = None) -> str:
+        """The store's name for this model on whole `rows`, or on their mixes with `background`."""
+        model = [self.variant, self.model.outputs, self.model.is_unbatched]
+        mixing = None if background is None else [background.digest, self.background.digest]
+        return fingerprint([model, rows.digest, mixing, mixing and self.players])
+
+    def _without_store(self) -> "Table":
+        return self.replace(store=None, model=replace(self.model, on_call=None))
+
+    def _fill(
+        self, stored: Section, keys: Keys, predict: Callable[[Indices, Keep], Floats]
+    ) -> Floats:
+        """What is recalled counts as model rows too, so a resumed run reports the same cost."""
+        n_recalled = len(keys)
+
+        def counting(missing: Indices, keep: Keep) -> Floats:
+            nonlocal n_recalled
+            n_recalled -= len(missing)
+            return predict(missing, keep)
+
+        outputs = stored.fill(keys, counting)
+        if self.model.on_call:
+            self.model.on_call(n_recalled)
+        return outputs
+
+    def _predict(
+        self, inputs: Callable[[slice], Any], count: int, like: Rows, keep: Keep | None
+    ) -> Floats:
         def describe(row: int) -> str:
             return as_rows(inputs(slice(row, row + 1))).show()
 
-        size = rows_that_fit(like.cells_per_row)
-        if self.journals:
-            return predict_once(self.journals, self.model, inputs, count, size, describe)
-        return self.model.predict(inputs, count, size, describe)
+        return self.model.predict(inputs, count, rows_that_fit(like.cells_per_row), describe, keep)

@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 attr = pytest.importorskip("captum.attr")
 pytest.importorskip("transformers")
 
+import gemfix_plugins as gf  # noqa: E402
 from gemfix_captum import GBEx, GemFix  # noqa: E402
 from language_models import tokenizer  # noqa: E402
 
@@ -129,7 +130,7 @@ def test_a_checkpoint_knows_its_text(tmp_path):
 
     np.testing.assert_array_equal(explain("so"), explain("so"))
     np.testing.assert_array_equal(explain("not"), explain("not", None))
-    assert len(list(tmp_path.glob("*.checkpoint"))) == 2
+    assert [stored.names for stored in gf.load(tmp_path)] == [("so", "good"), ("not", "good")]
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_a_version_1_file_keeps_its_meaning():
 
 def test_the_format_covers_every_field_and_part():
     state = storage.result_state(vars(planted_result([1])))
-    assert set(state) == {field.name for field in fields(gf.Result)}
+    assert set(state) == {field.name for field in fields(gf.Result)} - {"refit"}  # `load` sets it
     parts = {type(part) for part in gf.load(VERSION_1)[0].fits[0].game.parts}
     assert parts == set(get_args(Part))
     assert set(vars(state["context"])) == {field.name for field in fields(Context)}

@@ -13,6 +13,7 @@ from sklearn.linear_model import LinearRegression
 
 import gemfix_plugins  # noqa: F401
 from gemfix_plugins.games.checks import NoisyModelWarning
+from watched import Metered
 
 X = np.random.default_rng(0).normal(size=(5000, 3))
 ROW = np.array([[1.8, 1, 0]])
@@ -142,6 +143,6 @@ def test_a_pickle_keeps_the_work_but_none_of_the_rows_explained(algorithm, table
     pickled = pickle.dumps(explainer)
     assert row[0, 0].tobytes() not in pickled
     again = pickle.loads(pickled)
-    (kept,) = again._shared.values()
+    counted = again.model.predict = Metered(again.model.predict)
     assert_allclose(again(table(row)).values, expected.values)
-    assert list(again._shared.values()) == [kept]
+    assert counted.spent() < 2000

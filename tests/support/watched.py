@@ -54,14 +54,16 @@ class Watched:
 class Metered:
     """Counts the inputs that `function` answers. One call fails, if they reach `fails_at`."""
 
-    def __init__(self, function, fails_at=np.inf):
+    def __init__(self, function, fails_at=np.inf, failure=ConnectionError):
         self.function, self.fails_at, self._counts = function, fails_at, []
+        self.failure = failure
 
     def __call__(self, inputs):
-        if sum(self._counts) + len(inputs) >= self.fails_at:
+        count = inputs.shape[0] if hasattr(inputs, "shape") else len(inputs)
+        if sum(self._counts) + count >= self.fails_at:
             self.fails_at = np.inf
-            raise ConnectionError
-        self._counts.append(len(inputs))
+            raise self.failure
+        self._counts.append(count)
         return self.function(inputs)
 
     def spent(self):

@@ -18,7 +18,7 @@ from gemfix_bench.session import Session
 from gemfix_bench.suites._paper import BOTH, by_method, finished, named, standings
 from gemfix_bench.wording import counted
 from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.games import FunctionGame
+from gemfix_plugins.games import ModelGame
 from gemfix_plugins.games.coalitions import all_coalitions
 
 VARIANTS = (*BOTH, "GEM-FIX-LR")
@@ -29,7 +29,7 @@ UNIFORM, OWN, ADDITIVE = DESIGNS = (
 )
 
 
-class UniformGame(FunctionGame):
+class UniformGame(ModelGame):
     """Hands every method the same coalitions, drawn uniformly without replacement."""
 
     def propose(self, count: int, rng: np.random.Generator) -> Masks:
@@ -92,5 +92,6 @@ def _problems(players: list[int], n_games: int) -> Iterator[tuple[Problem, Float
         labels = {"design": design, "players": n_players, "game": seed}
         problem = table_problem(labels, table, seed)
         if design != OWN:
-            problem = replace(problem, game=UniformGame(problem.counter, n_players))
+            uniform = UniformGame(problem.game.example, problem.game.behaviour)
+            problem = replace(problem, game=uniform)
         yield problem, truth.of_table(table)

@@ -17,9 +17,8 @@ from gemfix_bench.report import Report
 from gemfix_bench.session import Session
 from gemfix_bench.units import Record, Unit
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.backend import solve_resumably
 from gemfix_plugins.gemfix import GemFix
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.problem import SharedTable, TableProblem
 from gemfix_plugins.tabular.table import Table
 
 FIRST, SECOND = 128, 256
@@ -69,8 +68,8 @@ def compare(build: Callable[[int], Case], seed: int) -> Record:
             counts.append(len(rows))
             return model(rows)
 
-        games = TableGames(Table(counted, background), row)
-        (result,) = solve_resumably(GemFix(budget=budget, seed=seed), games, folder, {}, row[None])
+        problem = TableProblem(SharedTable(Table(counted, background), row))
+        (result,) = GemFix(budget=budget, seed=seed).solve_all(problem, checkpoint=folder)
         return float(np.linalg.norm(result.values - exact) / np.linalg.norm(exact)), sum(counts)
 
     with TemporaryDirectory() as folder:

@@ -13,7 +13,7 @@ from sklearn.neural_network import MLPClassifier
 
 from gemfix_bench.measure import run_once
 from gemfix_bench.methods import KERNEL_SHAP, OURS, Method, all_methods
-from gemfix_bench.problems import Problem
+from gemfix_bench.problems import Problem, table_games
 from gemfix_bench.report import OK, Report
 from gemfix_bench.scores import geometric_mean
 from gemfix_bench.session import Refused, Session
@@ -24,7 +24,6 @@ from gemfix_bench.units import Record, Unit, missing
 from gemfix_bench.wording import counted
 from gemfix_plugins import GemFix
 from gemfix_plugins.games import Model
-from gemfix_plugins.tabular.games import TableGames
 from gemfix_plugins.tabular.table import Table
 
 PEERS = (KERNEL_SHAP, "OddSHAP")
@@ -120,7 +119,7 @@ def _ten_outputs(rows: int, *, budget: int, n_background: int) -> Record:
 
     def seconds(at: int, outputs: int | None) -> float:
         table = Table(Model.of(timed, outputs=outputs), pixels[-n_background:])
-        return timed.outside(partial(backend.solve, TableGames(table, pixels[at])[0]))
+        return timed.outside(partial(backend.solve, table_games(table, pixels[at])[0]))
 
     seconds(0, 0)  # imports
     one, ten = np.sum([(seconds(at, labels[at]), seconds(at, None)) for at in range(rows)], 0)
@@ -131,7 +130,7 @@ def _large_budget(folder: Path | None, *, table: str, budget: int) -> Record:
     """An SVR against one row, whose exact values are known."""
     _, model, features, exact = fitted(table, "SVR", folder)
     timed, row, background = Timed(model.predict), features[0], features[HELD_OUT:][:1]
-    solve = partial(GemFix(budget=budget).solve, TableGames(Table(timed, background), row)[0])
+    solve = partial(GemFix(budget=budget).solve, table_games(Table(timed, background), row)[0])
     tracemalloc.start()
     try:
         values, peak = solve().values, tracemalloc.get_traced_memory()[1]

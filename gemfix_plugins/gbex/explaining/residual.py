@@ -73,8 +73,12 @@ class ResidualSampler:
         size = max(int(_CELLS_AT_ONCE // (per_row * suspects.rows.n_columns)), 1)
         if run.is_parallel or run.checkpoint:
             size = run.chunk_size(count, _FEWEST_ROWS_PER_CHUNK, size)
+
+        def sections(chunk: range) -> list[str]:
+            return [self.table.section(suspects.take(chunk).rows, self.table.background)]
+
         chunks = run.in_chunks(
-            "Residuals", self._sample, count=count, size=size, take=suspects.take
+            "Residuals", self._sample, count=count, size=size, take=suspects.take, sections=sections
         )
         values, spent = zip(*chunks, strict=True)
         return np.concatenate(values), np.concatenate(spent)
@@ -98,7 +102,7 @@ class ResidualSampler:
             cells = (done - new.start) * cost * max(suspects.rows.n_columns, sizes.shape[1])
             step = max(_CELLS_AT_ONCE // cells, 1)
             for some in np.split(rows, range(step, len(rows), step)):
-                gains = self._marginal_gains(suspects.take(some), ranks[new], draws[new])
+                gains = self._marginal_gains(suspects, some, ranks[new], draws[new])
                 sums[some] += gains.sum(1)
                 squares[some] += (gains**2).sum(1)
             spent[rows] += (done - new.start) * cost
@@ -120,19 +124,21 @@ class ResidualSampler:
             np.maximum.at(sizes, picks.explained, np.abs(alone))
         return sizes
 
-    def _marginal_gains(self, suspects: Suspects, ranks: Indices, draws: Indices) -> Floats:
+    def _marginal_gains(
+        self, suspects: Suspects, some: Indices, ranks: Indices, draws: Indices
+    ) -> Floats:
         """``(rows, orderings, players, outputs)``, each the mean of an ordering and its reverse."""
-        n_rows, (count, n_players) = len(suspects.rows), ranks.shape
+        n_rows, (count, n_players) = len(some), ranks.shape
         prefixes = ranks[:, None] < np.arange(n_players)[:, None]
         coalitions = np.hstack([prefixes, ~prefixes[:, 1:]]).reshape(-1, n_players)
         rows, masks = np.divmod(np.arange(n_rows * len(coalitions)), len(coalitions))
-        picks = Picks(masks, draws[masks // (2 * n_players - 1)], rows)
+        picks = Picks(masks, draws[masks // (2 * n_players - 1)], some[rows])
         errors = self._errors(suspects.rows, coalitions, picks)
         forward, backward = np.split(
             errors.reshape(n_rows, count, -1, errors.shape[1]), [n_players], 2
         )
         empty = forward[:, :, :1]
-        full = np.broadcast_to(suspects.errors[:, None, None], empty.shape)
+        full = np.broadcast_to(suspects.errors[some, None, None], empty.shape)
         gains = np.diff(forward, axis=2, append=full) - np.diff(backward, 1, 2, full, empty)
         return np.take_along_axis(gains, ranks[None, :, :, None], 2) / 2
 
@@ -141,9 +147,9 @@ class ResidualSampler:
         table, schema = self.table, self.fitted.schema
         outputs = table.predict_mixed(table.background, rows, coalitions, picks)
         used, draws = np.unique(picks.background, return_inverse=True)
-        present, absent = (
-            schema.locate(schema.read(x)) for x in (rows, table.background.take(used))
-        )
+        mixed, examples = np.unique(picks.explained, return_inverse=True)
+        sources = rows.take(mixed), table.background.take(used)
+        present, absent = (schema.locate(schema.read(source)) for source in sources)
         keep = picks.of(coalitions)[:, table.players].T
-        positions = np.where(keep, present[:, picks.explained], absent[:, draws])
+        positions = np.where(keep, present[:, examples], absent[:, draws])
         return fit_scale(outputs, self.fitted, table) - self.fitted.scores(positions)

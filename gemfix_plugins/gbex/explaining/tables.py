@@ -16,44 +16,44 @@ from gemfix_plugins.gbex.training.tasks import MAX_COLUMNS, Task
 from gemfix_plugins.gbex.training.train import train
 from gemfix_plugins.results import Results
 from gemfix_plugins.runs import Run
-from gemfix_plugins.tabular.cache import background_answers, counting_rows
-from gemfix_plugins.tabular.checks import require_unread_labels
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.preparation import require_unread_labels
+from gemfix_plugins.tabular.problem import TableProblem
 from gemfix_plugins.tabular.rows import Rows
 from gemfix_plugins.tabular.table import Table
 
 MIN_BACKGROUND = 50
 
 
-def can_fit_on(games: TableGames) -> bool:
-    background = games.background
+def can_fit_on(problem: TableProblem) -> bool:
+    background = problem.table.background
     suits = len(background) >= MIN_BACKGROUND and 0 < background.n_columns <= MAX_COLUMNS
-    return suits and not games.aligned.constant_columns.all()
+    return suits and not problem.table.constant_columns.all()
 
 
-def fit_once(games: TableGames, settings: Settings, run: Run) -> tuple[Fitted, Floats]:
+def fit_once(
+    problem: TableProblem, settings: Settings, progress: bool = False
+) -> tuple[Fitted, Floats]:
     """The table's surrogate and the model's mean output, for all calls, threads and workers."""
-
-    def fit(_: Table) -> tuple[tuple[Fitted, Floats], int]:
-        # Counted here, so that a resumed run reports the same rows.
-        work = partial(_fit, settings=settings, progress=run.progress)
-        (fitted, mean), spent = run.once("fit", partial(counting_rows, work, games.table))
-        warn_if_low(fitted.fidelity)
-        return (fitted, mean), spent
-
-    if run.checkpoint:
-        answers = games.cache[0].answers
-        run.checkpoint.remember("background", partial(background_answers, games.table), answers)
-    ((fitted, mean), spent), checked = games.once(("gbex", settings), fit)
-    return replace(fitted, context=replace(fitted.context, setup_rows=spent + checked)), mean
+    fit = partial(_fit, settings=settings, progress=progress)
+    (fitted, mean), spent = problem.shared.once(("gbex", settings), fit, problem.store)
+    return replace(fitted, context=replace(fitted.context, setup_rows=spent)), mean
 
 
-def observe(fitted: Fitted, table: Table, rows: Rows, run: Run, seed: int | None) -> Observed:
-    """Ask the model about `rows`. With a `seed`, it may later be asked about mixed rows too."""
-    table, outputs = predict_each(table, rows, run)
-    if run.checkpoint:
-        name = run.checkpoint.for_these_rows("predictions")
-        outputs = run.checkpoint.remember(name, partial(table.predict, rows), outputs)
+def observe(
+    fitted: Fitted,
+    table: Table,
+    rows: Rows,
+    run: Run,
+    seed: int | None,
+    outputs: Floats | None = None,
+) -> Observed:
+    """Ask the model about `rows`, unless their `outputs` are known.
+
+    With a `seed`, it may later be asked about mixed rows too.
+    """
+    table = table.replace(store=run.checkpoint)
+    if outputs is None:
+        table, outputs = predict_each(table, rows, run)
     scores = fit_scale(outputs, fitted, table)
     predictions = table.link(outputs).reshape(scores.shape) if table.link.is_logit else scores
     if seed is None:
@@ -63,21 +63,28 @@ def observe(fitted: Fitted, table: Table, rows: Rows, run: Run, seed: int | None
     )
 
 
-def solve_table(games: TableGames, settings: Settings, run: Run) -> Results:
-    table, link = games.table, games.table.link
-    require_unread_labels(table, games.rows, games.probed.behaviour.noise)
-    fitted, mean = fit_once(games, settings, run)
-    observed, base = observe(fitted, table, games.rows, run, settings.seed), link(mean).ravel()
+def solve_table(
+    problem: TableProblem, settings: Settings, n_jobs: int | None = None, progress: bool = False
+) -> Results:
+    run, prepared, rows = (
+        Run(n_jobs, progress, problem.store),
+        problem.shared.prepare(),
+        problem.rows,
+    )
+    table, link, known = prepared.table, problem.table.link, problem.shared.lone_prediction()
+    require_unread_labels(prepared, rows)
+    fitted, mean = fit_once(problem, settings, progress)
+    observed, base = observe(fitted, table, rows, run, settings.seed, known), link(mean).ravel()
     context = link.describe(fitted.context, np.vstack([observed.predictions, base]))
-    context = replace(context, setup_rows=context.setup_rows + len(asked_alone(len(games))))
+    n_alone = len(asked_alone(len(rows))) + (known is None)  # the checks took the first row alone
     return explain_rows(
         fitted,
-        games.rows,
+        rows,
         observed,
         players=table.players,
         names=table.names,
         base=base,
-        context=context,
+        context=replace(context, setup_rows=context.setup_rows + n_alone),
     )
 
 
@@ -98,5 +105,6 @@ def _fit(table: Table, settings: Settings, progress: bool) -> tuple[Fitted, Floa
         weights=table.weights,
     )
     fitted = train(task, settings, progress=progress)
+    warn_if_low(fitted.fidelity)
     context = replace(fitted.context, background=table.replace(sampled=False).context.background)
     return replace(fitted, context=context), table.mean(predictions)[None]

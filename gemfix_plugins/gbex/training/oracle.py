@@ -1,20 +1,20 @@
 """Ask a model about whole rows, and make sure that the answers are those of the rows alone."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from gemfix_plugins.agreement import agree
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.games import checks
-from gemfix_plugins.games.agreement import agree, answers_as_before
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.runs import Run
+from gemfix_plugins.store import ChangedModelError, require_unchanged
+from gemfix_plugins.store.staleness import CHECKED_DRAWS
 from gemfix_plugins.tabular.background import BackgroundRows
-from gemfix_plugins.tabular.cache import CHECKED_ROWS
 from gemfix_plugins.tabular.rows import Rows, as_rows
 from gemfix_plugins.tabular.table import Table
 
@@ -29,32 +29,35 @@ def asked_alone(n_rows: int) -> Indices:
 
 def predict_each(table: Table, rows: Rows, run: Run) -> tuple[Table, Floats]:
     """Each row's own outputs, and the table, whose model now gets single rows if it must."""
-    ask: Callable[[], Floats] = partial(_predict_in_chunks, table, rows, run)
     if not len(some := asked_alone(len(rows))) or table.model.rows_per_call == 1:
-        return table, ask()
-    found = checks.predict_alone(table.model, rows.take([0]).data)
-    alone = np.concatenate([found.prediction, *(table.predict(rows.take([at])) for at in some[1:])])
-    outputs, rounding = ask(), found.model.precision / 2 * np.abs(alone).max(0)
-    if agree(outputs[some], alone, among=outputs[:CHECKED_ROWS], noise=rounding):
+        return table, _predict_in_chunks(table, rows, run)
+    found, plain = checks.predict_alone(table.model, rows.take([0]).data), table.replace(store=None)
+    alone = np.concatenate([found.prediction, *(plain.predict(rows.take([at])) for at in some[1:])])
+    outputs = _predict_in_chunks(table, rows, run)
+    rounding = found.model.precision / 2 * np.abs(alone).max(0)
+    if agree(outputs[some], alone, among=outputs[:CHECKED_DRAWS], noise=rounding):
         return table, outputs
-    if not agree(outputs, ask()):  # a random model, which single rows would not mend
-        return table, outputs
+    if not agree(outputs, _predict_in_chunks(plain, rows, run)):
+        return table, outputs  # a random model, which single rows would not mend
     found = checks.one_at_a_time(found, checks.DEPENDS_ON_BATCH, BackgroundRows(table.background))
     return predict_each(table.replace(model=found.model), rows, run)
 
 
 def _predict_in_chunks(table: Table, rows: Rows, run: Run) -> Floats:
     size = rows_that_fit(rows.cells_per_row)
-    if run.is_parallel:
+    if run.is_parallel or run.checkpoint:
         size = run.chunk_size(len(rows), _FEWEST_ROWS_PER_CHUNK, size)
 
     def take(chunk: range) -> Rows:
         return rows.take(slice(chunk.start, chunk.stop))
 
-    # No checkpoint keeps these, as checking that they still hold means asking again.
-    run = replace(run, checkpoint=None)
+    def sections(chunk: range) -> list[str]:
+        return [table.section(take(chunk))]
+
+    # The rows that a run explains are all checked against its checkpoint.
+    predict = partial(table.predict, most_checked=size) if run.checkpoint else table.predict
     return np.concatenate(
-        run.in_chunks("Model", table.predict, count=len(rows), size=size, take=take)
+        run.in_chunks("Model", predict, count=len(rows), size=size, take=take, sections=sections)
     )
 
 
@@ -68,7 +71,7 @@ class Oracle(Cloudpickled):
     @classmethod
     def of(cls, model: Any, rows: Rows, run: Run) -> tuple[Self, Floats]:
         """Also gives the model's outputs on all `rows`."""
-        sample = np.random.default_rng(0).permutation(len(rows))[:CHECKED_ROWS]
+        sample = np.random.default_rng(0).permutation(len(rows))[:CHECKED_DRAWS]
         table, outputs = predict_each(Table(model, rows.take(sample)), rows, run)
         return cls(table, outputs[sample].reshape(len(sample), -1)), outputs
 
@@ -80,13 +83,17 @@ class Oracle(Cloudpickled):
         return self.table.replace(background=background), rows
 
     def require_unchanged(self) -> None:
-        def ask() -> Floats:
-            return self.table.predict(self.table.background).reshape(len(self.answers), -1)
+        def ask(some: Indices | slice) -> Floats:
+            rows = self.table.background.take(some)
+            return self.table.predict(rows).reshape(len(rows), -1)
 
-        if not answers_as_before(self.answers, ask(), ask):
+        try:
+            require_unchanged(self.answers, ask(slice(None)), ask)
+        except ChangedModelError as error:
             raise ValueError(
-                "The model no longer gives the answers that GBEx was fitted to. Call fit again."
-            )
+                f"The model no longer gives the answers that GBEx was fitted to: {error}. Call fit "
+                "again."
+            ) from None
 
     def only(self, position: int) -> Self:
         if self.table.model.outputs is not None:

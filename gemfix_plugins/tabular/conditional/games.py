@@ -1,6 +1,6 @@
-"""The games of many rows under conditional removal."""
+"""The examples of many rows under conditional removal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.caching import unlocked_cached_property
-from gemfix_plugins.games import Game, ModelGame
+from gemfix_plugins.games import Example, SharedWork
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.sample import Sample
-from gemfix_plugins.games.sequences import Games
 from gemfix_plugins.results import Context
+from gemfix_plugins.store import Store
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.conditional.laws import Law
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.rows import Picks, Rows
+from gemfix_plugins.tabular.problem import SharedTable
+from gemfix_plugins.tabular.rows import Picks, Rows, stack
 from gemfix_plugins.tabular.sampling import closing_gap
 from gemfix_plugins.tabular.systematic import draw_rows
 from gemfix_plugins.tabular.table import Table
@@ -50,57 +49,39 @@ class ShiftedRows(BackgroundRows):
         return rows_that_fit(self.cells_per_row)
 
 
-class ConditionalGame(ModelGame):
-    """It has no `tabulate`, since a surrogate of the whole model answers the marginal question."""
+class SharedLaw(SharedWork):
+    """The rows, model and settings of `marginal`, with absent cells from the law that is `fit`.
 
-    imputer: ShiftedRows
+    It has no `tabulate`, since a surrogate of the whole model answers the marginal question.
+    """
 
-    def split(self, count: int) -> Sequence[tuple[float, Game]]:
-        """Each stratum's coalition needs a linear solve, so a wide table gets fewer strata."""
-        affordable = _STRATA_TIMES_CELLS // max(self.imputer.law.gaussian.covariance.size, 1)
-        return super().split(min(count, max(affordable, _FEWEST_STRATA)))
+    join = staticmethod(stack)
 
+    def __init__(self, marginal: SharedTable, fit: Callable[[Table], Law], n_draws: int) -> None:
+        self._marginal, self._fit, self._n_draws = marginal, fit, n_draws
+        self._points: Floats | None = None
 
-class ConditionalGames(Games[ModelGame]):
-    """The rows, model and settings of `marginal`, with absent cells from the law that is `fit`."""
+    def example(self, position: int) -> Example:
+        return replace(self._marginal.example(position), shared=self)
 
-    def __init__(self, marginal: TableGames, fit: Callable[[Table], Law], n_draws: int) -> None:
-        self._marginal = marginal
-        (self._law, self._sample), self._spent = marginal.once(
-            ("conditional", n_draws), partial(_fit_and_sample, fit, n_draws)
-        )
-        self._points = self._law.encode(marginal.rows)
+    def varying(self, example: Example) -> Masks:
+        return self._marginal.varying(example)
 
-    def __len__(self) -> int:
-        return len(self._marginal)
-
-    def __getitem__(self, index: Any) -> Any:
-        position = range(len(self))[index]
-        return self._game(position, self._first) if position else self._first
-
-    def count_active(self) -> Indices:
-        return self._marginal.count_active()
-
-    @unlocked_cached_property
-    def _first(self) -> ModelGame:
-        return self._game(0, None)
-
-    def _game(self, position: int, like: ModelGame | None) -> ModelGame:
-        table, row = self._marginal.aligned, self._marginal.rows.take([position])
-        described = describe(len(table.background), bool(self._sample.unsampled.any()))
-        return ConditionalGame(
-            table.model,
-            ShiftedRows(
-                table.background, self._law, self._points[[position]], table.constant_columns
-            ),
-            row,
-            row.data,
-            table.names,
-            players=table.players if table.groups else None,
-            link=table.link,
-            sample=self._sample,
-            context=Context(background=described, notes=self._law.notes, setup_rows=self._spent),
-            like=like,
+    def set_up(self, example: Example, store: Store | None) -> Example:
+        table, work = self._marginal.table, partial(_fit_and_sample, self._fit, self._n_draws)
+        (law, sample), spent = self._marginal.once(("conditional", self._n_draws), work, store)
+        if self._points is None:
+            self._points = law.encode(self._marginal.rows)
+        point = self._points[[example.position]]
+        described = describe(len(table.background), bool(sample.unsampled.any()))
+        # Each stratum's coalition needs a linear solve, so a wide table gets fewer strata.
+        affordable = _STRATA_TIMES_CELLS // max(law.gaussian.covariance.size, 1)
+        return replace(
+            self._marginal.vouched_for(example),
+            imputer=ShiftedRows(table.background, law, point, table.constant_columns),
+            sample=sample,
+            context=Context(background=described, notes=law.notes, setup_rows=spent),
+            most_strata=max(affordable, _FEWEST_STRATA),
         )
 
 

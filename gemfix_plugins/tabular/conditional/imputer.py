@@ -1,6 +1,5 @@
 """What a user passes for conditional removal."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, Self
@@ -10,11 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games import Imputer, ModelGame
+from gemfix_plugins.games import Imputer
+from gemfix_plugins.problem import Problem
 from gemfix_plugins.tabular.alignment import align
-from gemfix_plugins.tabular.conditional.games import ConditionalGames, ShiftedRows, describe
+from gemfix_plugins.tabular.conditional.games import SharedLaw, ShiftedRows, describe
 from gemfix_plugins.tabular.conditional.laws import Copula, Law, Normal
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.problem import SharedTable
 from gemfix_plugins.tabular.rows import Rows, SparseRows, as_rows
 from gemfix_plugins.tabular.table import Table
 from gemfix_plugins.tabular.weights import Background
@@ -90,9 +90,10 @@ class Conditional(Imputer):
         made.is_gaussian = True
         return made
 
-    def games(self, marginal: TableGames) -> Sequence[ModelGame]:
-        """The conditional form of games whose background is `data`."""
-        return ConditionalGames(marginal, self.fit, int(self.sample_size))
+    def problem(self, marginal: SharedTable) -> Problem:
+        """Of the same rows under conditional removal, if their background is `data`."""
+        shared = SharedLaw(marginal, self.fit, int(self.sample_size))
+        return Problem([shared.example(position) for position in range(len(marginal.rows))])
 
     def fit(self, table: Table) -> Law:
         return self._fit(table.background, table.shares, table.players)
@@ -116,7 +117,7 @@ class Conditional(Imputer):
         return describe(self.n_draws)
 
     def impute(self, example: Any, coalitions: Masks, draws: Indices) -> Any:
-        """By itself it fits the law anew, and draws from every row. The hosts use `games`."""
+        """By itself it fits the law anew, and draws from every row. The hosts use `problem`."""
         rows, weights = self._counted()
         rows, row = align(rows, as_rows(np.asarray(example)[None]))
         shares = np.full(len(rows), 1 / len(rows)) if weights is None else weights

@@ -90,5 +90,5 @@ def test_a_game_that_does_not_saturate_keeps_its_own_scale(scale):
 def test_a_saturating_game_goes_on_without_paying_twice():
     game, first = Metered(phrases(0)[0]), explain(0, 2 * D)
     found = gf.GemFix(budget=4 * D).explain_game(game, D, resume=first)
-    assert found.evaluations == 4 * D and game.spent() <= 2 * D + 12
+    assert found.evaluations == 4 * D and game.spent() == 2 * D + found.context.setup_rows < 3 * D
     assert mean_error([found]) < mean_error([first])

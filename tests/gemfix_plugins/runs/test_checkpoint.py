@@ -1,8 +1,10 @@
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -14,13 +16,9 @@ import shap
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gemfix_plugins as gf
-from gemfix_plugins.files import replacing
-from gemfix_plugins.results.archive import FileFormatError
-from gemfix_plugins.runs import Checkpoint, CheckpointError
-from gemfix_plugins.tabular.games import TableGames
-from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.runs import CheckpointError
 from planted import planted_result
-from watched import D, Watched, smooth, table
+from watched import D, Metered, Watched, smooth, table
 
 BACKGROUND, ROWS = table(16, 1), table(6, 2)
 pytestmark = pytest.mark.filterwarnings("ignore::gemfix_plugins.gbex.holdout.LowFidelityWarning")
@@ -48,17 +46,23 @@ def assert_same(found, expected):
     assert_allclose(found[0].interaction_values, expected[0].interaction_values, atol=1e-9)
 
 
-@pytest.fixture
-def solved(monkeypatch):
-    """The first cell of each row that GEM-FIX solves in this process."""
-    cells, solve = [], gf.GemFix.solve
+def paid_for(folder, rows=ROWS, **options):
+    """The explanation, and the positions of the rows that cost more than their checks."""
+    firsts = []
 
-    def noting(backend, game):
-        cells.append(game.example.data[0, 0])
-        return solve(backend, game)
+    def model(x):
+        firsts.append(x[:, 0])
+        return smooth(x)
 
-    monkeypatch.setattr(gf.GemFix, "solve", noting)
-    return cells
+    found = explain(folder, model, rows, **options)
+    counts = (np.concatenate(firsts) == rows[:, :1]).sum(1)  # half of a row's inputs have its cell
+    return found, np.flatnonzero(counts > 40 * len(BACKGROUND) / 4).tolist()
+
+
+def in_another_process(script):
+    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "1"}
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    return subprocess.run(command, env=os.environ | paths, check=False, capture_output=True)
 
 
 @pytest.fixture(scope="module")
@@ -69,56 +73,58 @@ def finished(tmp_path_factory):
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, MemoryError])
-def test_a_resumed_run_is_the_same_and_repeats_nothing(tmp_path, solved, failure):
+def test_a_resumed_run_is_the_same_and_repeats_nothing(tmp_path, failure):
     with pytest.raises(failure):
         explain(tmp_path / "new" / "folder", failing_on(ROWS[4], failure))
-    solved.clear()
-    resumed = explain(tmp_path / "new" / "folder")
-    assert solved == ROWS[4:, 0].tolist()
+    resumed, paid = paid_for(tmp_path / "new" / "folder")
+    assert paid == [4, 5]
     assert_same(resumed, explain(None))
 
 
-def test_a_killed_process_is_resumed_by_another(tmp_path, solved):
-    script = f"""if True:
-        import pathlib, gemfix_plugins as gf, watched as w
-        from gemfix_plugins.tabular.table import Table
-        from gemfix_plugins.tabular.games import TableGames
-        from gemfix_plugins.runs import Checkpoint
+def test_a_killed_process_is_resumed_by_another(tmp_path):
+    ended = in_another_process(f"""
+        import pathlib, shap, gemfix_plugins, watched as w
 
-        folder, rows, backend = pathlib.Path({str(tmp_path)!r}), w.table(6, 2), gf.GemFix(budget=40)
+        folder, rows = pathlib.Path({str(tmp_path)!r}), w.table(6, 2)
         model = w.Watched(folder, fatal=rows[3, 0])
         model.spared = None
-        games = TableGames(Table(model, w.table(16, 1)), rows)
-        kept = Checkpoint(folder, backend, dict(), games.rows.to_frame().astype(str))
-        backend.solve_all(games, checkpoint=kept)
-    """
-    paths = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTHONHASHSEED": "1"}
-    ended = subprocess.run([sys.executable, "-c", script], env=os.environ | paths, check=False)
+        explainer = shap.Explainer(model, w.table(16, 1), algorithm="gemfix")
+        explainer(rows, max_evals=40, checkpoint=folder)
+    """)
     assert ended.returncode == -signal.SIGKILL
-    backend, games = gf.GemFix(budget=40), TableGames(Table(smooth, BACKGROUND), ROWS)
-    kept = Checkpoint(tmp_path, backend, {}, games.rows.to_frame().astype(str))
-    resumed = backend.solve_all(games, checkpoint=kept)
-    assert solved == ROWS[3:, 0].tolist()
-    assert_array_equal(resumed.values, backend.solve_all(games).values)
-
-
-def test_a_killed_worker_is_resumed_with_any_number_of_workers(tmp_path, solved):
-    with pytest.raises(RuntimeError, match="terminated"):
-        explain(tmp_path, Watched(tmp_path, fatal=ROWS[5, 0]), call={"n_jobs": 2})
-    kept = len(list(tmp_path.glob("*.checkpoint")))
-    resumed = explain(tmp_path)
-    assert len(solved) == len(ROWS) - kept < len(ROWS)
+    resumed, paid = paid_for(tmp_path)
+    assert paid == [3, 4, 5]
     assert_same(resumed, explain(None))
 
 
-def test_gbex_keeps_its_fit(tmp_path, monkeypatch):
-    rows = table(320, 3)
-    run = {"rows": rows, "background": table(200, 1), "algorithm": gf.GBEx(extra_rows=200)}
-    expected = explain(None, **run)
+def test_a_killed_worker_is_resumed_with_any_number_of_workers(tmp_path):
+    with pytest.raises(RuntimeError, match="terminated"):
+        explain(tmp_path, Watched(tmp_path, fatal=ROWS[5, 0]), call={"n_jobs": 2})
+    resumed, paid = paid_for(tmp_path)
+    assert paid[-1] == 5 and len(paid) <= 2  # the other worker dies with it, in any of its rows
+    assert_same(resumed, explain(None))
+
+
+@pytest.mark.parametrize("n_background", [1, 16, 150])
+def test_no_moment_of_interruption_changes_a_result_or_its_setup_rows(tmp_path, n_background):
+    run = partial(explain, rows=ROWS[:2], background=table(n_background, 1))
+    model, earlier = Metered(smooth), tmp_path / "earlier"
+    run(earlier, call={"max_evals": 20})
+    expected = run(shutil.copytree(earlier, tmp_path / "whole"), model)
+    for at, moment in enumerate(np.linspace(1, model.spent(), 12)):
+        folder = shutil.copytree(earlier, tmp_path / str(at))
+        with pytest.raises(KeyboardInterrupt):
+            run(folder, Metered(smooth, fails_at=moment, failure=KeyboardInterrupt))
+        assert_same(run(folder), expected)
+
+
+def test_gbex_fits_again_without_asking_again(tmp_path):
+    rows, model = table(320, 3), Metered(smooth)
+    run = {"rows": rows, "background": table(3000, 1), "algorithm": gf.GBEx(extra_rows=20_000)}
+    expected, cost = explain(None, model, **run), model.spent()
     explain(tmp_path, **run)
-    next(tmp_path.glob("predictions-*")).unlink()
-    monkeypatch.setattr("gemfix_plugins.gbex.explaining.tables.train", pytest.fail)
-    assert_same(explain(tmp_path, **run), expected)
+    assert_same(explain(tmp_path, model, **run), expected)
+    assert model.spent() < cost / 4
     assert_allclose(explain(tmp_path, **run | {"rows": rows[::-1]}).values[::-1], expected.values)
     with pytest.raises(CheckpointError, match="model's answers"):
         explain(tmp_path, lambda x: smooth(x) + 1, **run)
@@ -131,7 +137,8 @@ def test_a_fitted_surrogate_keeps_its_work_on_residuals(tmp_path):
     assert expected.stacked("confirmations").any()
     (tmp_path / "calls").unlink()
     assert_array_equal(surrogate.explain_all(rows, checkpoint=tmp_path).values, expected.values)
-    assert model.read("calls")[1].sum() == len(rows) + expected[0].context.setup_rows
+    checks = model.read("calls")[1].sum() - len(rows) - expected[0].context.setup_rows
+    assert checks < expected.stacked("confirmations").sum() / 10
     with pytest.raises(CheckpointError, match="rows"):
         surrogate.explain_all(rows[::-1], checkpoint=tmp_path)
     with pytest.raises(CheckpointError, match="surrogate"):
@@ -183,12 +190,11 @@ def test_an_imputer_that_does_not_pickle_is_known_by_its_attributes(tmp_path):
         run(Shrink(0.50001))
 
 
-def test_rows_are_known_by_their_contents(tmp_path, solved):
+def test_rows_are_known_by_their_contents(tmp_path):
     explain(tmp_path, rows=ROWS[:3])
-    solved.clear()
     rows = np.vstack([ROWS[4], ROWS[2], ROWS[1] + 1e-12 * np.eye(D)[3], ROWS[0]])
-    found = explain(tmp_path, rows=rows)
-    assert solved == [ROWS[4, 0], ROWS[1, 0]]
+    found, paid = paid_for(tmp_path, rows)
+    assert paid == [0, 2]
     assert_array_equal(found.values, explain(None, rows=rows).values)
 
 
@@ -251,10 +257,13 @@ def test_what_changes_no_result_is_no_difference(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:The model gives different outputs")
-def test_a_random_model_is_known_again(tmp_path):
+@pytest.mark.parametrize("n_background", [1, 16, 150])
+def test_a_random_model_is_known_again(tmp_path, n_background):
     rng = np.random.default_rng(0)
     run = {"model": lambda x: smooth(x) + rng.normal(size=len(x)), "rows": ROWS[:2]}
-    assert_array_equal(explain(tmp_path, **run).values, explain(tmp_path, **run).values)
+    first, again = (explain(tmp_path, **run, background=table(n_background, 1)) for _ in range(2))
+    assert_array_equal(again.values, first.values)
+    assert_array_equal(again.error_std, first.error_std)
 
 
 def test_texts_are_resumed_and_another_masker_is_refused(tmp_path):
@@ -267,58 +276,32 @@ def test_texts_are_resumed_and_another_masker_is_refused(tmp_path):
         run("[MASK]")
 
 
-def test_a_full_disk_keeps_the_finished_rows(tmp_path, monkeypatch, solved):
-    def fsync(descriptor):
-        if len(solved) == 3:
-            raise OSError(28, "No space left on device")
+@pytest.mark.parametrize("killed", [False, True], ids=["fails", "is killed"])
+def test_a_write_past_the_disks_end_loses_nothing_before_it(tmp_path, killed):
+    ended = in_another_process(f"""
+        import resource, signal, shap, gemfix_plugins, watched as w
 
-    monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(OSError, match="No space"):
-        explain(tmp_path, rows=ROWS[:3])
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == 2 * [".checkpoint"] + 3 * [
-        ".journal"
-    ]
-    explain(tmp_path, rows=ROWS[:3])
-    assert solved[3:] == [ROWS[2, 0]]
-
-
-def test_a_damaged_file_is_named_and_can_be_deleted(tmp_path):
-    expected = explain(tmp_path, rows=ROWS[:2])
-    path = max(tmp_path.glob("*.checkpoint"))
-    path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(FileFormatError, match=f"{path.name}.*Delete it"):
-        explain(tmp_path, rows=ROWS[:2])
-    path.unlink()
-    assert_same(explain(tmp_path, rows=ROWS[:2]), expected)
+        explainer = shap.Explainer(w.smooth, w.table(16, 1), algorithm="gemfix")
+        explainer(w.table(1, 2), max_evals=40)  # imports what it needs
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL if {killed} else signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (58_000, 58_000))
+        explainer(w.table(6, 2), max_evals=40, checkpoint={str(tmp_path)!r})
+    """)
+    assert ended.returncode == (-signal.SIGXFSZ if killed else 1)
+    assert killed or b"OSError: Cannot use the checkpoint" in ended.stderr
+    resumed, paid = paid_for(tmp_path)
+    assert paid in ([2, 3, 4, 5], [3, 4, 5], [4, 5])  # by how SQLite fills its pages
+    assert_same(resumed, explain(None))
 
 
-def test_what_a_kill_during_a_write_leaves_is_cleared(tmp_path):
-    script = f"""if True:
-        import os, gemfix_plugins.files
-        with gemfix_plugins.files.replacing({str(tmp_path / "rows-0-0.checkpoint")!r}):
-            os._exit(1)
-    """
-    subprocess.run([sys.executable, "-c", script], check=False)
-    assert len(os.listdir(tmp_path)) == 1
-    (tmp_path / ".notes.tmp").touch()
-    for path in tmp_path.iterdir():
-        os.utime(path, (0, 0))
+def test_other_files_in_the_folder_are_left_alone(tmp_path):
+    others = {tmp_path / name: b"\0\5\26\7" for name in ("._evaluations.sqlite", "notes.txt")}
+    for path, contents in others.items():
+        path.write_bytes(contents)
     explain(tmp_path, rows=ROWS[:1])
-    assert [path.name for path in tmp_path.glob(".*")] == [".notes.tmp"]
-
-
-def test_a_file_that_another_call_is_writing_is_spared(tmp_path):
-    with replacing(tmp_path / "theirs") as file:
-        file.write(b"whole")
-        Checkpoint(tmp_path, gf.GemFix(), {})
-    assert (tmp_path / "theirs").read_bytes() == b"whole"
-
-
-def test_the_hidden_files_of_macos_are_no_damage(tmp_path, solved):
-    explain(tmp_path, rows=ROWS[:1])
-    (tmp_path / "._rows-0-0.checkpoint").write_bytes(b"\0\5\26\7")
-    explain(tmp_path, rows=ROWS[:1])
-    assert len(solved) == 1
+    assert paid_for(tmp_path, ROWS[:1])[1] == []
+    assert {path: path.read_bytes() for path in others} == others
 
 
 def test_a_strangers_fit_is_kept(tmp_path):

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 import threading
 from collections import Counter
 from contextlib import contextmanager, suppress
@@ -84,7 +85,7 @@ def test_workers_share_one_games_batches(two_workers, tmp_path):
     assert max(Counter(game.read("arrivals")[0]).values()) == 1
 
 
-def test_workers_go_on_from_their_journals(two_workers, tmp_path):
+def test_workers_go_on_from_the_checkpoint(two_workers, tmp_path):
     def run(model, budget, **options):
         explainer = shap.Explainer(model, BACKGROUND[:20], algorithm="gemfix")
         return explainer(ROWS[:3], max_evals=budget, **options)
@@ -94,10 +95,26 @@ def test_workers_go_on_from_their_journals(two_workers, tmp_path):
         run(model, 64, checkpoint=tmp_path / "kept")
         first = model.rows_in_workers()
         found = run(model, 128, checkpoint=tmp_path / "kept")
-    assert model.rows_in_workers() - first <= 3 * (64 + 3) * 20
+    assert model.rows_in_workers() - first <= 3 * (64 + 4) * 20
     run(smooth, 64, checkpoint=tmp_path / "alone")
     expected = run(smooth, 128, checkpoint=tmp_path / "alone")
     assert_allclose(found.values, expected.values, atol=1e-9, rtol=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@pytest.mark.parametrize("name", ["gemfix", "gbex"])
+def test_workers_that_cannot_see_the_folder_lose_nothing(client, tmp_path, monkeypatch, name):
+    rows, model = ROWS if name == "gemfix" else 3 * MANY_ROWS, Watched(tmp_path)
+    explainer = shap.Explainer(model, BACKGROUND[:60], algorithm=QUICK[name].using(budget=64))
+    client.wait_for_workers(2)
+    monkeypatch.chdir(tmp_path)
+    folder = "/proc/self/cwd/kept"  # the workers have another working directory
+    with joblib.parallel_config("dask"):
+        explainer(rows, checkpoint=folder)
+        first = model.rows_in_workers()
+        found = explainer(rows, checkpoint=folder)
+    assert model.rows_in_workers() - first < first / 4
+    assert_allclose(found.values, explainer(rows).values, atol=1e-9, rtol=0)
 
 
 def test_rows_with_their_own_outputs_share_their_fits(tmp_path):
@@ -106,9 +123,9 @@ def test_rows_with_their_own_outputs_share_their_fits(tmp_path):
     expected = explain(lambda x: smooth(x)[:, None] * [1, -1], "gbex", ROWS, **top)
     found = explain(lambda x: watched(x)[:, None] * [1, -1], "gbex", ROWS, n_jobs=2, **top)
     assert_allclose(found.values, expected.values, atol=1e-9, rtol=0)
-    # Each row's prediction, and its screening of the background unless it was an output's first.
-    screened = (len(ROWS) - 2) * len(BACKGROUND)
-    assert watched.rows_in_workers() == len(ROWS) + screened + on_residuals(found)
+    # Each row's prediction; and unless it was an output's first, its game's, and its screening.
+    of_games = (len(ROWS) - 2) * (1 + len(BACKGROUND))
+    assert watched.rows_in_workers() == len(ROWS) + of_games + on_residuals(found)
 
 
 def test_a_fitted_surrogate_asks_its_model_on_workers(tmp_path):

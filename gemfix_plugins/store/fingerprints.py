@@ -1,27 +1,29 @@
-"""Digests of data and settings that stay the same in another process.
+"""Digests of data and settings that stay the same in another process, and in another release.
 
-joblib's hash reads pickles, which for frames, tensors and objects also reflect their history.
+They name the store's sections, so a change here is a change of its format.
 """
 
+import json
 from collections.abc import Mapping
 from dataclasses import is_dataclass
+from hashlib import sha256
 from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
-
-from gemfix_plugins.games import Imputer
-from gemfix_plugins.tabular.cells import comparable
-from gemfix_plugins.tabular.rows import with_names
 
 
 def fingerprint(value: Any) -> str:
-    return joblib.hash(_contents(value), hash_name="sha1")
+    return sha256(json.dumps(_contents(value)).encode()).hexdigest()[:32]
 
 
 def _contents(value: Any) -> Any:
+    """As JSON takes it. A pickle would also reflect an object's history."""
+    if value is None or isinstance(value, str | int | float):
+        return value
     if hasattr(value, "detach"):  # a tensor
         tensor = value.detach().cpu()
         exact = tensor.double() if tensor.is_floating_point() else tensor
@@ -31,22 +33,26 @@ def _contents(value: Any) -> Any:
         places = (table.indices.astype(np.int64), table.indptr.astype(np.int64))
         return _contents([table.shape, table.data, *places])
     if isinstance(value, pd.Series):
-        hashes = pd.util.hash_pandas_object(comparable(value), index=False)
+        if value.dtype == object and infer_dtype(value) != "string":
+            return _contents(value.to_numpy())
+        hashes = pd.util.hash_pandas_object(value, index=False)
         return [str(value.dtype), _contents(hashes.to_numpy())]
-    if isinstance(value, pd.DataFrame) or hasattr(value, "to_pandas"):
-        return [[repr(name), _contents(column)] for name, column in with_names(value).items()]
+    if isinstance(value, pd.DataFrame):
+        return [[repr(name), _contents(column)] for name, column in value.items()]
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OU":  # a text's dtype depends on the longest beside it
             return [str(value.shape), _contents(value.ravel().tolist())]
-        return joblib.hash(np.ascontiguousarray(value), hash_name="sha1")
+        return [value.dtype.str, value.shape, sha256(value.tobytes()).hexdigest()]
     if isinstance(value, Mapping):
         return [[repr(key), _contents(entry)] for key, entry in value.items()]
     if isinstance(value, list | tuple | range | pd.Index):
         return [_contents(entry) for entry in value]
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return value.item()
-    if callable(value):  # a model's or a masker's shows in the answers that each file keeps
+    if hasattr(value, "to_pandas"):  # of polars or Arrow, whose own conversion needs both
+        return _contents([list(getattr(value, "column_names", ())), np.asarray(value)])
+    if callable(value):  # a model's or a masker's shows in the answers that are kept
         return "a function"
-    if is_dataclass(value) or isinstance(value, Imputer):
+    if is_dataclass(value) or hasattr(value, "impute"):
         return [type(value).__name__, _contents(vars(value))]
-    return value
+    return joblib.hash(value, hash_name="sha1")

@@ -1,4 +1,4 @@
-"""Turn one shap call into games, and say where their numbers go."""
+"""Read one shap call into a problem, and say where their numbers go."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,44 +9,44 @@ import numpy as np
 import pandas as pd
 from shap import maskers
 
-from gemfix_plugins.games import Game, ModelGame
+from gemfix_plugins.games import Example
+from gemfix_plugins.games.base import checked_names
 from gemfix_plugins.games.groups import assign_players
-from gemfix_plugins.registry import plugin_games, plugin_imputer
+from gemfix_plugins.games.imputer import plugin_imputer
+from gemfix_plugins.problem import Problem
+from gemfix_plugins.registry import plugin_games
 from gemfix_plugins.tabular.cells import require_exact
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.rows import as_rows
 from gemfix_plugins.text import for_each_text
-from gemfix_shap.examples import Example, example_for
+from gemfix_shap.examples import Reading, read_example
 from gemfix_shap.images import regions
 from gemfix_shap.layout import Cells, Layout, example_layouts, table_layout
 from gemfix_shap.masking import MaskerImputer, inner_masker, turn_with
 from gemfix_shap.options import Options, flat_names
-from gemfix_shap.tables import is_table, table_games
+from gemfix_shap.tables import Call, is_table, read_table
 from gemfix_shap.text import word_in
 
 
-def build_games(
-    masker: Any, model: Any, inputs: Any, options: Options
-) -> tuple[Sequence[Game], list[Layout]]:
-    """One game per example, and one layout per argument of the model."""
-    games, layouts = _games(masker, model, inputs, options)
+def read_call(masker: Any, model: Any, inputs: Any, options: Options) -> Call:
+    call = _read(masker, model, inputs, options)
     has_index = isinstance(inputs, pd.DataFrame | pd.Series)
     if has_index and not inputs.index.equals(pd.RangeIndex(len(inputs))):
         index = inputs.index.map(str) if inputs.index.nlevels > 1 else inputs.index  # no tuples
-        layouts = [replace(own, instance_names=index.to_numpy()) for own in layouts]
-    return games, layouts
+        named = [replace(own, instance_names=index.to_numpy()) for own in call.layouts]
+        return call._replace(layouts=named)
+    return call
 
 
-def _games(
-    masker: Any, model: Any, inputs: Any, options: Options
-) -> tuple[Sequence[Game], list[Layout]]:
+def _read(masker: Any, model: Any, inputs: Any, options: Options) -> Call:
     if (games := plugin_games("shap", masker, model, inputs, vars(options))) is not None:
         cells = [[Cells(np.arange(game.n_players), game.names, None)] for game in games]
-        return games, _layouts(games[0], cells, inputs, np.arange(games[0].n_players))
+        layouts = _layouts(games[0].names, cells, inputs, np.arange(games[0].n_players))
+        return Call(Problem(games), layouts, masker, inputs)
     if (imputer := plugin_imputer("shap", masker)) is None and is_table(masker):
-        return table_games(masker, model, inputs, options)
+        return read_table(masker, model, inputs, options)
     if isinstance(imputer, Conditional):
-        return table_games(imputer, model, inputs, options)
+        return read_table(imputer, model, inputs, options)
     if imputer is None and not callable(masker):
         raise TypeError(
             f"No plugin turns shap's {type(masker).__name__} into a game. Pass background data, "
@@ -57,8 +57,7 @@ def _games(
         options = replace(options, feature_names=[name for frame in arguments for name in frame])
     if len(lengths := {len(argument) for argument in arguments}) > 1:
         raise ValueError(f"Each argument needs one entry per example, got {sorted(lengths)}.")
-    built: list[ModelGame] = []
-    cells = []
+    examples, cells = [], []
     inner, count = inner_masker(masker), len(inputs)
     is_text = isinstance(inner, maskers.Text)
     segments = for_each_text(options.segments, count) if is_text else [options.segments] * count
@@ -66,17 +65,20 @@ def _games(
         own = replace(options, segments=segments[row])
         frame = inputs.iloc[[row]] if imputer and isinstance(inputs, pd.DataFrame) else None
         with turn_with(masker):
-            example = example_for(imputer or masker, model, args, own, row, frame)
-            game, shown = _game(example, inner, own, built[0] if built else None)
-        built.append(game)
+            reading = read_example(imputer or masker, model, args, own, row, frame)
+            example, shown = _with_players(reading, inner, own)
+        examples.append(example)
         cells.append(shown)
     is_plain = not any(hasattr(inner, kind) for kind in ("data_transform", "image_data"))
-    return built, _layouts(built[0], cells, inputs if is_plain else None, built[0].players)
+    layouts = _layouts(examples[0].names, cells, inputs if is_plain else None, examples[0].players)
+    return Call(Problem(examples), layouts, masker, inputs)
 
 
-def _layouts(first: Game, cells: list[list[Cells]], inputs: Any, players: Any) -> list[Layout]:
+def _layouts(
+    names: Sequence[Any], cells: list[list[Cells]], inputs: Any, players: Any
+) -> list[Layout]:
     if getattr(inputs, "shape", None) == (len(cells), players.size):
-        return [table_layout(as_rows(inputs), players, first.names)]
+        return [table_layout(as_rows(inputs), players, names)]
     return example_layouts(cells)
 
 
@@ -96,10 +98,8 @@ def _as_array(cells: list[Any]) -> np.ndarray:
     return array
 
 
-def _game(
-    example: Example, masker: Any, options: Options, like: ModelGame | None
-) -> tuple[ModelGame, list[Cells]]:
-    model, imputer, data, untouched, shapes, shown = example
+def _with_players(reading: Reading, masker: Any, options: Options) -> tuple[Example, list[Cells]]:
+    model, imputer, data, untouched, shapes, shown = reading
     is_text = isinstance(masker, maskers.Text)
     names: Sequence[Any]
     if isinstance(masker, maskers.Image) or (options.segments is not None and not is_text):
@@ -117,13 +117,12 @@ def _game(
         players = players.reshape(shapes[0] if len(shapes) == 1 else -1)
     if options.batch_size:
         model = replace(model, rows_per_call=options.batch_size * imputer.n_draws)
-    game = ModelGame(
-        model, imputer, data, untouched, names, players=players, link=options.link, like=like
-    )
+    distinct = checked_names(len(names), names)
+    example = Example(model, imputer, data, untouched, distinct, players=players, link=options.link)
     if options.groups:
-        return game, [Cells(np.arange(game.n_players), game.names, None)]
+        return example, [Cells(np.arange(len(names)), distinct, None)]
     parts = np.split(players.ravel(), np.cumsum(list(map(prod, shapes)))[:-1])
-    return game, [
+    return example, [
         Cells(
             part.reshape(shape),
             [names[player] for player in part] if len(shape) == 1 else None,

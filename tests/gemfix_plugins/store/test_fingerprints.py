@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gemfix_plugins.tabular.fingerprints import fingerprint
+from gemfix_plugins.store import fingerprint
 
 FRAME = pd.DataFrame(
     {

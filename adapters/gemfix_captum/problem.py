@@ -1,6 +1,6 @@
-"""Turn one Captum call into games."""
+"""Read one Captum call into a problem."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral, Real
@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from gemfix_captum.answers import AnswerGame
+from gemfix_captum.answers import answer_example
 from gemfix_captum.arguments import (
     Tensors,
     as_tuple,
@@ -22,77 +22,79 @@ from gemfix_captum.arguments import (
     select,
 )
 from gemfix_captum.device import Device
-from gemfix_captum.examples import Example, split
+from gemfix_captum.examples import Part, split
 from gemfix_captum.forward import Forward
 from gemfix_captum.interpretable import Prompts
 from gemfix_captum.masking import Baselines
 from gemfix_captum.perturbation import draw_coalitions
-from gemfix_captum.tables import Flattening, table_games
+from gemfix_captum.tables import Flattening, SharedBaselines, shared_table
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.games import Game, Imputer, Model, ModelGame
+from gemfix_plugins.games import Example, Imputer, Model
 from gemfix_plugins.games.calls import PerInput, as_batch_function
 from gemfix_plugins.games.checks import epsilon_of
-from gemfix_plugins.registry import plugin_games, plugin_imputer
+from gemfix_plugins.games.imputer import plugin_imputer
+from gemfix_plugins.problem import Problem
+from gemfix_plugins.registry import plugin_games
 from gemfix_plugins.results import Context, Name
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.tabular.conditional import Conditional
-from gemfix_plugins.tabular.games import TableGames
+from gemfix_plugins.tabular.problem import SharedTable, in_groups
 from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND
 from gemfix_plugins.tabular.weights import Background
 from gemfix_transformers.scoring import Scorer
 
 
-def build_games(
-    baselines: Any, device: Device, inputs: Any, options: Mapping[str, Any]
-) -> Sequence[Game]:
-    """One game per example, or one in all if the model returns one output per batch."""
+def read_call(baselines: Any, device: Device, inputs: Any, options: Mapping[str, Any]) -> Problem:
+    """One example per row, or one in all if the model returns one output per batch."""
     if isinstance(baselines, Prompts):
-        return [_prompt_game(baselines, device, inputs, options)]
+        return Problem([_prompt_example(baselines, device, inputs, options)])
     if (games := plugin_games("captum", baselines, device.function, inputs, options)) is not None:
-        return games
+        return Problem(games)
     tensors, stranger = read_inputs(inputs), plugin_imputer("captum", baselines)
-    rows, weights = _read_rows(None if stranger else baselines, tensors, is_set=options["is_set"])
-    examples = split(device, tensors, options)
-    names = _names(options["feature_names"], examples[0].players.ids.tolist())
-    if isinstance(stranger, Conditional):
-        return _conditional(stranger, tensors, examples, names, options)
-    perturb, tables = options["perturb_func"], {}
-    if options["is_set"] and len(rows[0]) > 1 and examples[0].position is not None:
-        tables = _tables(examples, rows, weights, names, options)
-    built: list[ModelGame] = []
-    for at, example in enumerate(examples):
-        own = _baselines(rows, weights, example, is_set=options["is_set"])
-        model = _model(example, options, (stranger or own).n_draws)
-        context = Context(
-            background=(stranger or own).description,
-            setup_rows=(len(tensors[0]) > 1) * len(tensors[0]),
+    conditional = stranger if isinstance(stranger, Conditional) else None
+    is_set, perturb = options["is_set"] or conditional is not None, options["perturb_func"]
+    given = conditional.data if conditional else None if stranger else baselines
+    rows, weights = _read_rows(given, tensors, is_set=is_set)
+    parts = split(device, tensors, options)
+    names = _names(options["feature_names"], parts[0].players.ids.tolist())
+    keys = list(map(_table_key, parts))
+    if conditional and (perturb or None in keys):
+        raise ValueError(
+            "Conditional needs one output per example and every id of the feature mask in each "
+            "example, and takes no perturb_func."
         )
-        draw = partial(draw_coalitions, perturb, isinstance(inputs, tuple), own, example.inputs)
-        shared: dict[str, Any] = {"like": built[0] if built else None, "sampler": perturb and draw}
+
+    def example_of(part: Part) -> Example:
+        own = _baselines(rows, weights, part, is_set=is_set)
+        model = _model(part, options, (stranger or own).n_draws)
+        spent = (len(tensors[0]) > 1) * len(tensors[0])
+        draw = partial(draw_coalitions, perturb, isinstance(inputs, tuple), own, part.inputs)
+        known: dict[str, Any] = {
+            "context": Context(background=(stranger or own).description, setup_rows=spent),
+            "sampler": perturb and draw,
+        }
         if stranger:
-            built.append(_with_imputer(model, stranger, example, names, context=context, **shared))
-            continue
-        if (table := tables.get(at)) and own.n_draws > MAX_WHOLE_BACKGROUND and not perturb:
-            shared["sample"], sampled = table().sample_for(0)
-            context = replace(sampled, setup_rows=context.setup_rows + sampled.setup_rows)
-        built.append(
-            ModelGame(
-                model,
-                own,
-                example.inputs,
-                example.inputs,
-                names,
-                context=context,
-                table=table,
-                **shared,
-            )
-        )
-    return built
+            return _with_imputer(model, stranger, part, names, **known)
+        return Example(model, own, part.inputs, part.inputs, names, **known)
+
+    def problem_of(positions: list[int]) -> Problem:
+        alike = [parts[position] for position in positions]
+        build = partial(_table, alike, _model(alike[0], options, 1), rows, weights, names)
+        if conditional:
+            return conditional.problem(build())
+        if not is_set or len(rows[0]) == 1 or keys[positions[0]] is None:
+            return Problem(list(map(example_of, alike)))
+        is_sampled = len(rows[0]) > MAX_WHOLE_BACKGROUND and not perturb
+        shared = SharedBaselines(build, is_sampled=is_sampled)
+        examples = enumerate(map(example_of, alike))
+        return Problem([replace(own, shared=shared, position=place) for place, own in examples])
+
+    return in_groups(keys, problem_of)
 
 
-def _prompt_game(
+def _prompt_example(
     prompts: Prompts, device: Device, prompt: Any, options: Mapping[str, Any]
-) -> ModelGame:
+) -> Example:
     """For an interpretable input: of a language model's answer, or of any forward function."""
     names, ones = _names(options["feature_names"], prompts.feature_names(None)), prompt.to_tensor()
     untouched, perturb = [prompt.to_model_input()], options["perturb_func"]
@@ -106,7 +108,7 @@ def _prompt_game(
         "on_call": partial(_count_coalitions, options["on_batch"], prompts.n_draws),
     }
     if isinstance(device.function, Scorer):
-        return AnswerGame(device.function, calling, prompts, untouched, names, **shared)
+        return answer_example(device.function, calling, prompts, untouched, names, **shared)
     given = options["additional_forward_args"]
     (target,) = read_targets(options["target"], 1)
     if isinstance(untouched[0], str) and given is None:
@@ -118,7 +120,7 @@ def _prompt_game(
         calling["rows_per_call"] = calling["rows_per_call"] or forward.most_copies((untouched[0],))
     model = Model(forward, title=forward.output_name, threads=options["threads"], **calling)
     model = model.after(partial(_as_batch, device.function))
-    return ModelGame(model, prompts, None, untouched, names, **shared)
+    return Example(model, prompts, None, untouched, names, **shared)
 
 
 def _as_batch(function: Any, prompts: list[Any]) -> tuple[Any]:
@@ -166,19 +168,17 @@ def _read_rows(baselines: Any, inputs: Tensors, *, is_set: bool) -> tuple[Tensor
     return tuple(part[counted] for part in rows), weights
 
 
-def _baselines(
-    rows: Tensors, weights: Floats | None, example: Example, *, is_set: bool
-) -> Baselines:
-    if not is_set and example.position is not None:
-        rows = select(rows, example.position)
-    sets = tuple(part[:, None] if is_set else part[None] for part in rows)
-    forward = example.forward
-    copies = forward.most_copies(example.inputs)
-    return Baselines(sets, example.players, copies, forward.rows, weights)
+def _baselines(rows: Tensors, weights: Floats | None, part: Part, *, is_set: bool) -> Baselines:
+    if not is_set and part.position is not None:
+        rows = select(rows, part.position)
+    sets = tuple(own[:, None] if is_set else own[None] for own in rows)
+    forward = part.forward
+    copies = forward.most_copies(part.inputs)
+    return Baselines(sets, part.players, copies, forward.rows, weights)
 
 
-def _model(example: Example, options: Mapping[str, Any], n_draws: int) -> Model:
-    per_call, forward = _per_call(options), example.forward
+def _model(part: Part, options: Mapping[str, Any], n_draws: int) -> Model:
+    per_call, forward = _per_call(options), part.forward
     if forward.rows > 1 and forward.row is None and per_call not in (None, 1):
         raise ValueError(
             "The forward function returns one output per batch, so perturbations_per_eval "
@@ -187,10 +187,8 @@ def _model(example: Example, options: Mapping[str, Any], n_draws: int) -> Model:
     return Model(
         forward,
         title=forward.output_name,
-        rows_per_call=1
-        if forward.rows > 1
-        else int(per_call or forward.most_copies(example.inputs)),
-        precision=max(map(epsilon_of, example.inputs)),
+        rows_per_call=1 if forward.rows > 1 else int(per_call or forward.most_copies(part.inputs)),
+        precision=max(map(epsilon_of, part.inputs)),
         on_call=partial(_count_coalitions, options["on_batch"], n_draws),
     )
 
@@ -200,62 +198,32 @@ def _count_coalitions(on_batch: Callable[[float], Any], n_draws: int, n_inputs: 
 
 
 def _with_imputer(
-    model: Model, imputer: Imputer, example: Example, names: Sequence[Any], **options: Any
-) -> ModelGame:
+    model: Model, imputer: Imputer, part: Part, names: Sequence[Any], **options: Any
+) -> Example:
     """It sees one input as an array of its shape, and several as one flat array."""
-    flat, (first, *others) = Flattening(example.inputs), example.inputs
+    flat, (first, *others) = Flattening(part.inputs), part.inputs
     shape = (-1,) if others else first.squeeze(0).shape
-    cells, players = flat.cells(example.inputs), flat.players(example.players)
+    cells, players = flat.cells(part.inputs), flat.players(part.players)
     model, players = model.after(flat.tensors), players.reshape(shape)
-    return ModelGame(
-        model, imputer, cells.reshape(shape), example.inputs, names, players=players, **options
+    return Example(
+        model, imputer, cells.reshape(shape), part.inputs, names, players=players, **options
     )
 
 
-def _conditional(
-    conditional: Conditional,
-    inputs: Tensors,
-    examples: list[Example],
-    names: Sequence[Any],
-    options: Mapping[str, Any],
-) -> list[ModelGame]:
-    is_table = all(each.position is not None and each.players.all_have_cells for each in examples)
-    if options["perturb_func"] or not is_table:
-        raise ValueError(
-            "Conditional needs one output per example and every id of the feature mask in each "
-            "example, and takes no perturb_func."
-        )
-    rows, weights = _read_rows(conditional.data, inputs, is_set=True)
-    tables = _tables(examples, rows, weights, names, options)
-    return [conditional.games(tables[at]())[0] for at in range(len(examples))]
+def _table_key(part: Part) -> Hashable:
+    """The same for parts that can be rows of one table, and ``None`` for one that can be none's."""
+    if part.position is None or not part.players.all_have_cells:
+        return None
+    return repr(part.forward.target), *map(id, (*part.forward.extras, *part.players.cells))
 
 
-def _tables(
-    examples: list[Example],
+def _table(
+    parts: list[Part],
+    model: Model,
     baselines: Tensors,
     weights: Floats | None,
     names: Sequence[Any],
-    options: Mapping[str, Any],
-) -> dict[int, Callable[[], TableGames]]:
-    """For each example that can have one, its game against a table, which is built on first use."""
-    members: dict[Any, list[int]] = {}
-    for at, example in enumerate(examples):
-        if example.players.all_have_cells:
-            own = (*example.forward.extras, *example.players.cells)
-            members.setdefault((repr(example.forward.target), *map(id, own)), []).append(at)
-    built: dict[int, TableGames] = {}
-
-    def table(alike: list[int], place: int) -> TableGames:
-        if alike[0] not in built:
-            first, inputs = examples[alike[0]], [examples[at].inputs for at in alike]
-            model = replace(_model(first, options, 1), on_call=None)
-            built[alike[0]] = table_games(
-                model, inputs, baselines, weights, first.players, names, options["checkpoint"]
-            )
-        return built[alike[0]].take([place])
-
-    return {
-        at: partial(table, alike, place)
-        for alike in members.values()
-        for place, at in enumerate(alike)
-    }
+) -> SharedTable:
+    first, inputs, model = parts[0], [part.inputs for part in parts], replace(model, on_call=None)
+    variant = first.forward.target, first.forward.extras
+    return shared_table(model, inputs, baselines, weights, first.players, names, variant)
