@@ -8,7 +8,7 @@ NEGLIGIBLE = 1e-3
 """As a share of an output's range. Rounding inside a deep float32 network stays well below it."""
 
 _ROUNDINGS = 16
-_STANDARD_DEVIATIONS = 8
+STANDARD_DEVIATIONS = 8
 
 
 def agree(
@@ -41,4 +41,4 @@ def allowance(seen: Floats, share: float, noise: Floats | float | None) -> Float
     is_single = (np.frexp(seen)[0] * 2**24 % 1 == 0).all(0) & (seen % 1 != 0).any(0)
     epsilon = np.where(is_single, np.finfo(np.float32).eps, np.finfo(float).eps)
     slack = share * np.ptp(seen, 0) + _ROUNDINGS * epsilon * np.abs(seen).max(0)
-    return slack + _STANDARD_DEVIATIONS * (0 if noise is None else noise)
+    return slack + STANDARD_DEVIATIONS * (0 if noise is None else noise)

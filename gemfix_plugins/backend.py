@@ -18,7 +18,7 @@ from gemfix_plugins.games.base import checked_names, require_batch_size
 from gemfix_plugins.games.checks import BatchDependenceError
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.problem import Problem
-from gemfix_plugins.progress import counting_evaluations
+from gemfix_plugins.progress import OnProgress, counting_evaluations
 from gemfix_plugins.registry import backends, choices, refit
 from gemfix_plugins.results import Name, Result, Results, Samples
 from gemfix_plugins.resuming import Earlier, samples_for, with_samples
@@ -307,13 +307,17 @@ def _solve_each(
         game = problem.game_for(backend, position)
         budget = backend.budget_for(int(game.active.sum()))
         with counting_evaluations(name, budget, show=progress) as on_progress:
-            game.on_progress = on_progress or game.on_progress
             try:
-                result = backend.solve(game)
+                result = backend.solve(_reporting(game, on_progress))
             except BatchDependenceError:
                 problem.unbatch(position, cast(ModelGame, game))
-                game = problem.game_for(backend, position)
-                game.on_progress = on_progress
-                result = backend.solve(game)
+                result = backend.solve(_reporting(problem.game_for(backend, position), on_progress))
         results.append(replace(result, algorithm=result.algorithm or name, refit=refit))
     return results
+
+
+def _reporting(game: Game, on_progress: OnProgress | None) -> Game:
+    if on_progress:
+        game = copy.copy(game)
+        game.on_progress = on_progress
+    return game

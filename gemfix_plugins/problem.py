@@ -51,6 +51,7 @@ class Problem(Sequence[Game]):
         resumed: Samples | None = None,
     ) -> None:
         self._examples, self.store, self._resumed = examples, store, resumed
+        self._rows: Any = None
         self._row_names: list[str] | None = None
         self._behaviours: dict[int, Behaviour] = {}
 
@@ -64,17 +65,19 @@ class Problem(Sequence[Game]):
         backend: Any,
         settings: Mapping[str, Any] | None = None,
         rows: Any = None,
+        scope: str = "",
     ) -> Self:
         """The same problem with a checkpoint in `folder`, if one is given.
 
         `settings` and `rows` are all that the host's call says, apart from the model: what the
-        examples share, and a tuple of the examples and whatever may go with each.
+        examples share, and a tuple of the examples and whatever may go with each. Calls of another
+        `scope` may have other settings.
         """
         if folder is None:
             return self
         problem = copy.copy(self)
-        problem.store, problem._behaviours = claimed(folder, backend, settings or {}), {}
-        problem._row_names = row_names(rows, len(self))
+        problem.store, problem._behaviours = claimed(folder, backend, settings or {}, scope), {}
+        problem._rows, problem._row_names = rows, None
         return problem
 
     def __len__(self) -> int:
@@ -95,7 +98,7 @@ class Problem(Sequence[Game]):
         """One example's view of the problem."""
         example = self.example(position)
         if isinstance(example, Game):
-            if self.store is None or example.stored:
+            if self.store is None or example.store_section:
                 return example
             if not isinstance(example, ModelGame):
                 return stored_in(self.store, self.section(position), example)
@@ -109,24 +112,25 @@ class Problem(Sequence[Game]):
             found = verified(game, self._is_trusted(position, game), stored, self._resumed)
             game = game.behaving(self._behaviours.setdefault(position, found))
         if self.store:  # read again, since the check may have added to it
-            game.stored = Section(self.store, name)
+            game.store_section = Section(self.store, name)
         return game
 
     def game_for(self, backend: Any, position: int) -> Game:
         """The game for one run of `backend`, which may go on from the designs of earlier runs."""
-        game = copy.copy(self.game(position))
-        if game.stored:
+        game = self.game(position)
+        if stored := game.store_section:
+            game = copy.copy(game)
             effort = fingerprint([*effort_of(backend), self._resumed])
-            game.earlier_runs = History(game.stored, effort)
-            spent = game.context.setup_rows + game.earlier_runs.checked_rows
+            game.run_history = History(stored, effort)
+            spent = game.context.setup_rows + game.run_history.checked_rows
             game.context = replace(game.context, setup_rows=spent)
         return game
 
     def unbatch(self, position: int, game: ModelGame) -> None:
         """After a `BatchDependenceError`: from now on the model gets one input per call."""
         found = self._behaviours[position] = game.probe(is_batch_unsafe=True)
-        if game.stored:
-            start_again(game.behaving(found), game.stored)
+        if game.store_section:
+            start_again(game.behaving(found), game.store_section)
         if isinstance(self.example(position), Game):
             self._examples = [*self._examples]
             self._examples[position] = game.example
@@ -175,7 +179,9 @@ class Problem(Sequence[Game]):
     def section(self, position: int) -> str:
         """An example's name in the store: a digest of all that gives its keys their meaning."""
         example = self.example(position)
-        facts: list[Any] = [self._row_names and self._row_names[position], example.names]
+        if self._row_names is None:
+            self._row_names, self._rows = row_names(self._rows, len(self)), None
+        facts: list[Any] = [self._row_names[position], example.names]
         if isinstance(example, Example):
             facts += [example.players, example.imputer.n_draws]
         return fingerprint([*facts, self.varying(position)])

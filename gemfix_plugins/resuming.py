@@ -36,9 +36,9 @@ def samples_for(resume: Earlier, names: Sequence[Name]) -> Samples:
 
 def with_samples(result: Result, game: Game) -> Result:
     """So that it can be resumed, `result` gets what its game has stored, if it kept none itself."""
-    if result.recorded or not (game.stored and game.stored.evaluations):
+    if result.recorded or not (game.store_section and game.store_section.evaluations):
         return result
-    stored = evaluations_in(game.stored)
+    stored = evaluations_in(game.store_section)
     outputs = stored.values.reshape(len(stored.values), -1)
     if (result.n_outputs, len(result.covered)) != (outputs.shape[1], game.n_players):
         return result

@@ -158,6 +158,8 @@ def test_results_under_other_class_names_are_not_served(tmp_path):
     assert explain("no", "yes").context.outputs == ("yes",)
     with pytest.raises(CheckpointError, match="class_names"):
         explain("yes", "no")
+    other = LimeTextExplainer(class_names=["yes", "no"])
+    assert in_lime(other, TEXT[4:], 1, {}, of_words, 16, checkpoint=tmp_path).evaluations == 16
 
 
 def test_answers_from_unsafe_batches_are_not_kept(tmp_path):

@@ -21,6 +21,7 @@ from gemfix_plugins.games.imputer import plugin_imputer
 from gemfix_plugins.pickling import Cloudpickled
 from gemfix_plugins.problem import Problem
 from gemfix_plugins.registry import plugin_games
+from gemfix_plugins.store import fingerprint
 from gemfix_plugins.text import Segments
 
 # The recurrent explainer is a kind of tabular one, so it comes first.
@@ -159,7 +160,8 @@ class Explainer(Cloudpickled):
         imputer = self.imputer or plugin_imputer("lime", self.explainer)
         problem = Problem(games or [instance.as_example(labels, imputer)])
         settings, rows = {"class_names": instance.class_names}, [instance.contents]
-        problem = problem.kept_in(checkpoint, self.backend, settings, rows)
+        if checkpoint is not None:  # each instance is a run of its own
+            problem = problem.kept_in(checkpoint, self.backend, settings, rows, fingerprint(rows))
         budget = instance.budget(problem, options["num_samples"], self.backend.budget)
         backend = self.backend.using(budget=budget, tolerance=tolerance)
         (result,) = backend.solve_all(problem, progress=progress)

@@ -86,8 +86,8 @@ class Game(ABC):
     noise: Floats | None = None
     on_progress: Callable[[float], Any] | None = None
     # For a checkpoint or ``resume=``. The problem sets them, and no back end reads them.
-    stored: Section | None = None
-    earlier_runs: History | None = None
+    store_section: Section | None = None
+    run_history: History | None = None
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class Game(ABC):
 
         The full and the empty one come first. A design that starts with them pays for the rest.
         """
-        if not self.earlier_runs or (asked := self.earlier_runs.coalitions(self.active)) is None:
+        if not self.run_history or (asked := self.run_history.coalitions(self.active)) is None:
             return None
         ends = np.repeat([[True], [False]], asked.shape[1], axis=1)
         coalitions = drop_repeats(np.vstack([ends, asked]))
@@ -180,7 +180,7 @@ class Game(ABC):
     def beyond_budget(self) -> Self:
         """The same game, for evaluations that are no part of a design, such as confirmations."""
         game = copy.copy(self)
-        game.earlier_runs = None
+        game.run_history = None
         return game
 
     def tabulate(self) -> Any:
@@ -221,11 +221,11 @@ class Game(ABC):
         return Result(names=self.names, refit=refit, **fields)
 
     def _add_to_design(self, coalitions: Masks) -> None:
-        if self.earlier_runs:
-            self.earlier_runs.add_coalitions(np.asarray(coalitions, bool), self.active)
+        if self.run_history:
+            self.run_history.add_coalitions(np.asarray(coalitions, bool), self.active)
 
     def _recall_or_evaluate(self, coalitions: Masks) -> Floats:
-        if self.stored is None:
+        if self.store_section is None:
             return _finite_outputs(self, coalitions)
 
         def evaluate(missing: Indices, keep: Keep) -> Floats:
@@ -233,7 +233,7 @@ class Game(ABC):
             return outputs
 
         keys = keys_of(np.packbits(~coalitions[:, self.active], axis=1))
-        return self.stored.fill(keys, evaluate, is_random=self.noise is not None)
+        return self.store_section.fill(keys, evaluate, is_random=self.noise is not None)
 
 
 def stored_in(store: Store, name: str, game: Game) -> Game:
@@ -249,7 +249,7 @@ def stored_in(store: Store, name: str, game: Game) -> Game:
     if section.start is None:
         section.write(start_record(len(players), [game.names[player] for player in players]))
     own = copy.copy(game)
-    own.stored = section
+    own.store_section = section
     return own
 
 

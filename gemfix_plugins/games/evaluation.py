@@ -59,9 +59,9 @@ class _Request:
         self._witness = np.flatnonzero(~is_asked)[: game.n_witnesses]
         is_asked[self._witness] = True
         self.missing = asked = self._in_batch_order(np.flatnonzero(is_asked))
-        if game.stored:
+        if game.store_section:
             keys = self._keys(asked)
-            unknown, outputs = game.stored.recall(keys, is_random=is_random)
+            unknown, outputs = game.store_section.recall(keys, is_random=is_random)
             self.missing, self._missing_keys = asked[unknown], keys[unknown]
             if outputs is not None:
                 self._outputs[asked] = outputs
@@ -89,8 +89,8 @@ class _Request:
 
     def keep(self, rows: slice, outputs: Floats) -> None:
         self._outputs[self.missing[rows]] = outputs = outputs.reshape(len(outputs), -1)
-        if self.game.stored:
-            self.game.stored.keep(self._missing_keys[rows], outputs)
+        if self.game.store_section:
+            self.game.store_section.keep(self._missing_keys[rows], outputs)
         self._progress.add(len(outputs) * self._share)
 
     def finish(self) -> Floats:

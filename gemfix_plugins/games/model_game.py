@@ -175,7 +175,7 @@ class ModelGame(Game):
 
     def tabulate(self) -> Any:
         return self.example.shared.tabulate(
-            self.example, self.stored.store if self.stored else None
+            self.example, self.store_section.store if self.store_section else None
         )
 
     @property

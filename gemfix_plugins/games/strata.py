@@ -40,7 +40,7 @@ class Strata(Sequence[tuple[float, Game]]):
         if isinstance(split, Strata):
             return split
         weights, games = zip(*split, strict=True)
-        if (stored := whole.stored) and len(games) > 1:
+        if (stored := whole.store_section) and len(games) > 1:
             games = tuple(
                 stored_in(stored.store, f"{stored.name}, part {at} of {len(games)}", part)
                 for at, part in enumerate(games)
@@ -60,12 +60,12 @@ class Strata(Sequence[tuple[float, Game]]):
 
     def earlier(self) -> list[Any]:
         """The plans that earlier runs have paid for, as `follow` was given them."""
-        runs = self.whole.earlier_runs
+        runs = self.whole.run_history
         return runs.plans(self._layout) if runs else []
 
     def follow(self, plan: Any) -> None:
         """Say which design the next evaluations belong to, in any form that JSON takes."""
-        if runs := self.whole.earlier_runs:
+        if runs := self.whole.run_history:
             runs.add_plan(self._layout, plan)
 
     @property

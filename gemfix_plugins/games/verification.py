@@ -23,29 +23,40 @@ def verified(
     """
     if stored is None:
         return game.behaviour if is_trusted else game.probe()
-    start = stored.evaluations and stored.start  # without them, nothing is worth a check
-    facts = start.note if start else {}
-    was_unbatched, probed_inputs = facts.get("is_unbatched", False), facts.get("probed_inputs")
-    needs_probes = was_unbatched or not (is_trusted or probed_inputs)
-    found = game.probe(is_batch_unsafe=was_unbatched) if needs_probes else game.behaviour
-    if not _check(game, found, stored) and not needs_probes:
-        found = game.probe()
-    elif not (needs_probes or is_trusted):
-        found = replace(found, n_inputs=probed_inputs or 0)
-
+    found = _compared(game, is_trusted, stored)
     given = None if resumed is None else _unless_kept(resumed, stored)
     if given:
         _check(game, found, given)
-    if (first := start or (given and given.start)) and first.outputs.size:
-        found = replace(found, prediction=first.outputs.reshape(found.prediction.shape))
-    for record in stored.records if start else ():
-        if record.kind == "repeats":  # a repeated run needs the same noise to choose alike
-            found = replace(found, repeats=record.outputs)
-    if not start:
+    if stored.evaluations:
+        found = _as_kept(found, stored)
+    else:  # a prediction alone has not been checked, and is void
+        found = _as_kept(found, given) if given else found
         start_again(game.behaving(found), stored)
     if given:
         stored.write(*given.records[1:])
         stored.store.checked[stored.name] += given.store.checked[given.name]
+    return found
+
+
+def _compared(game: ModelGame, is_trusted: bool, stored: Section) -> Behaviour:
+    """The present behaviour, of a model that has passed the check against `stored`."""
+    facts = stored.start.note if stored.start and stored.evaluations else {}
+    was_unbatched, probed_inputs = facts.get("is_unbatched", False), facts.get("probed_inputs")
+    if was_unbatched or not (is_trusted or probed_inputs):
+        _check(game, found := game.probe(is_batch_unsafe=was_unbatched), stored)
+        return found
+    if not _check(game, game.behaviour, stored):
+        return game.probe()
+    return game.behaviour if is_trusted else replace(game.behaviour, n_inputs=probed_inputs or 0)
+
+
+def _as_kept(found: Behaviour, section: Section) -> Behaviour:
+    """With the prediction and the noise of the first run, so that a repeated one chooses alike."""
+    for kind, _, _, outputs in section.records:
+        if kind == "start" and outputs.size:
+            found = replace(found, prediction=outputs.reshape(found.prediction.shape))
+        elif kind == "repeats":
+            found = replace(found, repeats=outputs)
     return found
 
 

@@ -33,21 +33,21 @@ class Checkpoint(Database):
             )
         super().__init__(path / FILE_NAME)
 
-    def claim(self, backend: Any, settings: Mapping[str, Any]) -> None:
+    def claim(self, backend: Any, settings: Mapping[str, Any], scope: str = "") -> None:
         """Refuse a run of another back end or with other `settings`, once anything is kept.
 
-        A setting that only one of two releases has is no difference.
+        A setting that only one of two releases has is no difference. Each `scope` has its own.
         """
         public = {name: value for name, value in vars(backend).items() if name.strip("_") == name}
         facts = public | {"algorithm": type(backend).__name__} | dict(settings)
         ours = {name: fingerprint(facts[name]) for name in facts.keys() - {*_EFFORT, "progress"}}
-        claims = self.read(_SETTINGS)
+        claims = self.read(_SETTINGS + scope)
         theirs = claims[-1].note if claims else {}
         differing = sorted(name for name in ours.keys() & theirs if ours[name] != theirs[name])
         if differing and self.sections("outputs"):
             raise self._refusal(", ".join(differing))
         if differing or not theirs:
-            self.write([(_SETTINGS, Record(_SETTINGS, ours))])
+            self.write([(_SETTINGS + scope, Record(_SETTINGS, ours))])
 
     def stale(self, difference: str) -> CheckpointError:
         return self._refusal(f"the model's answers ({difference})")
@@ -60,12 +60,12 @@ class Checkpoint(Database):
 
 
 def claimed(
-    folder: Location | None, backend: Any, settings: Mapping[str, Any]
+    folder: Location | None, backend: Any, settings: Mapping[str, Any], scope: str = ""
 ) -> Checkpoint | None:
     """The checkpoint in `folder`, if one is given, for runs of `backend` with these settings."""
     if folder is None:
         return None
-    (checkpoint := Checkpoint(folder)).claim(backend, settings)
+    (checkpoint := Checkpoint(folder)).claim(backend, settings, scope)
     return checkpoint
 
 

@@ -15,6 +15,8 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 from scipy import sparse
 
+_LARGEST_WHOLE = 2**53  # that a float holds exactly
+
 
 def fingerprint(value: Any) -> str:
     return sha256(json.dumps(_contents(value)).encode()).hexdigest()[:32]
@@ -35,6 +37,9 @@ def _contents(value: Any) -> Any:
     if isinstance(value, pd.Series):
         if value.dtype == object and infer_dtype(value) != "string":
             return _contents(value.to_numpy())
+        if value.dtype.kind in "iuf":
+            gaps = {"dtype": float, "na_value": np.nan} if value.hasnans else {}
+            return _contents(value.to_numpy(**gaps))
         hashes = pd.util.hash_pandas_object(value, index=False)
         return [str(value.dtype), _contents(hashes.to_numpy())]
     if isinstance(value, pd.DataFrame):
@@ -42,6 +47,9 @@ def _contents(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OU":  # a text's dtype depends on the longest beside it
             return [str(value.shape), _contents(value.ravel().tolist())]
+        # Whole numbers stay the same ones when a fraction or a gap joins their column.
+        if value.dtype.kind in "iu" and np.abs(value, dtype=float).max(initial=0) < _LARGEST_WHOLE:
+            value = value.astype(float)
         return [value.dtype.str, value.shape, sha256(value.tobytes()).hexdigest()]
     if isinstance(value, Mapping):
         return [[repr(key), _contents(entry)] for key, entry in value.items()]

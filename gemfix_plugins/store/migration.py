@@ -25,7 +25,7 @@ _DRAW_BYTES = 4
 
 
 def has_journals(folder: Path) -> bool:
-    patterns = ("row-*", "fit", "loss", "setup-*/*", "instance-*/*")
+    patterns = ("row-*", "fit", "predictions-*", "loss", "setup-*/*", "instance-*/*")
     return any(
         any(folder.glob(f"{p}.{end}")) for p in patterns for end in ("journal", "checkpoint")
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gemfix_plugins.agreement import allowance
+from gemfix_plugins.agreement import STANDARD_DEVIATIONS, allowance
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.store.keys import Keys, count_absent, read_keys
 
@@ -20,7 +20,8 @@ CHECKED_COALITIONS = 24
 _EVALUATIONS_PER_CHECK = 4  # a check that cost more would undo the saving
 _COALITIONS_IF_ALL_TIE = 64
 _CANDIDATES, _MOST_SEPARATING, _MOST_SEPARATED = 256, 128, 4096  # bound the search's time
-_REPEATED_INPUTS = 4
+_OUTLYING = 100  # times an ordinary answer's size
+_REPEATED_INPUTS, _REPEATED_FOR_A_FLUKE = 4, 32
 _FEWEST_REPEATS, _MOST_REPEATS = 3, 8  # noise in steps, such as an accuracy's, may spare a few
 
 
@@ -44,22 +45,38 @@ def require_unchanged(
         raise ChangedModelError(
             f"it gave {kept.shape[1]} output(s), and now gives {fresh.shape[1]}"
         )
-    both, changes = np.vstack([kept, fresh]), np.abs(kept - fresh)
-    if (changes <= (allowed := allowance(both, TOLERANCE, noise))).all():
+    changes, rounding = np.abs(kept - fresh), _tolerances(kept, fresh)
+    allowed = rounding + STANDARD_DEVIATIONS * (0 if noise is None else noise)
+    if (changes <= allowed).all():
         return True
     excess = changes / (allowed + np.finfo(float).tiny + np.finfo(float).eps * changes.max(0))
-    worst = np.argsort(-excess.max(1), kind="stable")[:_REPEATED_INPUTS]
+    # Where noise is rare, a kept answer may be the fluke. Only other inputs can then show it.
+    may_be_fluke = (changes > allowed).any(1).sum() <= _REPEATED_INPUTS
+    worst = np.argsort(-excess.max(1), kind="stable")
+    worst = worst[: _REPEATED_FOR_A_FLUKE if may_be_fluke else _REPEATED_INPUTS]
     repeats = [fresh[worst], np.vstack([ask(alone) for alone in worst[:, None]])]
     while True:
         scatter = np.std(np.subtract(repeats, repeats[0]), axis=0).max(0)
-        if (changes <= np.maximum(allowed, allowance(both, TOLERANCE, scatter))).all():
+        if (changes <= np.maximum(allowed, rounding + STANDARD_DEVIATIONS * scatter)).all():
             return False
-        if len(repeats) > (_MOST_REPEATS if (scatter > allowed).any() else _FEWEST_REPEATS):
+        is_open = may_be_fluke or (scatter > allowed).any()
+        if len(repeats) > (_MOST_REPEATS if is_open else _FEWEST_REPEATS):
             at = excess.argmax()
             raise ChangedModelError(
                 f"it gave {kept.flat[at]:.8g} for an input that now gets {fresh.flat[at]:.8g}"
             )
         repeats.append(ask(worst))
+
+
+def _tolerances(kept: Floats, fresh: Floats) -> Floats:
+    """For each answer. A far-out one, as for a sentinel cell, does not widen those of the others.
+
+    No answer counts as smaller than 1, so that probabilities near 0 make no outlier of the rest.
+    """
+    sizes = np.abs(kept)
+    ordinary = np.maximum(sizes, np.maximum(np.quantile(sizes, 0.25, axis=0), 1))
+    narrowing = np.minimum(_OUTLYING * ordinary / np.maximum(sizes.max(0), 1), 1)
+    return narrowing * allowance(np.vstack([kept, fresh]), TOLERANCE, None)
 
 
 def inputs_to_check(keys: Keys, values: Floats, n_players: int, most_draws: int) -> Indices:

@@ -195,10 +195,10 @@ class LossGame(Game):
         stored.check(ask, len(players), rows_per_input=len(self._shares))
         if stored.start is None:
             stored.write(start_record(len(players), [self.names[player] for player in players]))
-        self.stored = stored
+        self.store_section = stored
 
     def _recall_or_average(self, coalitions: Masks, rows: Indices) -> Floats:
-        if self.stored is None:
+        if self.store_section is None:
             return self._average(coalitions, rows)
         size = max(rows_that_fit(self._mixer.cells_per_row) // len(self._shares), 1)
 
@@ -211,7 +211,7 @@ class LossGame(Game):
             return np.concatenate(batches)
 
         keys = keys_of(np.packbits(~coalitions[:, self.active], axis=1), examples=rows)
-        return self.stored.fill(keys, average, is_random=self._is_random)
+        return self.store_section.fill(keys, average, is_random=self._is_random)
 
     def _average(self, coalitions: Masks, rows: Indices) -> Floats:
         """``(rows, 2, *outputs)``: the mean output over each row's draws, and over half of them."""

@@ -76,13 +76,14 @@ def kind_of(table: Table) -> Hashable:
         return "number" if dtype.kind in "iu" or str(dtype).lower() == "float64" else str(dtype)
 
     dtypes = tuple(map(in_effect, _dtypes(table.background)))
-    shape = type(table.background.data).__name__, len(table.background), dtypes
-    return (
-        *shape,
-        table.names,
-        table.players.tobytes(),
-        fingerprint([table.model.outputs, table.variant]),
-    )
+    background = [
+        type(table.background.data).__name__,
+        len(table.background),
+        dtypes,
+        table.weights,
+    ]
+    model = [table.model.outputs, table.variant, table.link.outline()]
+    return table.names, fingerprint([background, table.players, model])
 
 
 class Check:

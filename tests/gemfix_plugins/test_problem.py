@@ -127,3 +127,15 @@ def test_a_plugins_own_games_are_kept_and_checked(tmp_path, n_parts):
     assert functions[0].spent() < cost / 4
     with pytest.raises(CheckpointError, match="model's answers"):
         explain([lambda z: functions[0](z[:, ::-1]), *functions[1:]], checkpoint=tmp_path)
+
+
+def test_a_plugins_own_game_is_solved_as_it_is():
+    class Counting(gf.Game):
+        count = 0
+
+        def evaluate(self, coalitions):
+            self.count += len(coalitions)
+            return coalitions.sum(1) ** 2
+
+    gf.GemFix().solve_all([game := Counting(5)])
+    assert game.count == 32

@@ -152,3 +152,28 @@ def test_another_release_does_the_work_again(monkeypatch):
     found, calls = calls_for(pickle.loads(pickled), ROW)
     assert calls == cold
     assert_allclose(found.values, expected.values, atol=1e-12)
+
+
+@BACK_ENDS
+def test_an_outlier_among_the_rows_explained_hides_no_change(algorithm):
+    cells, weights = X.iloc[:, :4].to_numpy(), np.array([1.0, 2, 3, 4])
+    explainer, fresh = (
+        shap.Explainer(lambda x: x @ weights, cells, algorithm=algorithm) for _ in range(2)
+    )
+    explainer(np.array([0, 0, 0, 9_999_999.0]))
+    weights[:3] = 3, -2, 1
+    assert_allclose(explainer(cells[0]).values, fresh(cells[0]).values)
+
+
+@pytest.mark.parametrize(
+    "change", [{"link": np.arctan}, {"masker": gf.Background(X, np.arange(len(X)))}]
+)
+def test_saved_work_does_not_serve_another_link_or_other_weights(change):
+    explainer = shap.Explainer(Model(), X, algorithm="gemfix")
+    explainer(ROW, max_evals=32)
+    explainer.save(file := io.BytesIO())
+    file.seek(0)
+    kind = pickle.load(file)
+    settings = kind.load(file, instantiate=False) | change
+    found, fresh = (kind(**settings | more)(ROW, max_evals=32) for more in ({}, {"setups": None}))
+    assert_allclose(found.values, fresh.values)

@@ -57,8 +57,11 @@ class SharedLaw(SharedWork):
 
     join = staticmethod(stack)
 
-    def __init__(self, marginal: SharedTable, fit: Callable[[Table], Law], n_draws: int) -> None:
+    def __init__(
+        self, marginal: SharedTable, fit: Callable[[Table], Law], n_draws: int, kind: str
+    ) -> None:
         self._marginal, self._fit, self._n_draws = marginal, fit, n_draws
+        self._key = kind, n_draws
         self._points: Floats | None = None
 
     def example(self, position: int) -> Example:
@@ -69,7 +72,7 @@ class SharedLaw(SharedWork):
 
     def set_up(self, example: Example, store: Store | None) -> Example:
         table, work = self._marginal.table, partial(_fit_and_sample, self._fit, self._n_draws)
-        (law, sample), spent = self._marginal.once(("conditional", self._n_draws), work, store)
+        (law, sample), spent = self._marginal.once(self._key, work, store)
         if self._points is None:
             self._points = law.encode(self._marginal.rows)
         point = self._points[[example.position]]

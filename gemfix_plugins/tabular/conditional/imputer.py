@@ -92,7 +92,8 @@ class Conditional(Imputer):
 
     def problem(self, marginal: SharedTable) -> Problem:
         """Of the same rows under conditional removal, if their background is `data`."""
-        shared = SharedLaw(marginal, self.fit, int(self.sample_size))
+        kind = "normal" if self.is_gaussian else "copula"
+        shared = SharedLaw(marginal, self.fit, int(self.sample_size), kind)
         return Problem([shared.example(position) for position in range(len(marginal.rows))])
 
     def fit(self, table: Table) -> Law:

@@ -198,6 +198,16 @@ def test_rows_are_known_by_their_contents(tmp_path):
     assert_array_equal(found.values, explain(None, rows=rows).values)
 
 
+@pytest.mark.parametrize("cell", [0.5, np.nan])
+def test_a_further_row_with_a_fraction_or_a_gap_costs_only_its_own(tmp_path, cell):
+    background, rows = (pd.DataFrame(x).astype({0: int}) for x in (BACKGROUND, ROWS))
+    model = Metered(lambda frame: smooth(frame.fillna(0)))
+    explain(tmp_path, model, rows, background)
+    cost, further = model.spent(), pd.DataFrame([[cell] * D])
+    explain(tmp_path, model, pd.concat([rows, further]), background)
+    assert model.spent() < cost / 2
+
+
 def test_models_that_agree_on_the_row_and_the_background_are_told_apart(tmp_path):
     ends = {"rows": np.ones((1, 3)), "background": np.zeros((1, 3))}
     explain(tmp_path, lambda x: x @ [1, 2, 3], **ends)

@@ -91,3 +91,31 @@ def test_a_prediction_alone_is_not_served_to_another_model(tmp_path):
         gf.GemFix(budget=32).explain_game(Metered(network(9), fails_at=3), 9, checkpoint=tmp_path)
     other = gf.GemFix(budget=32, seed=1).explain_game(network(9, 1), 9, checkpoint=tmp_path)
     assert other.prediction == pytest.approx(network(9, 1)(np.ones((1, 9), bool))[0])
+
+
+def test_a_sentinel_in_the_background_hides_no_change(tmp_path):
+    background = np.random.default_rng(0).normal(size=(5, 4))
+    background[0, 3] = 9_999_999
+
+    def explain(weights):
+        explainer = shap.Explainer(lambda x: x @ weights, background, algorithm="gemfix")
+        return explainer(np.ones(4), checkpoint=tmp_path)
+
+    explain([1, 2, 3, 4])
+    with pytest.raises(CheckpointError, match="model's answers"):
+        explain([3, -2, 1, 4])
+
+
+def test_a_game_with_rare_noise_is_known_again():
+    exact, explain, n_refused = network(12), gf.GemFix(budget=128).explain_game, 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+
+        def game(z, rng=rng):
+            return exact(z) + (rng.random(len(z)) < 0.04)
+
+        try:
+            explain(game, 12, resume=explain(game, 12))
+        except ValueError:
+            n_refused += 1
+    assert n_refused <= 1
