@@ -171,7 +171,7 @@ class Backend(ABC):
             problem = Problem([example], store=Store(), resumed=samples)
             problem = problem.kept_in(checkpoint, backend, {"players": players})
             (result,) = _solve_each(backend, problem, progress, [0])
-            return with_samples(result, problem.game(0))
+            return result if result.recorded else with_samples(result, problem.game(0))
 
     def _with_room_for(self, samples: Samples) -> Self:
         """No evaluation is dropped: a default budget grows, and a given one must have room."""

@@ -35,8 +35,8 @@ def samples_for(resume: Earlier, names: Sequence[Name]) -> Samples:
 
 
 def with_samples(result: Result, game: Game) -> Result:
-    """So that it can be resumed, `result` gets what its game has stored, if it kept none itself."""
-    if result.recorded or not (game.store_section and game.store_section.evaluations):
+    """A `result` that kept no samples, with those that its game has stored, so it can resume."""
+    if not (game.store_section and game.store_section.evaluations):
         return result
     stored = evaluations_in(game.store_section)
     outputs = stored.values.reshape(len(stored.values), -1)

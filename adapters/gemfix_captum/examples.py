@@ -15,7 +15,7 @@ from gemfix_plugins.games import as_outputs
 from gemfix_plugins.games.checks import epsilon_of
 
 
-class Part(NamedTuple):
+class BatchPart(NamedTuple):
     """Usually one row, whose `position` in the batch it has; or the whole batch, with none."""
 
     forward: Forward
@@ -24,7 +24,7 @@ class Part(NamedTuple):
     position: int | None
 
 
-def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[Part]:
+def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[BatchPart]:
     """One per row, or one in all if the model returns one output per batch."""
     count, is_training = len(inputs[0]), _warn_if_normalising_in_training(device.function)
     players = read_players(options["feature_mask"], inputs)
@@ -32,7 +32,7 @@ def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[P
     given = options["additional_forward_args"]
     extras = () if given is None else as_tuple(given)
     apart = [
-        Part(
+        BatchPart(
             Forward(device, targets[at], tuple(_own_part(extra, at, count) for extra in extras)),
             select(inputs, at),
             players.of(at),
@@ -42,7 +42,7 @@ def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[P
     ]
     if count == 1:
         return apart
-    whole = Part(Forward(device, targets[0], extras, count), inputs, players, None)
+    whole = BatchPart(Forward(device, targets[0], extras, count), inputs, players, None)
     together = _output(whole)
     if together.shape[:1] in ((), (1,)):
         return [whole]
@@ -58,11 +58,11 @@ def split(device: Device, inputs: Tensors, options: Mapping[str, Any]) -> list[P
     return [whole._replace(forward=forward) for forward in forwards]
 
 
-def _output(example: Part) -> Any:
+def _output(example: BatchPart) -> Any:
     return example.forward.raw(tuple(x.clone() for x in example.inputs))
 
 
-def _are_coupled(whole: Part, apart: list[Part], together: Any) -> bool:
+def _are_coupled(whole: BatchPart, apart: list[BatchPart], together: Any) -> bool:
     """Whether the rows are parts of one input, as the nodes of a graph are.
 
     They are if a row cannot be run alone, or if the mask spans rows that change each other.

@@ -22,7 +22,7 @@ from gemfix_captum.arguments import (
     select,
 )
 from gemfix_captum.device import Device
-from gemfix_captum.examples import Part, split
+from gemfix_captum.examples import BatchPart, split
 from gemfix_captum.forward import Forward
 from gemfix_captum.interpretable import Prompts
 from gemfix_captum.masking import Baselines
@@ -64,7 +64,7 @@ def read_call(baselines: Any, device: Device, inputs: Any, options: Mapping[str,
             "example, and takes no perturb_func."
         )
 
-    def example_of(part: Part) -> Example:
+    def example_of(part: BatchPart) -> Example:
         own = _baselines(rows, weights, part, is_set=is_set)
         model = _model(part, options, (stranger or own).n_draws)
         spent = (len(tensors[0]) > 1) * len(tensors[0])
@@ -168,7 +168,9 @@ def _read_rows(baselines: Any, inputs: Tensors, *, is_set: bool) -> tuple[Tensor
     return tuple(part[counted] for part in rows), weights
 
 
-def _baselines(rows: Tensors, weights: Floats | None, part: Part, *, is_set: bool) -> Baselines:
+def _baselines(
+    rows: Tensors, weights: Floats | None, part: BatchPart, *, is_set: bool
+) -> Baselines:
     if not is_set and part.position is not None:
         rows = select(rows, part.position)
     sets = tuple(own[:, None] if is_set else own[None] for own in rows)
@@ -177,7 +179,7 @@ def _baselines(rows: Tensors, weights: Floats | None, part: Part, *, is_set: boo
     return Baselines(sets, part.players, copies, forward.rows, weights)
 
 
-def _model(part: Part, options: Mapping[str, Any], n_draws: int) -> Model:
+def _model(part: BatchPart, options: Mapping[str, Any], n_draws: int) -> Model:
     per_call, forward = _per_call(options), part.forward
     if forward.rows > 1 and forward.row is None and per_call not in (None, 1):
         raise ValueError(
@@ -198,7 +200,7 @@ def _count_coalitions(on_batch: Callable[[float], Any], n_draws: int, n_inputs: 
 
 
 def _with_imputer(
-    model: Model, imputer: Imputer, part: Part, names: Sequence[Any], **options: Any
+    model: Model, imputer: Imputer, part: BatchPart, names: Sequence[Any], **options: Any
 ) -> Example:
     """It sees one input as an array of its shape, and several as one flat array."""
     flat, (first, *others) = Flattening(part.inputs), part.inputs
@@ -210,7 +212,7 @@ def _with_imputer(
     )
 
 
-def _table_key(part: Part) -> Hashable:
+def _table_key(part: BatchPart) -> Hashable:
     """The same for parts that can be rows of one table, and ``None`` for one that can be none's."""
     if part.position is None or not part.players.all_have_cells:
         return None
@@ -218,7 +220,7 @@ def _table_key(part: Part) -> Hashable:
 
 
 def _table(
-    parts: list[Part],
+    parts: list[BatchPart],
     model: Model,
     baselines: Tensors,
     weights: Floats | None,

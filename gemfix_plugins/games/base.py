@@ -4,6 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from typing import Any, Self
 
@@ -25,7 +26,7 @@ from gemfix_plugins.results import Context, Name, Result
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.results.result import PER_OUTPUT_FIELDS
 from gemfix_plugins.store import History, Keys, Section, Store, keys_of, read_keys
-from gemfix_plugins.store.section import Keep, start_record
+from gemfix_plugins.store.section import Keep
 
 _PER_PLAYER_FIELDS = ("values", "std", "node_values")
 
@@ -238,16 +239,14 @@ class Game(ABC):
 
 def stored_in(store: Store, name: str, game: Game) -> Game:
     """A game of a plugin's own, whose `evaluate` is asked only for what `store` lacks."""
-    section, players = Section(store, name), np.flatnonzero(game.active)
+    section, names = Section(store, name), list(compress(game.names, game.active))
 
     def ask(keys: Keys) -> Floats:
-        coalitions = game.widen(read_keys(keys, len(players)).coalitions)
+        coalitions = game.widen(read_keys(keys, len(names)).coalitions)
         batches = np.split(coalitions, range(game.batch_size, len(keys), game.batch_size))
         return np.concatenate([_finite_outputs(game, batch) for batch in batches])
 
-    section.check(ask, len(players), noise=game.noise)
-    if section.start is None:
-        section.write(start_record(len(players), [game.names[player] for player in players]))
+    section.open_game(ask, names, noise=game.noise)
     own = copy.copy(game)
     own.store_section = section
     return own

@@ -14,7 +14,7 @@ _POSITION = np.dtype("<u4")
 _BITS_START = 2 * _POSITION.itemsize
 
 
-class Inputs(NamedTuple):
+class KeyFields(NamedTuple):
     coalitions: Masks
     draws: Indices
     examples: Indices
@@ -29,9 +29,9 @@ def keys_of(
     return np.hstack([positions.view(np.uint8), absent])
 
 
-def read_keys(keys: Keys, n_players: int) -> Inputs:
+def read_keys(keys: Keys, n_players: int) -> KeyFields:
     examples, draws = keys[:, :_BITS_START].copy().view(_POSITION).astype(np.intp).T
-    return Inputs(
+    return KeyFields(
         np.unpackbits(keys[:, _BITS_START:], axis=1, count=n_players) == 0, draws, examples
     )
 

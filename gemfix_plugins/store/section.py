@@ -132,6 +132,14 @@ class Section:
         self.store.checked[self.name] = n_asked * rows_per_input
         return is_same
 
+    def open_game(
+        self, ask: Callable[[Keys], Floats], names: Sequence[Name], **options: Any
+    ) -> None:
+        """`check` a game of the players with these `names`, and start its section if it is new."""
+        self.check(ask, len(names), **options)
+        if self.start is None:
+            self.write(start_record(len(names), names))
+
     @unlocked_cached_property
     def _index(self) -> tuple[np.ndarray, Indices, Indices]:
         """The keys in order, each one's row, and how often each has been served."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +15,7 @@ from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.results import Context
 from gemfix_plugins.store import Keys, Section, Store, fingerprint, keys_of, read_keys
-from gemfix_plugins.store.section import Keep, start_record
+from gemfix_plugins.store.section import Keep
 from gemfix_plugins.tabular.conditional import Conditional
 from gemfix_plugins.tabular.conditional.games import ShiftedRows, describe
 from gemfix_plugins.tabular.containers import converter, in_container
@@ -186,15 +187,13 @@ class LossGame(Game):
 
     def _open(self, stored: Section) -> None:
         """The store holds each row's means, since single draws would take 64 times the room."""
-        players = np.flatnonzero(self.active)
+        names = list(compress(self.names, self.active))
 
         def ask(keys: Keys) -> Floats:
-            coalitions, _, rows = read_keys(keys, len(players))
+            coalitions, _, rows = read_keys(keys, len(names))
             return self._average(self.widen(coalitions), rows)
 
-        stored.check(ask, len(players), rows_per_input=len(self._shares))
-        if stored.start is None:
-            stored.write(start_record(len(players), [self.names[player] for player in players]))
+        stored.open_game(ask, names, rows_per_input=len(self._shares))
         self.store_section = stored
 
     def _recall_or_average(self, coalitions: Masks, rows: Indices) -> Floats:

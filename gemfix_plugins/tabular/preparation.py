@@ -62,12 +62,13 @@ def prepare(
     # One background row vouches for no later call, and a wider table than this has no set-up.
     if len(table.background) == 1 or rows.n_columns > MAX_SAMPLED_EFFECTS:
         setups = None
-    kept = setups.by_kind.get(kind_of(table)) if setups else None
+    kind = kind_of(table) if setups else None
+    kept = setups.by_kind.get(kind) if setups else None
     if kept and not any(kept.findings) and (prepared := _again(table, rows, casts[0], kept)):
         return prepared
 
     found = probe(predict_alone(table.model, rows.take([0]).data))
-    kind, table = setups and kind_of(table), table.replace(model=found.model)
+    table = table.replace(model=found.model)
     for cast in filter(None, casts):
         _require_harmless(cast, table, found.noise)
     if setups is None:

@@ -60,8 +60,8 @@ class SharedLaw(SharedWork):
     def __init__(
         self, marginal: SharedTable, fit: Callable[[Table], Law], n_draws: int, kind: str
     ) -> None:
-        self._marginal, self._fit, self._n_draws = marginal, fit, n_draws
-        self._key = kind, n_draws
+        self._marginal, self._key = marginal, (kind, n_draws)
+        self._work = partial(_fit_and_sample, fit, n_draws)
         self._points: Floats | None = None
 
     def example(self, position: int) -> Example:
@@ -71,8 +71,8 @@ class SharedLaw(SharedWork):
         return self._marginal.varying(example)
 
     def set_up(self, example: Example, store: Store | None) -> Example:
-        table, work = self._marginal.table, partial(_fit_and_sample, self._fit, self._n_draws)
-        (law, sample), spent = self._marginal.once(self._key, work, store)
+        table = self._marginal.table
+        (law, sample), spent = self._marginal.once(self._key, self._work, store)
         if self._points is None:
             self._points = law.encode(self._marginal.rows)
         point = self._points[[example.position]]
