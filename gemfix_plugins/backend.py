@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -25,6 +26,7 @@ from gemfix_plugins.resuming import Earlier, samples_for, with_samples
 from gemfix_plugins.runs import Run
 from gemfix_plugins.runs.batches import on_workers
 from gemfix_plugins.runs.checkpoint import claimed
+from gemfix_plugins.runs.spool import spooling
 from gemfix_plugins.store import Store
 from gemfix_plugins.tabular.loss_game import MAX_ROWS, LossGame
 
@@ -64,6 +66,10 @@ class Backend(ABC):
     def solve(self, game: Game) -> Result:
         """Explain every output of one game. `Game.result` builds the answer."""
 
+    def solve_together(self, games: Sequence[Game]) -> list[Result]:
+        """`solve` for some rows of one table. Override this where arrays can hold them all."""
+        return list(map(self.solve, games))
+
     def solve_all(
         self,
         games: Sequence[Game],
@@ -87,9 +93,12 @@ class Backend(ABC):
             type(self).__name__,
             partial(_solve_each, self, problem, progress and count == 1),
             count=count,
-            size=run.chunk_size(count, 1, _MOST_ROWS_PER_CHUNK),
+            size=run.chunk_size(
+                count, min(problem.rows_together, run.share_of(count)), _MOST_ROWS_PER_CHUNK
+            ),
             take=list,
             sections=lambda positions: map(problem.section, positions),
+            keep=spooling(count),
         )
         return Results([result for chunk in chunks for result in chunk])
 
@@ -253,6 +262,7 @@ class Backend(ABC):
             groups=groups,
             population=population,
             max_rows=max_rows,
+            seed=self.seed,
             open_store=partial(claimed, checkpoint, self),
         )
         budget = game.default_budget(is_ceiling=getattr(self, "tolerance", None) is not None)
@@ -302,18 +312,27 @@ def _solve_each(
     backend: Backend, problem: Problem, progress: bool, positions: list[int]
 ) -> list[Result]:
     """On any worker. A result that does not say what made it gets the back end's class name."""
-    name, results = type(backend).__name__, []
-    for position in positions:
-        game = problem.game_for(backend, position)
-        budget = backend.budget_for(int(game.active.sum()))
-        with counting_evaluations(name, budget, show=progress) as on_progress:
-            try:
-                result = backend.solve(_reporting(game, on_progress))
-            except BatchDependenceError:
-                problem.unbatch(position, cast(ModelGame, game))
-                result = backend.solve(_reporting(problem.game_for(backend, position), on_progress))
-        results.append(replace(result, algorithm=result.algorithm or name, refit=refit))
-    return results
+    results = None
+    if len(positions) > 1 and problem.rows_together > 1:
+        with suppress(BatchDependenceError):  # the rows are then looked at one by one
+            results = backend.solve_together(problem.games_for(backend, positions))
+    name = type(backend).__name__
+    return [
+        replace(result, algorithm=result.algorithm or name, refit=refit)
+        for result in results or (_solve_one(backend, problem, progress, at) for at in positions)
+    ]
+
+
+def _solve_one(backend: Backend, problem: Problem, progress: bool, position: int) -> Result:
+    game = problem.game_for(backend, position)
+    is_large = isinstance(game, ModelGame) and game.population
+    budget = backend.budget if is_large else backend.budget_for(int(game.active.sum()))
+    with counting_evaluations(type(backend).__name__, budget, show=progress) as on_progress:
+        try:
+            return backend.solve(_reporting(game, on_progress))
+        except BatchDependenceError:
+            problem.unbatch(position, cast(ModelGame, game))
+            return backend.solve(_reporting(problem.game_for(backend, position), on_progress))
 
 
 def _reporting(game: Game, on_progress: OnProgress | None) -> Game:

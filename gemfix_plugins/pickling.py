@@ -8,7 +8,7 @@ from typing import Any, Self
 import cloudpickle
 
 # An explainer's pickle from 0.3.0 holds one-off work in these classes. That work is done again.
-_RETIRED = {("gemfix_plugins.tabular.cache", "Cache")}
+_RETIRED = {("gemfix_plugins.tabular.cache", "Cache"), ("gemfix_plugins.tabular.screening", "Pool")}
 
 
 class _Unpickler(pickle.Unpickler):

@@ -43,6 +43,9 @@ class Problem(Sequence[Game]):
     (array([1., 2.]), ('a', 'b'))
     """
 
+    rows_together = 1
+    """How many examples a back end should get at once, since they share the model's calls."""
+
     def __init__(
         self,
         examples: Sequence[Example | Game],
@@ -94,8 +97,8 @@ class Problem(Sequence[Game]):
     def example(self, position: int) -> Example | Game:
         return self._examples[position]
 
-    def game(self, position: int) -> Game:
-        """One example's view of the problem."""
+    def game(self, position: int, seed: int = 0, predicted: Behaviour | None = None) -> Game:
+        """One example's view of the problem. The `seed` draws from a large background."""
         example = self.example(position)
         if isinstance(example, Game):
             if self.store is None or example.store_section:
@@ -104,20 +107,22 @@ class Problem(Sequence[Game]):
                 return stored_in(self.store, self.section(position), example)
             example = example.example
         example, known = example.shared.set_up(example, self.store), self._behaviours.get(position)
-        found = known or example.behaviour or predict_alone(example.model, example.untouched)
-        game = ModelGame(example, found)
+        found = known or example.behaviour or predicted
+        game = ModelGame(example, found or predict_alone(example.model, example.untouched), seed)
         name = self.section(position) if self.store else ""
         if known is None:
             stored = Section(self.store, name) if self.store else None
             found = verified(game, self._is_trusted(position, game), stored, self._resumed)
-            game = game.behaving(self._behaviours.setdefault(position, found))
+            if predicted is None:  # a failed check of the company must leave nothing behind
+                found = self._behaviours.setdefault(position, found)
+            game = game if found is game.behaviour else game.behaving(found)
         if self.store:  # read again, since the check may have added to it
             game.store_section = Section(self.store, name)
         return game
 
-    def game_for(self, backend: Any, position: int) -> Game:
+    def game_for(self, backend: Any, position: int, predicted: Behaviour | None = None) -> Game:
         """The game for one run of `backend`, which may go on from the designs of earlier runs."""
-        game = self.game(position)
+        game = self.game(position, backend.seed, predicted)
         if stored := game.store_section:
             game = copy.copy(game)
             effort = fingerprint([*effort_of(backend), self._resumed])
@@ -125,6 +130,14 @@ class Problem(Sequence[Game]):
             spent = game.context.setup_rows + game.run_history.checked_rows
             game.context = replace(game.context, setup_rows=spent)
         return game
+
+    def games_for(self, backend: Any, positions: list[int]) -> list[Game]:
+        """`game_for` several examples, which one call predicts if they are rows of one table."""
+        found = self.predict_together(positions) or [None] * len(positions)
+        return [self.game_for(backend, *each) for each in zip(positions, found, strict=True)]
+
+    def predict_together(self, positions: list[int]) -> list[Behaviour] | None:
+        return None
 
     def unbatch(self, position: int, game: ModelGame) -> None:
         """After a `BatchDependenceError`: from now on the model gets one input per call."""
@@ -135,7 +148,7 @@ class Problem(Sequence[Game]):
             self._examples = [*self._examples]
             self._examples[position] = game.example
 
-    def evaluate(self, coalitions: Masks | Callable[[Game], Masks]) -> list[Floats]:
+    def evaluate(self, coalitions: Masks | Callable[[Game], Masks], seed: int = 0) -> list[Floats]:
         """Each example's ``(n, outputs)`` values. The rows of a table share the model's calls.
 
         `coalitions` are the same for all, or else a function gives each game's own.
@@ -143,7 +156,7 @@ class Problem(Sequence[Game]):
         values: list[list[Floats]] = []
         waiting: list[tuple[list[Floats], ModelGame, Masks]] = []
         n_cells = 0
-        for game in self:
+        for game in (self.game(position, seed) for position in range(len(self))):
             own = coalitions(game) if callable(coalitions) else coalitions
             values.append(own_values := [])
             if not isinstance(game, ModelGame):

@@ -16,10 +16,10 @@ from captum.attr import InterpretableInput, ProductBaselines, TextTemplateInput,
 from gemfix_plugins.arrays import Indices, Masks
 from gemfix_plugins.games import Imputer
 from gemfix_plugins.games.sample import Sample
-from gemfix_plugins.tabular.sampling import HEAVY_TAILS
 from gemfix_plugins.threads import lock_for
 
 N_DRAWS = 16
+_HEAVY_TAILS = 2  # a variance from so few draws: Student's t with 4 degrees of freedom, squared
 PROMPTS_PER_CALL = 64
 
 
@@ -70,7 +70,7 @@ class Prompts(Imputer):
             return None
         ones = np.ones(self.n_draws)
         no_effects = np.zeros((self.n_draws, self.variants[0].n_itp_features, 1))
-        return Sample(np.arange(self.n_draws), ones, HEAVY_TAILS * ones, no_effects, no_effects[0])
+        return Sample(np.arange(self.n_draws), ones, _HEAVY_TAILS * ones, no_effects, no_effects[0])
 
     @property
     def contents(self) -> list[Any]:

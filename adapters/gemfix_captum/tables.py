@@ -46,7 +46,7 @@ class Flattening:
 
 
 class SharedBaselines(SharedWork):
-    """A set of baselines as a table, which is built only if a sample or a surrogate needs it."""
+    """A set of baselines as a table, which is built only if it is large or a surrogate needs it."""
 
     def __init__(self, build: Callable[[], SharedTable], *, is_sampled: bool) -> None:
         self._build, self._is_sampled = build, is_sampled
@@ -58,9 +58,9 @@ class SharedBaselines(SharedWork):
     def set_up(self, example: Example, store: Store | None) -> Example:
         if not self._is_sampled:
             return example
-        sample, context = self.table.sample_for(example.position, store)
+        population, context = self.table.population(store)
         spent = context.setup_rows + (example.context.setup_rows if example.context else 0)
-        return replace(example, sample=sample, context=replace(context, setup_rows=spent))
+        return replace(example, population=population, context=replace(context, setup_rows=spent))
 
     def tabulate(self, example: Example, store: Store | None) -> TableProblem:
         return self.table.tabulate(example, store)

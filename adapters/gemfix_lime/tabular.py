@@ -13,7 +13,6 @@ from scipy import sparse
 
 from gemfix_lime.background import Sampler, category_names
 from gemfix_lime.containers import FrameCodec, as_numbers, as_sequences, as_sparse
-from gemfix_lime.correction import Correction, usual_rows
 from gemfix_lime.explanation import ShapleyExplanation
 from gemfix_lime.instance import Instance, rows_per_evaluation
 from gemfix_plugins.arrays import Floats
@@ -25,6 +24,7 @@ from gemfix_plugins.store import Record, Store, fingerprint
 from gemfix_plugins.tabular.alignment import match_columns
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.containers import converter, in_container
+from gemfix_plugins.tabular.covariates import population_of
 from gemfix_plugins.tabular.problem import SharedTable, TableProblem
 from gemfix_plugins.tabular.rows import as_rows, with_names
 from gemfix_plugins.tabular.setups import Setups
@@ -32,7 +32,9 @@ from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND, Table
 
 DEFAULT_ROWS = 5000
 SURROGATE_ROWS = 2048
-_CHECK_ROWS = 44  # the prediction twice, the probes, and the full coalition in its batch
+_CHECK_ROWS = 60  # the prediction twice, the probes, and the full coalition in its batch
+_PROBED_ROWS = 16
+_SAMPLES_PER_ROW = 5  # the row itself, and two pairs of coalitions
 _MOST_GROWTH = 4  # of num_samples, past which twice the background gains more than reuse saves
 
 
@@ -42,18 +44,27 @@ class SampledRows(BackgroundRows):
     )
 
 
-class Corrected(SharedWork):
-    """A few rows with their `correction`. A back end that fits the model gets a `large` table."""
+class Drawn(SharedWork):
+    """Rows that stand for lime's distribution. A back end that fits the model gets a `large` table.
 
-    def __init__(self, correction: Correction, large: Callable[[], SharedTable] | None) -> None:
-        self._correction, self._large = correction, large
+    One evaluation of a budget pays for `rows_per_evaluation` model rows.
+    """
+
+    def __init__(
+        self, rows: Floats, rows_per_evaluation: int, large: Callable[[], SharedTable] | None
+    ) -> None:
+        self._rows, self.rows_per_evaluation, self._large = rows, rows_per_evaluation, large
         self._ready: Example | None = None
 
     def set_up(self, example: Example, store: Store | None) -> Example:
+        if len(self._rows) == 1:
+            return example
         if self._ready is None:
-            found = behaviour_of(example)
-            sample = self._correction.sample(found, store)
-            self._ready = replace(example, sample=sample, behaviour=found, is_trusted=True)
+            probed = np.arange(min(len(self._rows), _PROBED_ROWS))
+            found = behaviour_of(replace(example, draws=probed))
+            table = Table(found.model, self._rows).replace(store=store)
+            known = population_of(table, self.rows_per_evaluation, may_mix=False, is_sample=True)
+            self._ready = replace(example, population=known, behaviour=found, is_trusted=True)
         return self._ready
 
     def tabulate(self, example: Example, store: Store | None) -> TableProblem | None:
@@ -64,7 +75,6 @@ class TabularInstance(Instance):
     """The game is played on a float matrix with a column per player."""
 
     lime_type = LimeTabularExplainer
-    _is_corrected = False
     _background: Floats | None = None
 
     @classmethod
@@ -107,18 +117,16 @@ class TabularInstance(Instance):
         rows, sampler = self.options["num_samples"] or DEFAULT_ROWS, Sampler(self.explainer)
         if folder := self.options["checkpoint"]:
             rows = _earlier_samples(Checkpoint(folder), fingerprint(self.contents), rows)
-        count = _background_size(rows, len(self.ids))
-        background = sampler.stratified_rows(self.example, self.ids, count)
-        correction = Correction(sampler, background, self.example, self.ids, rows)
-        self._is_corrected, self._background = correction.rows > 0, background
+        spare = max(rows - _CHECK_ROWS, 0)
+        count = max(spare // _SAMPLES_PER_ROW, 1)
+        self._background = background = sampler.stratified_rows(self.example, self.ids, count)
         context = Context(
             background=f"the mean over {len(background):,} stratified rows from lime's sampler",
-            notes=tuple(
-                f"num_samples is too low to weigh every category of {self.names[player]!r}"
-                for player in correction.coarse.tolist()
-            ),
-            setup_rows=1 + correction.rows,
+            setup_rows=1 + len(background) * (len(background) > 1),
         )
+        # For a back end whose coalitions all see the same rows: as many as coalitions per player.
+        per_evaluation = isqrt(spare // max(len(self.ids), 1))
+        per_evaluation = max(min(per_evaluation, len(background), MAX_WHOLE_BACKGROUND), 1)
         is_shared = self.shares_background and len(background) > 1
         return Example(
             model,
@@ -127,17 +135,21 @@ class TabularInstance(Instance):
             self.untouched,
             self.names,
             context=context,
-            shared=Corrected(
-                correction, partial(self._large, model, sampler) if is_shared else None
+            shared=Drawn(
+                background,
+                per_evaluation,
+                partial(self._large, model, sampler) if is_shared else None,
             ),
         )
 
     def budget(self, problem: Problem, rows: int | None, own: int | None) -> int | None:
         if rows is None and own is not None:
             return own
-        rows, count = rows or DEFAULT_ROWS, rows_per_evaluation(problem)
-        if count == 1 and not self._is_corrected:  # like a text, whose checks come on top
+        rows, example = rows or DEFAULT_ROWS, problem.example(0)
+        if (count := rows_per_evaluation(problem)) == 1:  # like a text, whose checks come on top
             return rows
+        if isinstance(example, Example) and isinstance(example.shared, Drawn):
+            count = example.shared.rows_per_evaluation
         return max((rows - problem.game(0).context.setup_rows) // count, 2)
 
     def explanation(self) -> ShapleyExplanation:
@@ -216,15 +228,3 @@ def _earlier_samples(store: Store, instance: str, num_samples: int) -> int:
             return record.note
     store.write([(instance, Record("num_samples", int(num_samples)))])
     return num_samples
-
-
-def _background_size(rows: int, n_players: int) -> int:
-    """Share `rows` between coalitions and the rows that each is averaged over.
-
-    The background gets as many rows as there are coalitions per player, or more if every
-    coalition still fits. The checks take it twice, and it must leave room for two coalitions.
-    """
-    spare = max(rows - _CHECK_ROWS, 0)
-    complete = (spare - usual_rows(rows, n_players)) // (2**n_players + 2)
-    count = max(isqrt(spare // max(n_players, 1)), complete)
-    return max(min(count, spare // 4, MAX_WHOLE_BACKGROUND), 1)

@@ -24,6 +24,7 @@ def assemble(
     *,
     main_effects: bool,
     error_bounds: bool,
+    seed: int,
 ) -> list[InteractionExplanation]:
     """One explanation per argument of the model. As in shap, a lone output has no axis."""
     tabular = layouts[0].is_table
@@ -36,7 +37,7 @@ def assemble(
 
     numbers = {"values": read("values"), "error_std": read("std")}
     if main_effects:
-        effects, counted = zip(*_measure_alone(problem, results), strict=True)
+        effects, counted = zip(*_measure_alone(problem, results, seed), strict=True)
         numbers["main_effects"] = np.array(effects) if tabular else effects
         results = Results(counted)
     base_values = np.array(read("base_value")) if tabular else pack(read("base_value"))
@@ -111,7 +112,9 @@ def _without_last_axis(numbers: Any) -> Any:
     return numbers[..., 0] if isinstance(numbers, np.ndarray) else [row[..., 0] for row in numbers]
 
 
-def _measure_alone(problem: Problem, results: Results) -> Iterator[tuple[Floats, Result]]:
+def _measure_alone(
+    problem: Problem, results: Results, seed: int
+) -> Iterator[tuple[Floats, Result]]:
     """Each player's effect with all others absent, and each result with that cost counted."""
 
     def singletons(game: Game) -> Masks:
@@ -120,7 +123,9 @@ def _measure_alone(problem: Problem, results: Results) -> Iterator[tuple[Floats,
         return np.r_[-1, active][:, None] == np.arange(game.n_players)
 
     players: list[Indices] = []
-    for outputs, active, result in zip(problem.evaluate(singletons), players, results, strict=True):
+    for outputs, active, result in zip(
+        problem.evaluate(singletons, seed), players, results, strict=True
+    ):
         effects = np.zeros((result.n_players, outputs.shape[1]))
         effects[active] = outputs[1:] - outputs[0]
         counted = replace(result, confirmations=result.confirmations + len(outputs))

@@ -370,6 +370,7 @@ class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
             batch.index if isinstance(batch, pd.DataFrame | pd.Series) else None,
             main_effects=self._setting("main_effects", main_effects),
             error_bounds=self._setting("error_bounds", error_bounds),
+            seed=backend.seed,
         )
         explanations = [explanation[0] for explanation in built] if single else built
         if interactions:

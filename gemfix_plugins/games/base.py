@@ -159,10 +159,6 @@ class Game(ABC):
         """
         return [(1.0, self)]
 
-    def from_wider_sample(self) -> tuple[int, "Game"] | None:
-        """For a game estimated from a sample: a closer estimate, after its cost in evaluations."""
-        return None
-
     def propose(self, count: int, rng: np.random.Generator) -> Masks | None:
         """Up to `count` coalitions from the user's own sampler, to replace the back end's."""
         return None
@@ -177,6 +173,15 @@ class Game(ABC):
         ends = np.repeat([[True], [False]], asked.shape[1], axis=1)
         coalitions = drop_repeats(np.vstack([ends, asked]))
         return coalitions if len(coalitions) <= budget else coalitions[: budget // 2 * 2]
+
+    def earlier_plans(self, layout: Any) -> list[Any]:
+        """The designs of this `layout` that earlier runs have paid for, as `follow` got them."""
+        return self.run_history.plans(layout) if self.run_history else []
+
+    def follow(self, layout: Any, plan: Any) -> None:
+        """Say which design the next evaluations belong to, in any form that JSON takes."""
+        if self.run_history:
+            self.run_history.add_plan(layout, plan)
 
     def beyond_budget(self) -> Self:
         """The same game, for evaluations that are no part of a design, such as confirmations."""
@@ -193,11 +198,19 @@ class Game(ABC):
         kept = [self.names[player] for player in np.flatnonzero(coalition)]
         return f"the coalition {kept}"
 
-    def result(self, *, route: str = "", evaluated: Floats | None = None, **fields: Any) -> Result:
+    def result(
+        self,
+        *,
+        route: str = "",
+        background: str | None = None,
+        evaluated: Floats | None = None,
+        **fields: Any,
+    ) -> Result:
         """A `Result` with this game's names and context, from numbers with a last output axis.
 
         That axis is dropped if the model returns one number per input. `evaluated` are the
         values that the back end saw, so that the result can say if the link clipped any.
+        `background` replaces the context's own words for it.
 
         `values`, `base_value` and `evaluations` are enough. For error bars pass `std`. For
         interactions and graphs pass `fits`: a ``results.KnownFit`` per output, built from the parts
@@ -208,6 +221,7 @@ class Game(ABC):
             if fields.get(name) is None:
                 continue
             axes = ["players", "outputs"] if name in _PER_PLAYER_FIELDS else ["outputs"]
+            axes = ["players", "draws", "outputs"] if name == "error_draws" else axes
             if np.ndim(fields[name]) != len(axes):
                 raise ValueError(
                     f"{name} needs the shape ({', '.join(axes)}), got {np.shape(fields[name])}. "
@@ -217,7 +231,11 @@ class Game(ABC):
                 fields[name] = np.asarray(fields[name])[..., 0]
         if evaluated is None:
             evaluated = np.array([base, base + np.sum(fields["values"], 0)])
-        context = replace(self.link.describe(self.context, evaluated), route=route)
+        context = replace(
+            self.link.describe(self.context, evaluated),
+            route=route,
+            background=background or self.context.background,
+        )
         fields.setdefault("context", context)
         return Result(names=self.names, refit=refit, **fields)
 

@@ -104,6 +104,14 @@ def predict_alone(model: Model, untouched: Any) -> Behaviour:
     return Behaviour(model, prediction)
 
 
+def predict_together(model: Model, untouched: Any, count: int) -> list[Behaviour] | None:
+    """`predict_alone` for so many examples, if a model that passed the probes takes them at once."""
+    if count > (model.rows_per_call or count):
+        return None
+    outputs = model.keep(model.read(model.function(copy.deepcopy(untouched)), count))
+    return [Behaviour(model, own[None]) for own in outputs] if np.isfinite(outputs).all() else None
+
+
 def probe(found: Behaviour, ask: Ask, probes: Probes, imputer: Imputer) -> Behaviour:
     """Compare some imputed inputs alone and in one batch."""
     counts: list[int] = []

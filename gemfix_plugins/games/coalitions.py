@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.results.closed_form import log_binomials
+from gemfix_plugins.results.quadrature import log_binomials
 
 _PLENTY = 1e9
 _LONE_PROBES = 4

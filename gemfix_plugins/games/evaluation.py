@@ -46,7 +46,7 @@ class _Request:
         self._coalitions = coalitions.reshape(count * n_strata, width)
         is_random = game.behaviour.repeats is not None
         needed = self._places = np.arange(count * n_draws)
-        if not is_random:
+        if not is_random and n_strata < n_draws:  # a design of one's own has no repeats
             needed, self._places = distinct_inputs(coalitions, game.differs)
         masks = np.add.outer(np.arange(count) * n_strata, np.arange(n_draws) % n_strata)
         self._masks, self._draws = masks.ravel()[needed], np.tile(np.arange(n_draws), count)[needed]

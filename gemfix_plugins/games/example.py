@@ -14,6 +14,7 @@ from gemfix_plugins.games.checks import Behaviour
 from gemfix_plugins.games.imputer import Imputer
 from gemfix_plugins.games.model import Model
 from gemfix_plugins.games.outputs import Link
+from gemfix_plugins.games.population import Population
 from gemfix_plugins.games.sample import Sample
 from gemfix_plugins.results import Context
 from gemfix_plugins.store import Store
@@ -23,7 +24,7 @@ _FIRST_DRAWS = 128
 
 
 class SharedWork:
-    """What some examples have in common, such as a table with its sample. By default, nothing.
+    """What some examples have in common, such as a table. By default, nothing.
 
     Attributes
     ----------
@@ -46,7 +47,7 @@ class SharedWork:
         varying, start, count = np.zeros(len(example.names), bool), 0, example.imputer.n_draws
         while start < count and not varying.all():
             draws = np.arange(start, start := min(2 * start + _FIRST_DRAWS, count))
-            varying[example.differences(draws)[1]] = True
+            varying |= example.players_among(example.differs(draws))
         return varying
 
 
@@ -64,6 +65,8 @@ class Example:
         Any of the background's description, notes and one-off rows that the adapter knows.
     draws, sample
         The draws to use, if not all; or a sample of them, with its corrections.
+    population
+        What is known of all the draws, if they are too many for every coalition to get them.
     sampler
         The user's own coalitions, for a count and a seed.
     most_probes, most_strata
@@ -87,6 +90,7 @@ class Example:
     context: Context | None = None
     draws: Indices | None = None
     sample: Sample | None = None
+    population: Population | None = None
     sampler: Callable[[int, int], Masks] | None = None
     most_probes: int | None = None
     most_strata: int | None = None
@@ -106,12 +110,15 @@ class Example:
     def feature_players(self) -> Indices:
         return np.arange(len(self.names)) if self.players is None else self.players
 
-    def differences(self, draws: Indices) -> tuple[Indices, Indices]:
-        """Each place among `draws`, with each player that removal changes there."""
-        players, differs = self.feature_players.ravel(), self.imputer.differs(self.data, draws)
-        differs = np.ones((len(draws), players.size), bool) if differs is None else differs
-        places, features = np.nonzero(differs.reshape(len(draws), -1))
-        return places, players[features]
+    def differs(self, draws: Indices) -> Masks:
+        """``(draws, features)``: where removal changes anything."""
+        if (differs := self.imputer.differs(self.data, draws)) is None:
+            return np.ones((len(draws), self.feature_players.size), bool)
+        return np.asarray(differs, bool).reshape(len(draws), -1)
+
+    def players_among(self, differs: Masks) -> Masks:
+        """The players that have a feature which `differs` in any draw."""
+        return np.bincount(self.feature_players.ravel(), differs.any(0), len(self.names)) > 0
 
 
 class Mixer:
@@ -126,6 +133,14 @@ class Mixer:
     def __init__(self, example: Example, active: Masks) -> None:
         self._example, self._active = example, active
         self.places = np.where(active, active.cumsum() - 1, active.sum())[example.feature_players]
+
+    def by_player(self, cells: Masks) -> Masks:
+        """From ``(n, features)`` to ``(n, active players)``: whether any of its features is set."""
+        if self._example.players is None:
+            return cells if self._active.all() else cells.compress(self._active, 1)
+        order = np.argsort(places := self.places.ravel(), kind="stable")
+        starts = places[order].searchsorted(np.arange(self._active.sum() + 1))
+        return np.logical_or.reduceat(cells.take(order[: starts[-1]], 1), starts[:-1], axis=1)
 
     def inputs(self, coalitions: Masks, draws: Indices) -> Any:
         if self._example.players is not None or not self._active.all():

@@ -21,6 +21,7 @@ from gemfix_plugins.games.strata import DrawStrata
 from gemfix_plugins.results import Context
 
 PROBED_DRAWS = 128
+SAMPLED = ", estimated from a sample"
 CELLS_AT_ONCE = 2**23
 _ROWS_PER_PROBE_COPY = 4096  # light dropout may spare a narrow row, which is also cheap to repeat
 
@@ -32,33 +33,53 @@ class ModelGame(Game):
     ----------
     behaviour
         What the checks have found out about the model on this example.
+    population
+        What is known of all the draws, if they are too many. The `seed` then draws a sample.
     draws, weights, sample
         The imputer's draws that are in use, their weights, and their corrections if they are few.
-    differs
-        ``(draws, active players)``: where removal changes anything.
+    inputs_per_evaluation
+        The model inputs that one evaluation of a budget pays for.
     """
 
-    def __init__(self, example: Example, behaviour: checks.Behaviour) -> None:
+    def __init__(self, example: Example, behaviour: checks.Behaviour, seed: int = 0) -> None:
         super().__init__(len(example.names), names=example.names, link=example.link)
-        self.example, self.behaviour = example, behaviour
-        all_draws = np.arange(example.imputer.n_draws)
-        self._use(all_draws if example.draws is None else example.draws, example.sample)
-        self.inputs_per_evaluation = len(self.draws)
+        self.example, self.behaviour, self.population = example, behaviour, example.population
+        self._seed = seed
+        draws = np.arange(example.imputer.n_draws) if example.draws is None else example.draws
+        if self.population:
+            self.active, sample = self.varying, self._sample(self.population.rows_per_evaluation)
+            self._use(draws, sample)
+        else:
+            self._use(draws, example.sample)
+            self.active = example.players_among(self._differing_cells)
+        self.mixer, self.inputs_per_evaluation = Mixer(example, self.active), len(self.draws)
+
+    def _sample(self, size: int) -> Sample | None:
+        """None if all the draws fit, and they are all that there is."""
+        assert self.population is not None
+        if size >= len(self.population) and not self.population.is_sample:
+            return None
+        return self.population.sample(size, self._seed, self.link, self.varying)
 
     def _use(self, draws: Indices, sample: Sample | None) -> None:
-        """Set the draws, and with them which players can change anything."""
         self.draws, self.sample = sample.draws if sample else draws, sample
         given = self.example.imputer.weights
         own = np.ones(len(self.draws)) if given is None else np.asarray(given, float)[self.draws]
         self.weights = sample.weights if sample else own
-        places, players = self.example.differences(self.draws)
-        self.active = np.bincount(players, minlength=self.n_players) > 0
-        if sample:
-            self.active |= sample.effects.any((0, 2))
-        self.mixer = Mixer(self.example, self.active)
-        self.differs = np.zeros((len(self.draws), int(self.active.sum())), bool)
-        self.differs[places, (self.active.cumsum() - 1)[players]] = True
+        for cached in ("_differing_cells", "differs"):
+            vars(self).pop(cached, None)
         self._describe()
+
+    @unlocked_cached_property
+    def _differing_cells(self) -> Masks:
+        return self.example.differs(self.draws)
+
+    @unlocked_cached_property
+    def differs(self) -> Masks:
+        """``(draws, active players)``: where removal changes anything."""
+        if len(self.draws) > (count := self.example.imputer.n_draws):  # so they repeat
+            return self.mixer.by_player(self.example.differs(np.arange(count)))[self.draws]
+        return self.mixer.by_player(self._differing_cells)
 
     def _describe(self) -> None:
         """Set the context and the noise, from the behaviour and the draws."""
@@ -66,7 +87,7 @@ class ModelGame(Game):
         own = self.example.context or Context(background=imputer.description)
         self.context = replace(
             found.model.context,
-            background=own.background,
+            background=own.background + SAMPLED * bool(self.population and self.sample),
             notes=tuple(dict.fromkeys(found.model.known.notes + own.notes + found.notes)),
             setup_rows=own.setup_rows
             + (found.n_inputs + self.n_witnesses) * imputer.rows_per_input,
@@ -85,7 +106,7 @@ class ModelGame(Game):
         game._describe()
         return game
 
-    def using(self, draws: Indices, sample: Sample | None) -> Self:
+    def using(self, draws: Indices, sample: Sample | None = None) -> Self:
         """The same game on other draws, without checking the model again."""
         game = copy.copy(self)
         game._use(draws, sample)
@@ -156,14 +177,16 @@ class ModelGame(Game):
             return [(1.0, self)]
         return DrawStrata(self, min(count, len(self.draws), self.example.most_strata or count))
 
-    def from_wider_sample(self) -> tuple[int, Game] | None:
-        if not (self.sample and (wider := self.sample.wider)):
-            return None
-        return -(-len(wider.draws) // len(self.draws)), self.using(wider.draws, wider)
+    def from_wider_sample(self, cost: int) -> Self:
+        """The game on `cost` times as many draws of its `population`, or on all if they fit."""
+        assert self.population is not None
+        sample = self._sample(cost * self.inputs_per_evaluation)
+        return self.using(np.arange(len(self.population)), sample)
 
     def gaps(self) -> Floats:
         """``(draws, active players)``: how far each draw is from the example, in standard units."""
-        places, by_player = self.mixer.places.ravel(), np.zeros(self.differs.shape[::-1])
+        places = self.mixer.places.ravel()
+        by_player = np.zeros((int(self.active.sum()), len(self.draws)))
         features, example = np.flatnonzero(places < len(by_player)), self.example
         if (gaps := example.imputer.gaps(example.data, self.draws, features)) is not None:
             np.add.at(by_player, places[features], _standardised(gaps).T)
@@ -193,7 +216,7 @@ class ModelGame(Game):
     def probe(self, *, is_batch_unsafe: bool = False) -> checks.Behaviour:
         """The behaviour, once some imputed inputs have been compared alone and in a batch."""
         found, imputer = self.behaviour, self.example.imputer
-        if len(coalitions := probe_coalitions(self.differs.shape[1])[: self.most_probes]):
+        if len(coalitions := probe_coalitions(int(self.active.sum()))[: self.most_probes]):
             count, last = len(coalitions), len(self.draws) - 1
             n_rows = min(len(self.draws), PROBED_DRAWS) if last and count > 1 else 0
             masks = np.r_[np.arange(count), np.ones(n_rows, np.intp)]

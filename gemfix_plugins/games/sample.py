@@ -1,6 +1,4 @@
-"""A sample of background rows, and the corrections that make it stand for the whole."""
-
-from __future__ import annotations
+"""Background rows that all coalitions share, and what makes them stand for the whole."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -23,16 +21,13 @@ class Sample:
         Each draw's share of the background. A rare, far-out row stands for fewer than the others.
     unsampled
         Each draw's sampling variance, as a share of what a row drawn at random from an endless
-        background would have. It is zero for one that stands for itself, and small where the
-        sample is well balanced.
+        background would have. It is zero for one that stands for itself.
     effects
         ``(draws, players, outputs)``, on the link's scale: how far each cell moves the output
-        from the whole background's mean. As a control variate, they leave no sampling error in an
-        additive model, and make the base value the whole background's.
+        from the whole background's mean. They are a control variate, and make the base value the
+        whole background's.
     effect_std
         ``(players, outputs)``: the standard error of their mean, with the sign of the likely error.
-    wider
-        A sample of more rows, for budgets that can pay for them.
     """
 
     draws: Indices
@@ -40,11 +35,10 @@ class Sample:
     unsampled: Floats
     effects: Floats
     effect_std: Floats
-    wider: Sample | None = None
 
     def take(self, rows: Indices) -> Self:
         names = ("draws", "weights", "unsampled", "effects")
-        return replace(self, wider=None, **{name: getattr(self, name)[rows] for name in names})
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def mean(self, outputs: Floats, absent: Masks, link: Link) -> tuple[Floats, Floats | None]:
         """From ``(coalitions, draws, outputs)`` to what `Game.with_errors` gives."""

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.base import Game, require_room, stored_in
+from gemfix_plugins.games.evaluation import outputs_by_draw
 
 
 class Strata(Sequence[tuple[float, Game]]):
@@ -18,11 +20,8 @@ class Strata(Sequence[tuple[float, Game]]):
         Each stratum's share of the whole.
     unsampled
         If the strata are a sample, the share of what each stands for that was left out of it.
-    offsets
-        ``(strata, players, outputs)``: what to add to the Shapley values of what `evaluate` gives,
-        and to take off its base value, so that the sample stands for the whole.
-    offset_std
-        The standard error of the offsets' mean.
+    shared_std
+        The standard error that each player's value has from anything that all strata share.
     n_outputs
         How many outputs there are, if that is known before any evaluation.
     """
@@ -30,8 +29,7 @@ class Strata(Sequence[tuple[float, Game]]):
     def __init__(self, whole: Game, weights: Floats, games: Sequence[Game] = ()) -> None:
         self.whole, self.weights, self._games = whole, weights, games
         self.unsampled = np.zeros(len(weights))
-        self.offsets = np.zeros((len(weights), int(whole.active.sum()), 1))
-        self.offset_std: Floats | float = 0.0
+        self.shared_std: Floats | float = 0.0
         self.n_outputs = 1
 
     @staticmethod
@@ -58,26 +56,17 @@ class Strata(Sequence[tuple[float, Game]]):
         each = zip(self._games, coalitions.swapaxes(0, 1), strict=True)
         return np.stack([game(self.whole.widen(own)) for game, own in each], axis=1)
 
-    def earlier(self) -> list[Any]:
-        """The plans that earlier runs have paid for, as `follow` was given them."""
-        runs = self.whole.run_history
-        return runs.plans(self._layout) if runs else []
-
-    def follow(self, plan: Any) -> None:
-        """Say which design the next evaluations belong to, in any form that JSON takes."""
-        if runs := self.whole.run_history:
-            runs.add_plan(self._layout, plan)
-
-    @property
-    def _layout(self) -> list[int]:
-        return [len(self), len(getattr(self.whole, "draws", ()))]
+    @staticmethod
+    def evaluate_all(each: Sequence[Any], coalitions: Sequence[Masks]) -> list[Floats]:
+        """`evaluate` for the strata of several games of this kind."""
+        return [strata.evaluate(own) for strata, own in zip(each, coalitions, strict=True)]
 
     def covariates(self) -> Floats:
         """``(strata, players, covariates)``: what a player's effect in each stratum may follow.
 
         The first is the share of the stratum in which the player can change anything.
         """
-        return np.ones((*self.offsets.shape[:2], 1))
+        return np.ones((len(self), int(self.whole.active.sum()), 1))
 
 
 class DrawStrata(Strata):
@@ -86,25 +75,54 @@ class DrawStrata(Strata):
     whole: Any
 
     def __init__(self, whole: Any, count: int) -> None:
-        members = np.arange(len(whole.draws)) % count == np.arange(count)[:, None]
-        totals = members @ whole.weights
+        self._strata = np.arange(len(whole.draws)) % count
+        totals = np.bincount(self._strata, whole.weights)
         super().__init__(whole, totals / totals.sum())
-        self.means: Floats = members * whole.weights / totals[:, None]
+        self._shares = whole.weights / totals[self._strata]
         self.n_outputs = whole.behaviour.prediction.size
         if sample := whole.sample:
-            self.unsampled = self.means @ sample.unsampled
-            self.offsets = np.tensordot(self.means, sample.effects[:, whole.active], 1)
-            self.offset_std = np.abs(sample.effect_std[whole.active])
+            self.unsampled = self._means(sample.unsampled)
+            self.shared_std = np.abs(sample.effect_std[whole.active])
 
     def __getitem__(self, index: Any) -> Any:
-        return self.weights[index], self.whole.among(np.flatnonzero(self.means[index]))
+        stratum = range(len(self))[index]
+        return self.weights[stratum], self.whole.among(np.flatnonzero(self._strata == stratum))
 
     def evaluate(self, coalitions: Masks) -> Floats:
-        require_room(len(coalitions) * len(self), self.n_outputs)
-        by_draw = map(self.whole.by_draw, self.whole.batches(coalitions))
-        if len(self) == len(self.whole.draws):
-            return np.concatenate(list(by_draw))
-        return np.concatenate([np.tensordot(v, self.means, (1, 1)).mT for v in by_draw])
+        return self.evaluate_all([self], [coalitions])[0]
+
+    @staticmethod
+    def evaluate_all(each: Sequence[Any], coalitions: Sequence[Masks]) -> list[Floats]:
+        require_room(len(coalitions[0]) * len(each[0]), each[0].n_outputs)
+        games = [strata.whole for strata in each]
+        batches = [game.batches(own) for game, own in zip(games, coalitions, strict=True)]
+        found: list[list[Floats]] = [[] for _ in each]
+        for turn in range(max(map(len, batches))):
+            left = [at for at, own in enumerate(batches) if turn < len(own)]
+            asked = [batches[at][turn] for at in left]
+            outputs = outputs_by_draw([games[at] for at in left], asked)
+            for at, own, by_draw in zip(left, asked, outputs, strict=True):
+                found[at].append(each[at].values_from(own, by_draw))
+        return list(map(np.concatenate, found))
+
+    def values_from(self, coalitions: Masks, by_draw: Floats) -> Floats:
+        """From ``(n, draws, outputs)`` to ``(n, strata, outputs)``."""
+        values = self._means(by_draw.swapaxes(0, 1)).swapaxes(0, 1)
+        if (sample := self.whole.sample) and sample.effects.any():
+            effects = self._means(sample.effects[:, self.whole.active])
+            return values - np.einsum("nsp,spk->nsk", ~coalitions, effects)
+        return values
 
     def covariates(self) -> Floats:
-        return np.stack([self.means @ self.whole.differs, self.means @ self.whole.gaps()], axis=-1)
+        whole, differs = self.whole, self.whole.differs[..., None]
+        columns = [differs, whole.gaps()[..., None]]
+        if whole.population:
+            columns.append(differs * whole.population.covariates[whole.draws][:, whole.active, 1:])
+        return self._means(np.concatenate(columns, axis=-1))
+
+    def _means(self, by_draw: Floats) -> Floats:
+        """Along the first axis."""
+        if len(self) == len(by_draw):
+            return by_draw
+        averaging = csr_array((self._shares, (self._strata, np.arange(len(by_draw)))))
+        return (averaging @ by_draw.reshape(len(by_draw), -1)).reshape(-1, *by_draw.shape[1:])

@@ -1,6 +1,6 @@
 """The GEM-FIX back end."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
@@ -11,7 +11,7 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.backend import Backend
 from gemfix_plugins.games import Game, ModelGame
 from gemfix_plugins.games.recorded import RecordedGame
-from gemfix_plugins.gemfix import routes, stopping, tuning
+from gemfix_plugins.gemfix import background_routes, routes, stopping, tuning
 from gemfix_plugins.gemfix.confirmation import confirm
 from gemfix_plugins.gemfix.estimates import Answer
 from gemfix_plugins.gemfix.evaluations import Evaluations
@@ -36,8 +36,8 @@ class GemFix(Backend):
         The most evaluations per game, from 2 up, the empty and the full coalition included. By
         default every coalition of up to 10 players, and 512 plus 4 per player beyond that, which is
         enough to list interactions. Up to 100 players that is about a third of
-        ``KernelExplainer``'s default. With 50 or more background rows it is 192 plus 3 per player,
-        unless it goes on a larger sample of the background.
+        ``KernelExplainer``'s default. With 50 or more background rows it is 144 plus one for every two
+        players, a third of ``shap.Explainer``'s default. With over 128 that holds for few players too.
     seed
         The same seed and game give the same result, whatever the batch, the order or the workers.
     kernel
@@ -77,23 +77,58 @@ class GemFix(Backend):
     tolerance: float | None = None
 
     def solve(self, game: Game) -> Result:
-        n_players = int(game.active.sum())
-        self.admit(n_players)
-        budget = self.budget_for(n_players)
+        budget = self._budget_of(game)
+        if self._is_split(game, budget):
+            each = background_routes.answers([game], self._stages(game, budget), self.seed)
+            return self._result(game, self._last((answer for (answer,) in each), game, budget))
+        rng, may_stop = np.random.default_rng(self.seed), self.tolerance is not None
+        cost, game = background_routes.with_more_background(game, budget, may_stop=may_stop)
+        budget = min(budget // cost, 2 ** int(game.active.sum()))
         if isinstance(game, ModelGame):
             game.require_room(budget)
-        rng = np.random.default_rng(self.seed)
-        if self.kernel == "paper" and n_players > 0:
-            return self._result(game, self._printed_method().answer(game, budget, rng))
-        cost, game = _with_more_background(game, budget)
-        budget //= cost
+        if self.kernel == "paper" and game.active.any():
+            return self._result(game, self._printed_method().answer(game, budget, rng), cost)
+        answers = routes.choose_design(game, self._stages(game, budget), rng)
+        return self._result(game, self._last(answers, game, budget), cost)
+
+    def solve_together(self, games: Sequence[Game]) -> list[Result]:
+        # With a tolerance each row stops by itself, and a subclass may solve in its own way.
+        if self.tolerance is not None or type(self).solve is not GemFix.solve:
+            return super().solve_together(games)
+        results: dict[int, Result] = {}
+        companies: dict[tuple[Hashable, int], list[Game]] = {}
+        for game in games:
+            if self._is_split(game, budget := self._budget_of(game)):
+                companies.setdefault((background_routes.company(game, budget), budget), []).append(
+                    game
+                )
+            else:
+                results[id(game)] = self.solve(game)
+        for (_, budget), alike in companies.items():
+            size = background_routes.most_together(alike[0], budget)
+            for some in (alike[start : start + size] for start in range(0, len(alike), size)):
+                answers = next(background_routes.answers(some, [budget], self.seed))
+                results |= zip(map(id, some), map(self._result, some, answers), strict=True)
+        return [results[id(game)] for game in games]
+
+    def _budget_of(self, game: Game) -> int:
+        self.admit(n_players := int(game.active.sum()))
+        budget = self.budget_or(self._default_budget(n_players))
+        if self.budget is None and self.tolerance is None and self.kernel == "learned":
+            budget = background_routes.default_budget(game, budget)
+        return min(budget, background_routes.cost_of_all(game))
+
+    def _is_split(self, game: Game, budget: int) -> bool:
+        stages = self._stages(game, budget)
+        return self.kernel == "learned" and background_routes.is_split(game, stages)
+
+    def _stages(self, game: Game, budget: int) -> list[int]:
+        return [budget] if self.tolerance is None else stopping.stages(game, budget)
+
+    def _last(self, answers: Iterator[Answer], game: Game, budget: int) -> Answer:
         if self.tolerance is None:
-            is_default = self.budget is None and cost == 1
-            answer = next(routes.choose_design(game, [budget], rng, is_default=is_default))
-        else:
-            answers = routes.choose_design(game, stopping.stages(game, budget), rng)
-            answer = stopping.last_answer(answers, game, self.tolerance, budget)
-        return self._result(game, answer, cost)
+            return next(answers)
+        return stopping.last_answer(answers, game, self.tolerance, budget)
 
     def admit(self, n_players: int) -> None:
         self._check(n_players, self.budget_for(n_players))
@@ -190,7 +225,11 @@ class GemFix(Backend):
             values=_among_all(answer.values, game),
             std=None if answer.std is None else _among_all(answer.std, game),
             base_value=answer.base,
-            evaluations=cost * len(answer.evaluated),
+            evaluations=cost * answer.cost,
+            error_draws=None
+            if answer.error_draws is None
+            else _among_all(answer.error_draws, game),
+            background=answer.background,
             confirmations=cost * confirmations,
             exact=known is not None and known.complete and not known.uncertain and not is_paper,
             converged=converged,
@@ -203,25 +242,11 @@ class GemFix(Backend):
         )
 
 
-def _with_more_background(game: Game, budget: int) -> tuple[int, Game]:
-    """Spend a large budget on more background rows. Returns a coalition's cost, and the game.
-
-    Past three evaluations per player, background sampling dominates the variance.
-    """
-    if 2 * tuning.FEWEST_TRUSTED <= budget < 2 ** int(game.active.sum()) and (
-        wider := game.from_wider_sample()
-    ):
-        cost, closer = wider
-        if budget // cost >= stopping.fewest_trusted(closer):
-            return wider
-    return 1, game
-
-
 def _most_evaluations(n_players: int) -> int:
     return MAX_DESIGN_CELLS // max(n_players, 128)
 
 
 def _among_all(numbers: Floats, game: Game) -> Floats:
-    wide = np.zeros((game.n_players, numbers.shape[1]))
+    wide = np.zeros((game.n_players, *numbers.shape[1:]))
     wide[game.active] = numbers
     return wide

@@ -14,7 +14,7 @@ from gemfix_plugins.gemfix import tuning
 from gemfix_plugins.gemfix.evaluations import Evaluations
 from gemfix_plugins.gemfix.gp import Posterior
 from gemfix_plugins.gemfix.sparse import SparseModel, recurring_share, rounding_error
-from gemfix_plugins.results.closed_form import log_binomials
+from gemfix_plugins.results.quadrature import log_binomials
 
 
 def miss_chance(coalitions: Masks) -> float:

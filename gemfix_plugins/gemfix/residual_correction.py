@@ -4,7 +4,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.gp import Observed, Points, Posterior
-from gemfix_plugins.results.closed_form import log_binomials
+from gemfix_plugins.results.quadrature import log_binomials
 
 _CHUNK = 512
 

@@ -1,6 +1,7 @@
 """Which route a game takes: a design for its coalitions, then a solver for each output.
 
 `choose_design` and `choose_solver` make those choices, and ``result.context.route`` names them.
+A game whose background rows get coalitions of their own takes one of the `background_routes`.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ import numpy as np
 from gemfix_plugins.arrays import Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.coalitions import all_coalitions
-from gemfix_plugins.gemfix import log_odds, solvers, stratified
+from gemfix_plugins.gemfix import log_odds, solvers, stopping
 from gemfix_plugins.gemfix.adaptive import AdaptiveDesign
 from gemfix_plugins.gemfix.estimates import Answer, Estimate, adding_up
 from gemfix_plugins.gemfix.evaluations import Evaluations, leading_outputs, proposed_by
@@ -22,21 +23,13 @@ from gemfix_plugins.gemfix.sparse import SparseModel, quick_model
 from gemfix_plugins.threads import one_blas_thread
 
 
-def choose_design(
-    game: Game, stages: list[int], rng: np.random.Generator, *, is_default: bool = False
-) -> Iterator[Answer]:
-    """An answer after each of the growing budgets in `stages`, evaluated only when asked for.
-
-    A design may spend less of a budget that `is_default`.
-    """
+def choose_design(game: Game, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
+    """An answer after each of the growing budgets in `stages`, evaluated only when asked for."""
     n_players, budget = int(game.active.sum()), stages[-1]
     if stages == [2**n_players]:
         return _given("every coalition", game, all_coalitions(n_players), stages)
     if (proposed := proposed_by(game, budget, rng)) is not None:
         return _given("the game's own sampler", game, proposed, stages)
-    if budget < 2**n_players and (strata := stratified.split_for(game, budget)):
-        sample = stratified.StratifiedSample(strata, rng)
-        return _stratified(sample, [sample.default_budget(budget)] if is_default else stages)
     return _adaptive(game, stages, rng)
 
 
@@ -93,29 +86,10 @@ def _given(design: str, game: Game, coalitions: Masks, stages: list[int]) -> Ite
         yield solve(design, known)
 
 
-def _stratified(sample: stratified.StratifiedSample, stages: list[int]) -> Iterator[Answer]:
-    """The first stage takes in the largest design that an earlier run has paid for."""
-    fitting = (plan for plan in sample.strata.earlier() if plan[-1][-1] <= stages[-1])
-    plan: stratified.Plan = max(fitting, key=lambda plan: plan[-1][-1], default=[])
-    spent = 0
-    for at, stage in enumerate(_from(plan[-1][-1] if plan else 0, stages)):
-        plan = stratified.extended(plan, stage, grow=not at)
-        sample.strata.follow(plan)
-        for budgets in plan[spent:]:
-            sample.spend(*budgets)
-        spent = len(plan)
-        yield stratified.solve(sample)
-
-
-def _from(paid: int, stages: list[int]) -> list[int]:
-    """No stage has fewer evaluations than are `paid` for."""
-    return sorted({max(stage, paid) for stage in stages})
-
-
 def _adaptive(game: Game, stages: list[int], rng: np.random.Generator) -> Iterator[Answer]:
     earlier = game.earlier(stages[-1])
     design, solved = AdaptiveDesign(game, stages[-1], rng, earlier), False
-    for stage in _from(0 if earlier is None else len(earlier), stages):
+    for stage in stopping.from_paid(0 if earlier is None else len(earlier), stages):
         answer = solve("adaptive design", design.spend(stage, solved=solved), design.warm_starts)
         solved = solvers.GAUSSIAN_PROCESS not in answer.route
         yield answer

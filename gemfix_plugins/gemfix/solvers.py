@@ -21,7 +21,8 @@ from gemfix_plugins.gemfix.gp import (
 from gemfix_plugins.gemfix.gp.algebra import cholesky, solve_factored
 from gemfix_plugins.gemfix.residual_correction import correct_by_residuals
 from gemfix_plugins.gemfix.sparse import SparseModel, exact_within, rounding_error
-from gemfix_plugins.results.closed_form import MobiusSum, PointSum, coalition_weights
+from gemfix_plugins.results.closed_form import MobiusSum, PointSum
+from gemfix_plugins.results.quadrature import coalition_weights
 
 EXACT_FITS = frozenset({"least squares", "symmetry", "sparse model"})
 """The solvers that reproduce every evaluation, and take that to hold for the others too."""

@@ -22,6 +22,11 @@ def stages(game: Game, budget: int) -> list[int]:
     return [*(stage for stage in doubled if stage < tuning.LAST_STAGE_SHARE * budget), budget]
 
 
+def from_paid(paid: int, stages: list[int]) -> list[int]:
+    """No stage has fewer evaluations than are `paid` for."""
+    return sorted({max(stage, paid) for stage in stages})
+
+
 def last_answer(answers: Iterator[Answer], game: Game, tolerance: float, budget: int) -> Answer:
     """The first answer that meets the tolerance on good evidence, or shows that none will."""
     earlier = None
@@ -47,7 +52,7 @@ def _has_seen_enough(answer: Answer, tolerance: float) -> bool:
     if answer.known is None:  # strata have coalitions of their own, and so see many times more
         return True
     needed = min(tuning.EVALUATIONS_TIMES_TOLERANCE / tolerance, tuning.ALWAYS_ENOUGH)
-    return len(answer.evaluated) >= needed and not answer.provisional
+    return answer.cost >= needed and not answer.provisional
 
 
 def _at_floor(
@@ -64,8 +69,8 @@ def _at_floor(
         at_floor |= (errors > tuning.STALLED_SHARE * before) & (end > target)
     if game.noise is not None:
         # No design gives a value a smaller error than a difference of two means has.
-        least = 2 * game.noise * np.sqrt(len(answer.values) / len(answer.evaluated))
-        hopeless = least * np.sqrt(len(answer.evaluated) / budget) > target
+        least = 2 * game.noise * np.sqrt(len(answer.values) / answer.cost)
+        hopeless = least * np.sqrt(answer.cost / budget) > target
         at_floor |= hopeless & (errors < tuning.NOISE_MULTIPLE * least)
     return at_floor
 

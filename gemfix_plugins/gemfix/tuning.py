@@ -13,6 +13,15 @@ EVALUATIONS_TIMES_TOLERANCE, ALWAYS_ENOUGH = 5, 2048  # to stop: fewer miss more
 STALLED_SHARE = 0.85  # of its error, which a sampled game keeps over a doubling if it is to stop
 NOISE_MULTIPLE = 3  # of the least error that noise allows, within which a noisy game may stop
 
+# Backgrounds, whose rows are strata.
+FEWEST_STRATA = 16  # with fewer, the adaptive design gains as much
+FEWEST_EVALUATIONS = 16  # with fewer, a stratum's own fit has too little, and strata are pooled
+OWN_PER_PLAYER = 1.5  # and the same for a large background: its values gain sooner, its pairs later
+MOST_STRATA = 512  # more rows than this share strata, if each evaluation takes them all
+MOST_VALUES = 2**22  # of all strata and outputs: error against solver time and a result's size
+MANY_STRATA = 50  # from here on, the default budget is the lower one below
+STRATIFIED_BUDGET, STRATIFIED_PER_PLAYER = 144, 0.5  # about a third of shap's default
+
 # The adaptive design. Choosing lowers the error and costs solver time.
 DRAWN_SHARE, FEWEST_DRAWN = 0.3, 8  # drawn first: more gives a better prior, and fewer to choose
 MOST_CHOSEN = 640  # past this, choosing gains little on drawing

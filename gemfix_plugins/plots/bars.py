@@ -48,7 +48,7 @@ def bar(
     """
     if cohorts := cohorts_of(source):
         return grouped_bars(cohorts, items, max_display, index, max_order, ax)
-    summary = summarise(source, index, max_order)
+    summary = summarise(source, index, max_order, has_terms=items != "features")
     everything = summary.items(items)
     shown = everything[: display_limit(max_display)]
     values = np.array([item.value for item in shown])

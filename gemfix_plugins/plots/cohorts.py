@@ -54,8 +54,11 @@ def grouped_bars(
     ax: Axes | None,
 ) -> Axes:
     """For each item that is strong in any cohort, a bar per cohort."""
-    index = index or default_index(list(cohorts.values()))
-    summaries = [summarise(cohort, index, max_order) for cohort in cohorts.values()]
+    if has_terms := items != "features":
+        index = index or default_index(list(cohorts.values()))
+    summaries = [
+        summarise(cohort, index, max_order, has_terms=has_terms) for cohort in cohorts.values()
+    ]
     signed = all(summary.signed for summary in summaries)
     found: dict[frozenset, dict[int, Term]] = {}
     labels = {}

@@ -13,8 +13,10 @@ from gemfix_plugins.plots.style import feature_name
 from gemfix_plugins.plots.summary import Summary
 from gemfix_plugins.results import Name, Result, Results, Term
 from gemfix_plugins.results.aggregation import general_graph
+from gemfix_plugins.results.frames import standard_errors_of_mean
 from gemfix_plugins.results.graph import printable
 from gemfix_plugins.results.interactions import ranked
+from gemfix_plugins.results.means import feature_means
 from gemfix_plugins.results.rows import cell_text
 
 LISTED = "mobius"
@@ -54,11 +56,16 @@ def default_index(sources: Sequence[Any]) -> str:
     return LISTED if all(rows.coverage.describes for rows in each) else "k-SII"
 
 
-def summarise(source: Any, index: str | None = None, max_order: int = 2) -> Summary:
+def summarise(
+    source: Any, index: str | None = None, max_order: int = 2, *, has_terms: bool = True
+) -> Summary:
+    """Unless it `has_terms`, no row's interactions are worked out."""
     if cohorts_of(source):
         raise TypeError("This plot shows one result. Pass one of the cohorts.")
     if (results := results_of(source)) is None:
         return _of_graph(source, index)
+    if not has_terms and len(results) > 1:
+        return _with_row_errors(_read(general_graph(results, listed=False), results), results)
     index, signed = index or default_index([results]), len(results) == 1
     if signed:
         summary = _read(results[0].graph, results)
@@ -125,10 +132,12 @@ def _with_cells(summary: Summary, result: Result) -> Sequence[str]:
 
 
 def _with_row_errors(summary: Summary, results: Results) -> Summary:
-    """A mean over rows has a standard error from the sampling of those rows."""
+    """A mean over rows gets a standard error that reaches the further end of its interval."""
     if summary.is_surrogate or not results:
         return summary
-    errors = results.to_frame().abs().fillna(0).sem().to_numpy().tolist()
+    means = feature_means(results)
+    reach = np.maximum(means["upper"] - means["mean_abs"], means["mean_abs"] - means["lower"])
+    errors = (reach / standard_errors_of_mean(len(results))).tolist()
     features = [item._replace(std=std) for item, std in zip(summary.features, errors, strict=True)]
     return replace(summary, features=features)
 

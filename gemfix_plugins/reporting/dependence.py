@@ -1,17 +1,19 @@
 """How a feature's value moves the prediction: points for numbers, and bars for categories."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.plots import style
-from gemfix_plugins.reporting.sections import MOST_ROWS, Bar, mean_bar
-from gemfix_plugins.results import Results
+from gemfix_plugins.reporting.sections import MOST_ROWS, Bar, shift_bar
+from gemfix_plugins.results import Result, Results
 from gemfix_plugins.results.frames import STANDARD_ERRORS
+from gemfix_plugins.results.means import feature_means
 from gemfix_plugins.results.rows import cell_text, plain_cells
 
 WIDTH, HEIGHT = 340, 200
@@ -40,36 +42,50 @@ def panels(results: Results, names: Sequence[Hashable]) -> list[Panel]:
     if not results.has_data or len(results) < _FEWEST_ROWS:
         return []
     data, values, std = map(results.to_frame, ("data", "values", "std"))  # type: ignore[arg-type]
+    rows = list(results)
     return [
         _panel(
-            name, plain_cells(data[name].to_numpy()), values[name].to_numpy(), std[name].to_numpy()
+            name,
+            rows,
+            plain_cells(data[name].to_numpy()),
+            values[name].to_numpy(),
+            std[name].to_numpy(),
         )
         for name in names[:_PANELS]
     ]
 
 
-def _panel(name: Hashable, cells: np.ndarray, values: Floats, std: Floats) -> Panel:
+def _panel(
+    name: Hashable, results: list[Result], cells: np.ndarray, values: Floats, std: Floats
+) -> Panel:
     label, distinct = style.feature_name(name), pd.unique(cells)
+    by_category = partial(_by_category, name, results, cells)
     if any(isinstance(cell, str) for cell in distinct):
-        return Panel(label, None, sorted(_by_category(cells, values), key=lambda bar: -bar.value))
+        return Panel(
+            label, None, sorted(by_category(np.arange(len(cells))), key=lambda bar: -bar.value)
+        )
     numbers = cells.astype(float)
     placed = np.isfinite(numbers)
     if len(np.unique(numbers[placed])) <= _FEW_VALUES:
-        order = np.argsort(numbers)
-        return Panel(label, None, _by_category(numbers[order], values[order]))
+        return Panel(label, None, by_category(np.argsort(numbers)))
     rows = np.flatnonzero(placed)
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST_ROWS), dtype=int)]
     scatter = _scatter(numbers[rows], values[rows], STANDARD_ERRORS * np.nan_to_num(std[rows]))
-    return Panel(label, scatter, _by_category(numbers[~placed], values[~placed]))
+    return Panel(label, scatter, by_category(np.flatnonzero(~placed)))
 
 
-def _by_category(cells: np.ndarray, values: Floats) -> list[Bar]:
-    texts = pd.Series(list(map(cell_text, cells)), dtype=object)
+def _by_category(
+    name: Hashable, results: list[Result], cells: np.ndarray, rows: Indices
+) -> list[Bar]:
+    texts = pd.Series(list(map(cell_text, cells[rows])), dtype=object)
     common = texts.value_counts().index[:_MOST_CATEGORIES]
-    groups = pd.Series(values).groupby(texts.where(texts.isin(common), "all others"), sort=False)
-    return [
-        mean_bar(text, f"{text} ({style.counted(len(own), 'case')})", own) for text, own in groups
-    ]
+    bars = []
+    for text, own in pd.Series(rows).groupby(
+        texts.where(texts.isin(common), "all others"), sort=False
+    ):
+        means = feature_means([results[row] for row in own]).loc[name]
+        bars.append(shift_bar(text, f"{text} ({style.counted(len(own), 'case')})", means, len(own)))
+    return bars
 
 
 def _scatter(x: Floats, y: Floats, margins: Floats) -> Scatter:

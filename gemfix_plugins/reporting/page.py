@@ -87,9 +87,9 @@ def report(
     """
     results = _one_output(source, output)
     everyone, first = sections.Group.of(results), results[0]
-    values, predictions = everyone
+    values, predictions, _ = everyone
     groups = _cohorts(results, everyone, cohorts, output)
-    drivers = sections.drivers(values)
+    drivers = sections.drivers(results)
     fidelity = None if first.fidelity is None else float(first.fidelity)
     sample = [row.single() for row in results.spread(sections.MOST_ROWS)]
     html = _TEMPLATES.get_template("report.html").render(
@@ -135,7 +135,7 @@ def _has_two_classes(result: Result) -> bool:
 def _cohorts(
     results: Results, everyone: sections.Group, given: Any, output: int | str | None
 ) -> Mapping[Any, sections.Group]:
-    values, predictions = everyone
+    values, predictions, _ = everyone
     if (named := cohorts_of(given)) is not None:
         groups = {
             name: sections.Group.of(_one_output(each, output)) for name, each in named.items()

@@ -11,6 +11,7 @@ from gemfix_plugins.plots import style
 from gemfix_plugins.plots.sources import stands_out
 from gemfix_plugins.results import Result, Results
 from gemfix_plugins.results.frames import STANDARD_ERRORS, standard_errors_of_mean
+from gemfix_plugins.results.means import feature_means
 from gemfix_plugins.results.rows import cell_text
 
 MOST_ROWS = 500
@@ -41,14 +42,18 @@ class Group(NamedTuple):
 
     values: pd.DataFrame
     predictions: Floats
+    results: Sequence[Result]
 
     @classmethod
     def of(cls, results: Results) -> "Group":
         values = results.to_frame()
-        return cls(values, results.stacked("base_value").ravel() + values.sum(axis=1).to_numpy())
+        return cls(
+            values, results.stacked("base_value").ravel() + values.sum(axis=1).to_numpy(), results
+        )
 
     def take(self, positions: Indices) -> "Group":
-        return Group(self.values.iloc[positions], self.predictions[positions])
+        results = [self.results[position] for position in positions.tolist()]
+        return Group(self.values.iloc[positions], self.predictions[positions], results)
 
 
 class Cohort(NamedTuple):
@@ -83,15 +88,19 @@ def mean_bar(key: Hashable, label: str, numbers: Any) -> Bar:
     return Bar(key, label, mean, mean - margin, mean + margin, style.colour(mean))
 
 
-def drivers(values: pd.DataFrame) -> list[Bar]:
-    sizes = values.abs().fillna(0)
-    strongest = [name for name, size in sizes.mean().nlargest(_FEATURES).items() if size]
-    return [_strength(name, sizes[name]) for name in strongest]
+def shift_bar(key: Hashable, label: str, means: pd.Series, n_rows: int) -> Bar:
+    """A feature's signed mean, from its line of `feature_means`."""
+    mean, margin = means["mean"], standard_errors_of_mean(n_rows) * means["mean_std"]
+    return Bar(key, label, mean, mean - margin, mean + margin, style.colour(mean))
 
 
-def _strength(name: Hashable, sizes: pd.Series) -> Bar:
-    bar = mean_bar(name, style.feature_name(name), sizes)
-    return bar._replace(lower=np.maximum(bar.lower, 0), colour=style.UNSIGNED)
+def drivers(results: Sequence[Result]) -> list[Bar]:
+    means = feature_means(results).nlargest(_FEATURES, "mean_abs")
+    return [_strength(name, own) for name, own in means.iterrows() if own["mean_abs"]]
+
+
+def _strength(name: Hashable, means: pd.Series) -> Bar:
+    return Bar(name, style.feature_name(name), *means[["mean_abs", "lower", "upper"]])
 
 
 def pairs(results: Results) -> Pairs | None:
@@ -117,12 +126,13 @@ def pairs(results: Results) -> Pairs | None:
 def cohorts(groups: Mapping[Any, Group], strongest: Sequence[Bar]) -> list[Cohort]:
     names, found = [bar.key for bar in strongest[:_COMPARED]], []
     for at, (label, group) in enumerate(groups.items()):
-        values, colour = group.values.reindex(columns=names).fillna(0), style.cohort(at)
-        strengths = [_strength(name, values[name].abs()) for name in names]
-        shifts = [mean_bar(name, style.feature_name(name), values[name]) for name in names]
+        means, colour = feature_means(group.results).reindex(names, fill_value=0), style.cohort(at)
+        count, lines = len(group.results), list(means.iterrows())
+        strengths = [_strength(name, own) for name, own in lines]
+        shifts = [shift_bar(name, style.feature_name(name), own, count) for name, own in lines]
         charts = ([bar._replace(colour=colour) for bar in bars] for bars in (strengths, shifts))
         prediction = mean_bar(label, _text(label), group.predictions)._replace(colour=colour)
-        found.append(Cohort(_text(label), len(values), colour, prediction, *charts))
+        found.append(Cohort(_text(label), count, colour, prediction, *charts))
     return found
 
 

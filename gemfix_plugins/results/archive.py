@@ -10,9 +10,10 @@ import os
 import zipfile
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
+from functools import cache
 from hashlib import sha256
 from itertools import chain
 from typing import Any
@@ -23,12 +24,13 @@ from gemfix_plugins.files import Location, replacing
 from gemfix_plugins.limits import MAX_FILE_BYTES, MAX_SAVED_BYTES
 
 FORMAT = "gemfix-plugins"
-VERSION = 1
+VERSION = 2
 
 _MANIFEST = "manifest.json"
 _CHECKSUMS = "sha256.json"
 _NUMBER_KINDS = "biuf"
 _BYTES_PER_OBJECT = 64
+_SAFE_SHARE = 0.8  # of the limit, in advice that rests on a few rows
 # Files are written uncompressed. This much growth lets a small one that was zipped anew load.
 _MOST_GROWTH = 2**24
 _SIGNS_OF_DAMAGE = (
@@ -71,6 +73,22 @@ def write(path: Location, kind: str, state: Any) -> None:
         archive.writestr(zipfile.ZipInfo(_CHECKSUMS), json.dumps(checksums))
 
 
+def require_room(some_rows: Sequence[Any], n_rows: int) -> None:
+    """Refuse `n_rows` like these states before they are worked out, and say how many would fit."""
+    packer, sizes = _Packer(), [0]
+    for state in some_rows:
+        packer.pack(state)
+        sizes.append(packer.n_bytes)
+    # The first row also holds what all of them share.
+    each = np.diff(sizes)[len(some_rows) > 1 :]
+    if len(each) and (size := int(sizes[1] + each.mean() * (n_rows - 1))) > MAX_SAVED_BYTES:
+        fitting = max(int(_SAFE_SHARE * (MAX_SAVED_BYTES - sizes[1]) / each.max()), 1)
+        raise FileFormatError(
+            f"The limit is {MAX_SAVED_BYTES:,} bytes in a file, and {n_rows:,} rows would take "
+            f"about {size:,}. Save them in parts, as in results[:{fitting}].save(path)."
+        )
+
+
 def read(path: Location, decode: Callable[[dict[str, Any]], Any] | None = None) -> tuple[str, Any]:
     """The kind and the state that `write` was given, in lists and dicts.
 
@@ -103,8 +121,7 @@ def require_known_version(path: Location, version: int, newest: int) -> None:
 def _require_within_limit(size: int, limit: int) -> None:
     if size > limit:
         raise FileFormatError(
-            f"The limit is {limit:,} bytes in a file, got {size:,}. Save the rows in "
-            "parts, as in results[:10_000].save(path)."
+            f"The limit is {limit:,} bytes in a file, got {size:,}. Save fewer rows at a time."
         )
 
 
@@ -122,10 +139,11 @@ class _Packer:
     def __init__(self) -> None:
         self._arrays: dict[str, list[np.ndarray]] = defaultdict(list)
         self._sizes: Counter[str] = Counter()
-        self._n_bytes = 0
+        self._references: dict[int, tuple[np.ndarray, dict[str, Any]]] = {}
+        self.n_bytes = 0
 
     def pack(self, state: Any) -> Any:
-        self._n_bytes += _BYTES_PER_OBJECT
+        self.n_bytes += _BYTES_PER_OBJECT
         if state is None or isinstance(state, str | int):
             return state
         if isinstance(state, float):
@@ -143,12 +161,16 @@ class _Packer:
         raise TypeError(f"Cannot save {state!r:.80}: only text, numbers and numeric arrays.")
 
     def _pool(self, array: np.ndarray) -> dict[str, Any]:
-        self._n_bytes += array.nbytes
-        _require_within_limit(self._n_bytes, MAX_SAVED_BYTES)
+        """An array that comes again, such as a design that rows share, is written once."""
+        if id(array) in self._references:
+            return self._references[id(array)][1]
+        self.n_bytes += array.nbytes
+        _require_within_limit(self.n_bytes, MAX_SAVED_BYTES)
         dtype = array.dtype.name
         reference = {"$array": dtype, "start": self._sizes[dtype], "shape": array.shape}
         self._arrays[dtype].append(array.astype(dtype, copy=False).ravel())
         self._sizes[dtype] += array.size
+        self._references[id(array)] = array, reference  # which keeps its id from being reused
         return reference
 
     def members(self) -> Iterator[tuple[str, bytes]]:
@@ -168,6 +190,7 @@ class _Unpacker:
         self._members = members
         self._pools: dict[str, np.ndarray] = {}
         self._taken: Counter[str] = Counter()
+        self._array = cache(self._read_array)
 
     def unpack(self, state: Any) -> Any:
         if isinstance(state, list):
@@ -182,7 +205,7 @@ class _Unpacker:
             return dict(self.unpack(state["$pairs"]))
         return {key: self.unpack(entry) for key, entry in state.items()}
 
-    def _array(self, dtype: str, start: int, shape: tuple[int, ...]) -> np.ndarray:
+    def _read_array(self, dtype: str, start: int, shape: tuple[int, ...]) -> np.ndarray:
         if dtype not in self._pools:
             self._pools[dtype] = self._load(dtype)
         pool, size = self._pools[dtype], math.prod(np.broadcast_shapes(shape))

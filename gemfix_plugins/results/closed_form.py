@@ -1,9 +1,5 @@
 """Fitted games as sums of simple parts, with every interaction index in closed form.
 
-Each index of a set A is the mean of A's discrete derivative over coalitions of the other
-players, who join independently with probability u: u = 0 gives the Möbius coefficient, u = 1/2
-the Banzhaf index, and u uniform on [0, 1] the Shapley index. A `Rule` gives any other weights.
-
 A part's `extend` takes ``(sets, order - 1)`` players, and gives ``(sets, all players)``: the index
 of each set with each player added. It means nothing for a player who is in the set already.
 Its `marginals` are ``(coalitions, players)``: the value with each player less that without.
@@ -13,58 +9,21 @@ Saved results hold these parts and no estimator, so a file outlives the way it w
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from math import isqrt
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln, roots_sh_legendre, xlog1py, xlogy
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.results.quadrature import (
+    Index,
+    Rule,
+    coalition_weights,
+    quadrature,
+    size_shares,
+)
+from gemfix_plugins.results.strata_sum import StrataSum
 
-Index = Literal["mobius", "shapley", "banzhaf"]
-
-_JOIN_PROBABILITY = {"mobius": 0.0, "banzhaf": 0.5}
 _CELLS_AT_ONCE = 2**21
-
-
-@dataclass(frozen=True, eq=False)
-class Rule:
-    """An index as weights, which sum to one, on some values of u."""
-
-    nodes: Floats
-    weights: Floats
-
-
-@lru_cache(256)
-def quadrature(index: Index | Rule, n_players: int) -> tuple[Floats, Floats]:
-    """The values of u at which an index looks, and their weights."""
-    if isinstance(index, Rule):
-        return index.nodes, index.weights
-    if index != "shapley":
-        return np.array([_JOIN_PROBABILITY[index]]), np.ones(1)
-    # The first count is exact; the second reaches rounding error for a product of that degree.
-    return roots_sh_legendre(min(n_players // 2 + 1, 3 * isqrt(n_players) + 8))
-
-
-def log_binomials(n: int) -> Floats:
-    """The logarithm of ``n choose k`` for k from 0 to n."""
-    k = np.arange(n + 1)
-    return gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
-
-
-def size_shares(index: Index | Rule, others: int) -> Floats:
-    """The weight that an index gives to all coalitions of each size among `others` players."""
-    if index == "shapley":
-        return np.full(others + 1, 1 / (others + 1))
-    (nodes, weights), sizes = quadrature(index, others), np.arange(others + 1)
-    chances = xlogy(sizes, nodes[:, None]) + xlog1py(others - sizes, -nodes[:, None])
-    return weights @ np.exp(log_binomials(others) + chances)
-
-
-def coalition_weights(index: Index | Rule, others: int) -> Floats:
-    """The weight that an index gives to one coalition of each size among `others` players."""
-    return size_shares(index, others) * np.exp(-log_binomials(others))
 
 
 @dataclass(frozen=True, eq=False)
@@ -296,7 +255,7 @@ class PointSum:
         return joint - single[:, None] - single + neither.sum()
 
 
-Part = MobiusSum | ProductSum | WaveSum | SizeSum | PointSum
+Part = MobiusSum | ProductSum | WaveSum | SizeSum | PointSum | StrataSum
 
 
 @dataclass(frozen=True, eq=False)
@@ -309,6 +268,15 @@ class ClosedForm:
     def index(self, players: Sequence[int], index: Index) -> float:
         """One index of one non-empty set of players."""
         return float(self.extend(np.array([players[1:]], int), index)[0, players[0]])
+
+    def indices(self, sets: Sequence[Sequence[int]], index: Index) -> Floats:
+        """`index` of sets of any orders."""
+        found, orders = np.zeros(len(sets)), np.array(list(map(len, sets)))
+        for order in np.unique(orders):
+            own = np.array([players for players in sets if len(players) == order])
+            heads, places = np.unique(own[:, :-1], axis=0, return_inverse=True)
+            found[orders == order] = self.extend(heads, index)[places.ravel(), own[:, -1]]
+        return found
 
     def at(self, coalitions: Masks) -> Floats:
         values = np.zeros(len(coalitions))
@@ -338,5 +306,6 @@ class ClosedForm:
 
 def _pieces(part: Part, rows: np.ndarray) -> list[slice]:
     """So many of `rows` at a time that their product with the part's arrays stays small."""
-    step = max(_CELLS_AT_ONCE // max(1, *map(len, vars(part).values())), 1)
+    longest = max(len(array) for array in vars(part).values() if np.ndim(array))
+    step = max(_CELLS_AT_ONCE // max(longest, 1), 1)
     return [slice(start, start + step) for start in range(0, len(rows), step)]

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _COVERAGE_ROWS = 12
+_MEASURED_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -169,8 +170,9 @@ class Results(Sequence[Result]):
     ) -> pd.DataFrame:
         """`Result.interaction_index` over all rows, ranked by mean absolute value.
 
-        The columns are ``term``, ``order``, ``mean_abs``, its ``std`` over samples of rows, a 95%
-        interval from ``lower`` to ``upper`` that also counts each row's own error, and ``mean``.
+        The columns are ``term``, ``order``, ``mean_abs``, its ``std``, a 95% interval from
+        ``lower`` to ``upper``, and ``mean``. Both count the sampling of rows and the error that the
+        rows share, and the interval also counts each row's own error.
 
         What noise adds to an absolute value is taken off, which understates sets that are weaker
         than their noise.
@@ -227,4 +229,6 @@ class Results(Sequence[Result]):
 
     def save(self, path: Location) -> None:
         """Write a file that `gemfix_plugins.load` restores without the model."""
+        some = self.spread(_MEASURED_ROWS) if len(self) > _MEASURED_ROWS else ()
+        archive.require_room([result_state(vars(row)) for row in some], len(self))
         archive.write(path, "results", {"rows": (result_state(vars(row)) for row in self)})

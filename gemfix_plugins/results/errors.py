@@ -12,13 +12,8 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.results.closed_form import (
-    ProductSum,
-    Rule,
-    coalition_weights,
-    log_binomials,
-    size_shares,
-)
+from gemfix_plugins.results.closed_form import ProductSum
+from gemfix_plugins.results.quadrature import Rule, coalition_weights, log_binomials, size_shares
 
 MOST_SETS = 2**13
 """Of one order. Past this, error bars are interpolated between those of some of the sets."""

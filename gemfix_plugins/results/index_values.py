@@ -12,11 +12,12 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.limits import MAX_INDEX_SETS, require_at_most
-from gemfix_plugins.results.closed_form import ClosedForm, Rule, quadrature
+from gemfix_plugins.results.closed_form import ClosedForm
 from gemfix_plugins.results.context import Name
 from gemfix_plugins.results.errors import MOST_SETS, FitErrors
 from gemfix_plugins.results.indices import is_shapley, rule_for
 from gemfix_plugins.results.interactions import Fit, RankedTerms, Term, errors_of
+from gemfix_plugins.results.quadrature import Rule, quadrature
 from gemfix_plugins.threads import one_blas_thread
 
 DEFAULT_TOP = 1000

@@ -14,7 +14,7 @@ from numpy.polynomial import legendre
 from scipy.special import bernoulli, eval_jacobi, roots_sh_legendre
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.results.closed_form import Rule, quadrature
+from gemfix_plugins.results.quadrature import Rule, quadrature
 
 IndexName = Literal["SII", "k-SII", "STII", "FSII", "BII", "FBII"]
 

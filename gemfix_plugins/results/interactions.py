@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
-from gemfix_plugins.results.closed_form import ClosedForm, Index, MobiusSum, Part
+from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, Part
 from gemfix_plugins.results.context import Name
 from gemfix_plugins.results.errors import FitErrors
 from gemfix_plugins.results.explained import Coverage, coverage, shortfall
+from gemfix_plugins.results.quadrature import Index
 from gemfix_plugins.threads import one_blas_thread
 
 if TYPE_CHECKING:

@@ -14,11 +14,11 @@ from gemfix_plugins.arrays import Floats
 from gemfix_plugins.files import Location
 from gemfix_plugins.limits import MAX_PAIRWISE_CELLS, require_at_most, require_room_for_graph
 from gemfix_plugins.results import archive
-from gemfix_plugins.results.closed_form import Index
 from gemfix_plugins.results.context import Context, Name
 from gemfix_plugins.results.index_values import FitIndex, IndexValues
 from gemfix_plugins.results.indices import IndexName, require_index
 from gemfix_plugins.results.interactions import Fit, Interactions, Term, coverage_of
+from gemfix_plugins.results.quadrature import Index
 from gemfix_plugins.results.rows import Row
 from gemfix_plugins.results.samples import Recorded, Samples
 from gemfix_plugins.results.storage import result_state
@@ -29,7 +29,16 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-PER_OUTPUT_FIELDS = ("values", "base_value", "std", "fidelity", "residual", "node_values")
+PER_OUTPUT_FIELDS = (
+    "values",
+    "base_value",
+    "std",
+    "error_draws",
+    "fidelity",
+    "residual",
+    "node_values",
+)
+ERROR_DRAWS = 16
 _ROUNDING = 1e-5
 
 
@@ -47,6 +56,9 @@ class Result:
     std
         The standard error of each value, if the back end gives one. ±1.96 of them is a 95%
         interval.
+    error_draws
+        ``(players, 16)`` draws of those errors. Rows that share a design share part of its error, and
+        their draws move together by that much. If there are none, all of it is taken to be shared.
     evaluations, confirmations
         Coalitions evaluated within the budget, and beyond it to measure listed terms. On a table,
         GBEx counts model rows, and confirmations are those spent on a large residual.
@@ -83,6 +95,7 @@ class Result:
     base_value: Any
     evaluations: int
     std: Floats | None = None
+    error_draws: Floats | None = field(default=None, repr=False)
     exact: bool = False
     converged: bool | None = None
     algorithm: str = ""

@@ -22,17 +22,19 @@ from gemfix_plugins.results.errors import FitErrors
 from gemfix_plugins.results.interactions import Fit, KnownFit, Term, errors_of
 from gemfix_plugins.results.rows import Row
 from gemfix_plugins.results.samples import Recorded
+from gemfix_plugins.results.strata_sum import StrataSum
 from gemfix_plugins.threads import one_blas_thread
 
 State = dict[str, Any]
 
-# Each array's axes: d players, s coalition sizes, 2 for absent and present, k, n and r any length.
+# Each array's axes: d players, s coalition sizes, 2 for absent and present, others any length.
 _PARTS: dict[str, tuple[type[Part], dict[str, str]]] = {
     "mobius": (MobiusSum, {"terms": "nd", "weights": "n"}),
     "product": (ProductSum, {"anchors": "nd", "factors": "d22", "weights": "n"}),
     "wave": (WaveSum, {"direction": "d", "frequencies": "n", "cosines": "n", "sines": "n"}),
     "size": (SizeSum, {"levels": "s", "curves": "sr", "loadings": "rd"}),
     "point": (PointSum, {"coalitions": "nd", "values": "n"}),
+    "strata": (StrataSum, {"anchors": "nw", "players": "gw", "weights": "gn"}),
 }
 _KINDS = {part_type: kind for kind, (part_type, _) in _PARTS.items()}
 _ERROR_ARRAYS = {
@@ -54,7 +56,7 @@ _LISTS = ("names", "labels", "active")
 @one_blas_thread()
 def result_state(result: State) -> State:
     """From the fields of a `Result`. Terms not yet searched for are found now."""
-    keys = (*_PER_PLAYER, *_PER_OUTPUT, *_FACTS, *_LISTS, "converged", "context")
+    keys = (*_PER_PLAYER, *_PER_OUTPUT, *_FACTS, *_LISTS, "converged", "context", "error_draws")
     fits, row = list(map(_fit_state, result["fits"])), _row_state(result.get("row"))
     further = {"row": row, "fits": fits, "recorded": result.get("recorded")}
     return {key: result[key] for key in keys} | further
@@ -67,6 +69,7 @@ def result_fields(state: State) -> State:
         **{name: state[name] for name in _PER_PLAYER + _PER_OUTPUT + _FACTS},
         **{name: _as_tuple(state[name]) for name in _LISTS},
         "converged": state.get("converged"),
+        "error_draws": state.get("error_draws"),
         "context": restore_context(state["context"]),
         "row": _restore_row(state.get("row"), len(state["values"])),
         "fits": tuple(map(_restore_fit, state["fits"])),
@@ -172,7 +175,13 @@ def _part_state(part: Part) -> State:
 
 def _restore_part(state: State, n_players: int) -> Part:
     part_type, arrays = _PARTS[state["kind"]]
-    return part_type(**_checked(state, arrays, n_players))
+    fields = _checked(state, arrays, n_players)
+    if part_type is StrataSum:
+        players, unlike = fields["players"], float(state["unlike"])
+        if players.dtype.kind != "i" or not np.all((players >= 0) & (players < n_players)):
+            raise ValueError("a stratum has an unknown player")
+        fields |= {"unlike": unlike, "scale": float(state["scale"]), "n_players": n_players}
+    return part_type(**fields)
 
 
 def _checked(state: State, arrays: dict[str, str], n_players: int) -> State:
@@ -187,6 +196,7 @@ def _checked(state: State, arrays: dict[str, str], n_players: int) -> State:
 def _require_agreement(state: State) -> None:
     """Refuse now what would otherwise fail, or mislead, on first use."""
     shape, names, labels = state["values"].shape, state["names"], state["labels"]
+    draws = state.get("error_draws")
     players, n_outputs = range(shape[0]), math.prod(shape[1:])
     covered = players if state["active"] is None else state["active"]
     require_type(Name, state["algorithm"], state["evaluations"], state["exact"], *names)
@@ -194,6 +204,7 @@ def _require_agreement(state: State) -> None:
         "names": len(names) == len(set(names)) == len(players),
         "labels": labels is None or len(labels) == len(players),
         **{key: state[key] is None or state[key].shape == shape for key in _PER_PLAYER},
+        "error_draws": draws is None or draws.shape == (shape[0], 16, *shape[1:]),
         "base_value": state["base_value"] is not None,
         "outputs": all(np.shape(state[key]) in ((), shape[1:]) for key in _PER_OUTPUT),
         "active": all(player in players for player in covered),

@@ -38,6 +38,10 @@ class Run:
     def is_parallel(self) -> bool:
         return effective_n_jobs(self.n_jobs) > 1
 
+    def share_of(self, count: int) -> int:
+        """The most of `count` rows in a chunk that leave every worker a few chunks."""
+        return count // (4 * effective_n_jobs(self.n_jobs)) if self.is_parallel else count
+
     def chunk_size(self, count: int, least: int, most: int) -> int:
         """Rows per chunk. A checkpoint's are the same for any number of workers."""
         chunks = _CHUNKS
@@ -54,11 +58,13 @@ class Run:
         size: int,
         take: Callable[[range], Any],
         sections: Callable[[range], Iterable[str]] = lambda rows: (),
+        keep: Callable[[dict[range, Any], range], Any] = lambda done, rows: None,
     ) -> list[Any]:
         """``work(take(rows))`` for `count` rows, `size` at a time, in order.
 
         `work` goes to each worker once, and what `take` gives goes with its own chunk. So do the
-        checkpoint's `sections` for those rows, since a worker may not see its folder.
+        checkpoint's `sections` for those rows, since a worker may not see its folder. `keep` is told
+        of each finished chunk, and may replace the outcomes so far.
         """
         chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
         store, is_shared = self.checkpoint, len(chunks) > 1 and self.is_parallel
@@ -77,6 +83,7 @@ class Run:
         with closing(finished), progress_bar(None, count, title, show=self.progress) as bar:
             for rows, outcome in finished:
                 done[rows] = outcome
+                keep(done, rows)
                 bar.update(len(rows))
         return [done[rows] for rows in chunks]
 

@@ -47,14 +47,15 @@ def select(keep: Masks, present: np.ndarray, table: np.ndarray, rows: Indices) -
     in pieces that stay in its cache. That is several times quicker.
     """
     is_plain = present.dtype == table.dtype and table.dtype.kind in "biuf" and table.itemsize <= 8
-    if not (is_plain and len(present) == 1 and len(table) <= len(rows)):
+    if not (is_plain and len(present) == 1):
         return np.where(keep, present, table.take(rows, 0))
     own, size = present.view(f"u{table.itemsize}"), max(_CELLS_AT_ONCE // max(present.size, 1), 1)
-    changes, copies = table.view(own.dtype) ^ own, own.repeat(min(size, len(rows)), 0)
+    cells, copies = table.view(own.dtype), own.repeat(min(size, len(rows)), 0)
     mixed = np.empty(keep.shape, own.dtype)
     for start in range(0, len(rows), size):
         piece = slice(start, start + size)
-        bits = changes.take(rows[piece], 0, mixed[piece], mode="clip")
+        bits = cells.take(rows[piece], 0, mixed[piece], mode="clip")
+        bits ^= copies[: len(bits)]
         bits *= ~keep[piece]
         bits ^= copies[: len(bits)]
     return mixed.view(table.dtype)

@@ -12,6 +12,8 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.games.imputer import rows_that_fit
+from gemfix_plugins.games.model_game import SAMPLED
+from gemfix_plugins.games.sampler import draw_rows, visit_rows
 from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.results import Context
 from gemfix_plugins.store import Keys, Section, Store, fingerprint, keys_of, read_keys
@@ -22,7 +24,6 @@ from gemfix_plugins.tabular.containers import converter, in_container
 from gemfix_plugins.tabular.losses import Loss
 from gemfix_plugins.tabular.problem import SharedTable
 from gemfix_plugins.tabular.rows import Picks, Rows
-from gemfix_plugins.tabular.systematic import draw_rows
 from gemfix_plugins.tabular.table import Table
 from gemfix_plugins.tabular.weights import Background
 
@@ -70,6 +71,7 @@ class LossGame(Game):
         groups: Groups | None = None,
         population: bool = False,
         max_rows: int = MAX_ROWS,
+        seed: int = 0,
         open_store: Callable[[Mapping[str, Any]], Store | None] = lambda settings: None,
     ) -> None:
         if not isinstance(max_rows, Integral) or max_rows < 2:
@@ -96,10 +98,11 @@ class LossGame(Game):
         self._loss = Loss.of(loss, model, y, X, predictions)
         guesses = np.broadcast_to(table.mean(at_background), predictions.shape)
         ends = np.stack([self._loss(np.arange(count), p) for p in (guesses, predictions)], 1)
-        self._positions, self.weights, left_out = _choose_rows(ends, int(max_rows))
+        rng = np.random.default_rng(seed)
+        self._positions, self.weights, left_out = _choose_rows(ends, int(max_rows), rng)
         self._rows: Rows = shared.rows.take(self._positions)
         self._ends, self._output_shape = ends[self._positions], predictions.shape[1:]
-        self._draws, self._shares = _choose_draws(table, at_background, len(self._rows))
+        self._draws, self._shares = _choose_draws(table, at_background, len(self._rows), rng)
 
         found_notes = table.model.known.notes + prepared.behaviour.notes
         described, notes = table.context.background, found_notes + self._loss.notes(predictions)
@@ -108,7 +111,7 @@ class LossGame(Game):
             law = conditional.fit(table)
             points = law.encode(self._rows)
             self._mixer = ShiftedRows(table.background, law, points, table.constant_columns)
-            described, notes = describe(len(table.background), table.sampled), notes + law.notes
+            described, notes = describe(len(table.background)), notes + law.notes
 
         if store:
             inputs = [table.section(self._rows, table.background), conditional, self._draws]
@@ -119,7 +122,7 @@ class LossGame(Game):
         self.unsampled: Floats = np.ones(len(left_out))
         if population:
             self.unsampled = np.minimum(left_out + table.sampled / DRAWS_PER_ROW, 1)
-        self.draws_std = self._std_from_draws(n_pilots)
+        self.draws_std = self._std_from_draws(n_pilots, rng)
         spent = len(predictions) + len(at_background) + n_pilots * DRAWS_PER_ROW * self.active.sum()
         if self._is_random:
             again = self._loss(self._positions, table.predict(self._rows))
@@ -127,7 +130,7 @@ class LossGame(Game):
         self.context = Context(
             outputs=(f"minus the mean {self._loss.name}",),
             scale=f"fall in {self._loss.name}",
-            background=described,
+            background=described + SAMPLED * table.sampled,
             notes=(_about_rows(count, len(self._rows), population), *notes),
             setup_rows=prepared.n_rows + 1 + int(spent),
         )
@@ -228,10 +231,10 @@ class LossGame(Game):
         if self.on_progress:
             self.on_progress(n_inputs / self._draws.size)
 
-    def _std_from_draws(self, n_rows: int) -> Floats:
+    def _std_from_draws(self, n_rows: int, rng: np.random.Generator) -> Floats:
         """Each active player's standard error, from its error in one random order of some rows."""
         count = int(self.active.sum())
-        rng, steps = np.random.default_rng(0), np.arange(count + 1)[:, None]
+        steps = np.arange(count + 1)[:, None]
         variances, size = np.zeros(count), max(_OUTPUTS_AT_ONCE // (count + 1) ** 2, 1)
         for start in range(0, n_rows, size):
             rows = np.arange(start, min(start + size, n_rows)) % len(self.weights)
@@ -253,7 +256,7 @@ class RowStrata(Strata):
         super().__init__(whole, np.bincount(self._strata, whole.weights).astype(float))
         self._shares = whole.weights / self.weights[self._strata]
         self.unsampled = np.bincount(self._strata, self._shares * whole.unsampled).astype(float)
-        self.offset_std = whole.draws_std[:, None]
+        self.shared_std = whole.draws_std[:, None]
 
     def __getitem__(self, index: Any) -> Any:
         stratum = range(len(self))[index]
@@ -294,11 +297,12 @@ def _shared_table(table: Table, X: Any, background: Any) -> SharedTable:
     return SharedTable(table.replace(model=called), X)
 
 
-def _choose_rows(ends: Floats, count: int) -> tuple[Indices, Floats, Floats]:
+def _choose_rows(
+    ends: Floats, count: int, rng: np.random.Generator
+) -> tuple[Indices, Floats, Floats]:
     """Up to `count` rows, with weights calibrated so that both `ends` have the mean of all rows."""
     centred = ends - ends.mean(0)
-    scores = np.c_[centred[:, 0] - centred[:, 1], centred[:, 1]]
-    rows, weights, left_out = draw_rows(np.full(len(ends), 1 / len(ends)), scores, count)
+    rows, weights, left_out = draw_rows(np.ones(len(ends)), ends[:, 0] - ends[:, 1], count, rng)
     if left_out.any():
         own = centred[rows] - (offset := weights @ centred[rows])
         tilt = np.linalg.lstsq(own.T * weights @ own, -offset, rcond=1e-12)[0]
@@ -306,19 +310,23 @@ def _choose_rows(ends: Floats, count: int) -> tuple[Indices, Floats, Floats]:
     return rows, weights / weights.sum(), left_out
 
 
-def _choose_draws(table: Table, predictions: Floats, n_rows: int) -> tuple[Indices, Floats]:
+def _choose_draws(
+    table: Table, predictions: Floats, n_rows: int, rng: np.random.Generator
+) -> tuple[Indices, Floats]:
     """Each row's background rows, and their shares.
 
-    From a large background each row draws its own, so that their errors average out. Each half
-    of them is a sample that is stratified by the model's first output.
+    From a large background each row takes the next visits of the sampler, so that their errors
+    average out. Each half of them comes from a sampler of its own.
     """
     count, half = len(predictions), DRAWS_PER_ROW // 2
     if not table.sampled:
         return np.broadcast_to(np.arange(count), (n_rows, count)), table.shares
-    order = np.argsort(predictions.reshape(count, -1)[:, 0], kind="stable")
-    quantiles = (np.arange(half) + np.random.default_rng(0).random((n_rows, 2, half))) / half
-    draws = order[table.shares[order].cumsum()[:-1].searchsorted(quantiles, side="right")]
-    return draws.reshape(n_rows, -1), np.full(DRAWS_PER_ROW, 1 / DRAWS_PER_ROW)
+    scores = predictions.reshape(count, -1)[:, 0]
+    halves = [
+        visit_rows(table.shares, scores, n_rows * half, rng, favours_far=False)[0] for _ in range(2)
+    ]
+    draws = np.hstack([rows.reshape(n_rows, half) for rows in halves])
+    return draws, np.full(DRAWS_PER_ROW, 1 / DRAWS_PER_ROW)
 
 
 def _about_rows(count: int, used: int, population: bool) -> str:

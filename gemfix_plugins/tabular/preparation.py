@@ -9,7 +9,6 @@ import pandas as pd
 from gemfix_plugins.agreement import agree
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.checks import Behaviour, predict_alone
-from gemfix_plugins.limits import MAX_SAMPLED_EFFECTS
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.rows import FrameRows, Rows
 from gemfix_plugins.tabular.setups import Check, Setup, Setups, findings_of, kind_of
@@ -17,6 +16,7 @@ from gemfix_plugins.tabular.table import Table
 from gemfix_plugins.threads import lock_for
 
 _ROWS_FOR_SCALE = 8
+_MOST_KEPT_COLUMNS = 2**17
 _SAME_ARITHMETIC = 1e-9  # as a share of the range: single precision in place of double is more
 
 
@@ -60,7 +60,7 @@ def prepare(
 ) -> Prepared:
     """`casts` are of the rows and of the background. For a model in `setups`, two calls do."""
     # One background row vouches for no later call, and a wider table than this has no set-up.
-    if len(table.background) == 1 or rows.n_columns > MAX_SAMPLED_EFFECTS:
+    if len(table.background) == 1 or rows.n_columns > _MOST_KEPT_COLUMNS:
         setups = None
     kind = kind_of(table) if setups else None
     kept = setups.by_kind.get(kind) if setups else None

@@ -11,22 +11,24 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.caching import unlocked_cached_property
 from gemfix_plugins.games import Example, Game, SharedWork
-from gemfix_plugins.games.checks import Behaviour
+from gemfix_plugins.games.checks import Behaviour, predict_together
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.model_game import PROBED_DRAWS
-from gemfix_plugins.games.sample import Sample
+from gemfix_plugins.games.population import Population
 from gemfix_plugins.problem import Problem, behaviour_of
 from gemfix_plugins.results import Context
 from gemfix_plugins.store import Store
 from gemfix_plugins.tabular.alignment import as_given
 from gemfix_plugins.tabular.background import BackgroundRows
+from gemfix_plugins.tabular.covariates import population_of
 from gemfix_plugins.tabular.preparation import Cast, Prepared, prepare
 from gemfix_plugins.tabular.rows import Rows, SparseRows, stack
-from gemfix_plugins.tabular.sampling import choose_sample, random_sample, require_narrow
-from gemfix_plugins.tabular.screening import rows_needed
 from gemfix_plugins.tabular.setups import Setups
-from gemfix_plugins.tabular.table import Table
+from gemfix_plugins.tabular.table import ROWS_PER_EVALUATION, Table
 from gemfix_plugins.threads import lock_for
+
+_ROWS_TOGETHER = 32
+_FEWEST_FOR_COMPANY = 16  # background rows: with fewer, each row chooses its own coalitions
 
 
 class TableProblem(Problem):
@@ -41,12 +43,21 @@ class TableProblem(Problem):
     def __init__(self, shared: "SharedTable", store: Store | None = None) -> None:
         super().__init__((), store=store)
         self.shared, self.table, self.rows = shared, shared.table, shared.rows
+        if len(self.table.background) >= _FEWEST_FOR_COMPANY and not isinstance(
+            self.rows, SparseRows
+        ):
+            self.rows_together = _ROWS_TOGETHER
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def example(self, position: int) -> Example:
         return self.shared.example(position)
+
+    def predict_together(self, positions: list[int]) -> list[Behaviour] | None:
+        if not (found := self.shared.prepare().behaviour).is_regular:
+            return None
+        return predict_together(found.model, self.rows.take(positions).data, len(positions))
 
     def count_varying(self) -> Indices:
         size = rows_that_fit(self.rows.n_columns)
@@ -58,7 +69,7 @@ class TableProblem(Problem):
 
 
 class SharedTable(SharedWork):
-    """What some `rows` have in common: the checks of the model, the sample, a surrogate.
+    """What some `rows` have in common: the checks of the model, the population, a surrogate.
 
     In `setups`, that work lasts from one call to the next.
     """
@@ -73,7 +84,6 @@ class SharedTable(SharedWork):
         self._imputer = BackgroundRows(background, table.weights)
         self._prepared: Prepared | None = None
         self._has_first_row = True
-        self._rows_needed: dict[int, int | None] = {}
 
     def example(self, position: int) -> Example:
         table, row = self.table, self.rows.take([position])
@@ -90,6 +100,8 @@ class SharedTable(SharedWork):
         )
 
     def varying(self, example: Example) -> Masks:
+        if not self.table.constant_columns.any():
+            return np.ones(len(self.table.names), bool)
         return self.table.varying_in(self.rows.take([example.position]))[0]
 
     def prepare(self) -> Prepared:
@@ -115,27 +127,19 @@ class SharedTable(SharedWork):
                 done[key] = work(prepared.table.replace(model=counting, store=store)), sum(counts)
         return done[key][0], done[key][1] + prepared.n_rows
 
-    def sample_for(self, position: int, store: Store | None) -> tuple[Sample | None, Context]:
-        """The background rows of one game, if not all, and the context that says so."""
+    def population(self, store: Store | None) -> tuple[Population | None, Context]:
+        """The background, if an evaluation takes only some of it, and the games' context."""
+        prepared = self.prepare()
         if not self.table.sampled:
-            prepared = self.prepare()
             return None, replace(prepared.table.context, setup_rows=prepared.n_rows)
-        require_narrow(self.table)
-        once, table = partial(self.once, store=store), self.prepare().table.replace(store=store)
-        predictions, _ = once("predictions", lambda table: table.predict(table.background))
-        (sample, pool), spent = once("sample", partial(choose_sample, predictions=predictions))
-        if position not in self._rows_needed:
-            self._rows_needed[position] = rows_needed(table, pool, self.rows.take([position]))
-        if (size := self._rows_needed[position]) == len(table.background):
-            sample = None
-        elif size:
-            sample, _ = once(size, partial(random_sample, predictions=predictions, size=size))
-        context = table.replace(sampled=sample is not None).context
-        return sample, replace(context, setup_rows=spent + len(predictions) + len(pool.draws))
+        work = partial(population_of, rows_per_evaluation=ROWS_PER_EVALUATION)
+        population, spent = self.once("population", work, store)
+        return population, replace(prepared.table.context, setup_rows=spent)
 
     def set_up(self, example: Example, store: Store | None) -> Example:
-        sample, context = self.sample_for(example.position, store)
-        return self._narrowed(replace(self.vouched_for(example), sample=sample, context=context))
+        population, context = self.population(store)
+        ready = replace(self.vouched_for(example), population=population, context=context)
+        return self._narrowed(ready)
 
     def vouched_for(self, example: Example) -> Example:
         """With what the checks have found, if that saves the example's own."""
@@ -148,7 +152,7 @@ class SharedTable(SharedWork):
     def tabulate(self, example: Example, store: Store | None) -> TableProblem:
         self.prepare()
         alone = copy.copy(self)
-        alone.rows, alone._rows_needed = self.rows.take([example.position]), {}
+        alone.rows = self.rows.take([example.position])
         alone._has_first_row = self._has_first_row and len(self.rows) == 1
         return TableProblem(alone, store)
 

@@ -102,7 +102,7 @@ class Check:
         absent, present = rng.integers(len(background), size=(2, len(mixes)))
         latest = kept and kept.latest
         self._latest = latest if latest and _dtypes(latest.rows) == _dtypes(rows) else None
-        # A change on an explained row alone is worth looking for where a sample is at stake.
+        # A change on an explained row alone is worth looking for where much work is at stake.
         n_new = min(len(rows), len(whole)) if table.sampled else 1
         new = rows.take(np.linspace(0, len(rows) - 1, n_new, dtype=int))
         parts = [background.take(present), *([self._latest.rows] if self._latest else []), new]

@@ -12,6 +12,7 @@ from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Link, Model
 from gemfix_plugins.games.groups import Groups, assign_players
 from gemfix_plugins.games.imputer import rows_that_fit
+from gemfix_plugins.games.sampler import draw_rows
 from gemfix_plugins.results import Context
 from gemfix_plugins.results.context import distinct_names
 from gemfix_plugins.store import Keys, Section, Store, fingerprint, keys_of, read_keys
@@ -19,10 +20,10 @@ from gemfix_plugins.store.section import Keep
 from gemfix_plugins.store.staleness import CHECKED_DRAWS
 from gemfix_plugins.tabular.alignment import align, match_columns
 from gemfix_plugins.tabular.rows import Picks, Rows, as_rows
-from gemfix_plugins.tabular.weights import Background, draw
+from gemfix_plugins.tabular.weights import Background
 
 MAX_WHOLE_BACKGROUND = 128
-SAMPLE_SIZE, WIDER_SAMPLE_SIZE = 100, 400
+ROWS_PER_EVALUATION = 100  # of a larger background
 
 
 class Table:
@@ -41,7 +42,7 @@ class Table:
     batch_size
         The most coalitions per model call, each of one row per background row in use.
     sample
-        Whether a large background is represented by a sample. If not, every row is used.
+        Whether an evaluation takes only some rows of a large background. If not, it takes all.
 
     Attributes
     ----------
@@ -79,7 +80,7 @@ class Table:
         self.groups, self.column_names, self.link = groups, column_names, link or Link()
         self.sampled = sample and len(self.background) > MAX_WHOLE_BACKGROUND
         if batch_size is not None:
-            in_use = SAMPLE_SIZE if self.sampled else len(self.background)
+            in_use = ROWS_PER_EVALUATION if self.sampled else len(self.background)
             self.model = replace(self.model, rows_per_call=batch_size * in_use)
 
     def replace(self, **attributes: Any) -> "Table":
@@ -108,7 +109,6 @@ class Table:
     def context(self) -> Context:
         count, weighted = len(self.background), "weighted " * (self.weights is not None)
         described = "one row" if count == 1 else f"the {weighted}mean over {count:,} rows"
-        described += ", estimated from a sample" * self.sampled
         return replace(self.model.context, background=described)
 
     @cached_property
@@ -143,7 +143,7 @@ class Table:
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Indices, Floats]:
         """Up to `count` distinct background rows, and the share that each stands for."""
-        return draw(len(self.background), self.weights, count, rng)
+        return draw_rows(self.shares, None, count, rng)[:2]
 
     def align(self, rows: Any) -> tuple[Rows, Rows]:
         """The background and `rows` in one container."""

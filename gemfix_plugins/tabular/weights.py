@@ -1,4 +1,4 @@
-"""Backgrounds whose rows count unequally, and draws in proportion to their weights."""
+"""Backgrounds whose rows count unequally."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +19,8 @@ class Background:
         Any background that the host takes. A tuple holds one table for each input of the model.
     weights
         Only their ratios matter, and a row of weight zero never reaches the model. A Series is
-        matched to a DataFrame by its index. Negative or missing weights are refused. A large
-        background is sampled in proportion to weight, with its heaviest rows kept.
+        matched to a DataFrame by its index. Negative or missing weights are refused. The rows of
+        a large background get coalitions in proportion to their weights.
 
     Examples
     --------
@@ -60,34 +60,6 @@ class Background:
 def is_summary(given: Any) -> bool:
     """Whether this is what ``shap.kmeans`` returns."""
     return {"data", "weights", "group_names"} <= set(getattr(given, "__dict__", ()))
-
-
-def inclusion_chances(weights: Floats, count: int) -> Floats:
-    """Each row's chance to be among `count` rows: in proportion to its weight, and at most one."""
-    if count >= len(weights):
-        return np.ones(len(weights))
-    lighter = np.sort(weights).cumsum()[::-1][:count]  # all but the 0, 1, 2... heaviest
-    with np.errstate(over="ignore"):
-        return np.minimum(weights * np.max((count - np.arange(count)) / lighter, initial=0), 1)
-
-
-def systematic(sizes: Floats, count: int, start: float = 0.5) -> Indices:
-    """`count` positions at even steps along `sizes` laid end to end, so large ones repeat."""
-    ends = np.cumsum(sizes)
-    return ends[:-1].searchsorted((start + np.arange(count)) * ends[-1] / count, side="right")
-
-
-def draw(
-    n_rows: int, weights: Floats | None, count: int, rng: np.random.Generator
-) -> tuple[Indices, Floats]:
-    """Up to `count` distinct rows, and the share that each stands for (Horvitz-Thompson)."""
-    count = min(count, n_rows)
-    if weights is None:
-        return rng.choice(n_rows, count, replace=False), np.full(count, 1 / count)
-    chances, order = inclusion_chances(weights, count), rng.permutation(n_rows)
-    rows = order[np.unique(systematic(chances[order], count, rng.uniform(0.01, 0.99)))]
-    shares = weights[rows] / chances[rows]
-    return rows, shares / shares.sum()
 
 
 def _shares(weights: Any, data: Any) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 
 from gemfix_bench.reference import kept
 from gemfix_bench.report import OK, Report
-from gemfix_bench.scores import geometric_mean, relative_error
+from gemfix_bench.scores import FLOOR, geometric_mean, relative_error
 from gemfix_bench.session import Session
 from gemfix_bench.timing import SOURCES
 from gemfix_bench.timing.clock import Timed, seconds_of
@@ -21,62 +22,63 @@ from gemfix_bench.units import Record, Unit
 from gemfix_bench.wording import times_lower
 from gemfix_plugins.arrays import Floats
 
-HEADLINE = "Boosting Pipeline, adult"
-METHOD = """Rows are explained through shap.Explainer against 100 background rows. Times are CPU \
-milliseconds per row on one thread, with the construction of the explainer. They leave out \
-imports, compilation and the designs that a process works out once, except in the last table, \
-which counts the designs. Errors are relative to exact values on the first rows, with a floor of \
-0.001. shap's default is Permutation with 500 evaluations. It takes no text, so it gets a \
-Pipeline's columns as codes, which its model decodes. The time to its error is read between two \
-budgets, a factor of two apart. Terms include the graph, and follow the pairs."""
+BACKGROUNDS = {"whole table": None, "100 rows": BACKGROUND_ROWS}
+METHOD = """Rows are explained through shap.Explainer, with the model behind a function. Times \
+are CPU milliseconds per row on one thread, with the construction of the explainer, and without \
+imports and compilation. shap's time is measured on the scored rows, since it treats each alike. \
+Errors are relative to the true values for the background that was passed, with a floor of 0.001. \
+shap's default keeps 100 rows of it, and is Permutation with 500 evaluations, or exact for up to \
+ten features. It takes no text, so it gets a Pipeline's columns as codes, which its model decodes. \
+The time to its error is read between two budgets, a factor of two apart. Terms include the graph, \
+and follow the pairs."""
 
 
 def run(session: Session) -> Report:
-    rows, scored = session.pick(quick=(2, 1), default=(12, 4), full=(200, HELD_OUT))
+    rows, scored = session.pick(quick=(2, 1), default=(200, 8), full=(1000, HELD_OUT))
     groups = {"tuned on": TUNED_ON, "kept aside": KEPT_ASIDE}
     jobs = {(group, name): job for group, named in groups.items() for name, job in named.items()}
     if session.size == "quick":
-        jobs = {key: job for key, job in jobs.items() if key[1] == "LightGBM, breast cancer"}
-
-    def unit(labels: Record, work: Callable[..., Record], job: Any, *sizes: int) -> Unit:
-        measure = partial(work, partial(job, session.data), *sizes)
-        return Unit(labels, measure, sizes, ["shap", "lightgbm"], SOURCES)
-
-    compare = partial(_beside_shap, session.store)
+        jobs = {key: job for key, job in jobs.items() if key[1] == "Network, breast cancer"}
     units = [
-        unit({"group": g, "model": n}, compare, job, rows, scored) for (g, n), job in jobs.items()
+        Unit(
+            {"background": background, "group": group, "model": name},
+            partial(_beside_shap, session.store, partial(job, session.data), size, rows, scored),
+            (rows, scored),
+            ["shap", "lightgbm"],
+            SOURCES,
+        )
+        for background, size in BACKGROUNDS.items()
+        for (group, name), job in jobs.items()
     ]
-    models = _finished(session.run("Models", units), ["group", "model"])
-    means = models.groupby("group", sort=False).agg(geometric_mean)
+    runs = session.run("Models", units)
+    models = runs[runs["status"] == OK].drop(columns=["part", "status"])
+    models = models.set_index(["background", "group", "model"])
+    means = models.groupby("background", sort=False).agg(_mean)
     verdict = [
-        f"Models {group}: at both defaults GEM-FIX is {mean['times as fast']:.1f} times as fast as "
-        f"shap, and its error is {times_lower(mean['times lower error'])} shap's. Its time to "
-        f"shap's error is {times_lower(mean['times sooner'])} shap's own."
-        for group, mean in means.iterrows()
+        f"Against the {background}: at both defaults GEM-FIX is {mean['times as fast']:.1f} times as "
+        f"fast as shap, and its error is {times_lower(mean['times lower error'])} shap's. Its time "
+        f"to shap's error is {times_lower(mean['times sooner'])} shap's own."
+        for background, mean in means.iterrows()
     ]
-    name, job = (HEADLINE, TUNED_ON[HEADLINE]) if len(jobs) > 1 else next(iter(jobs.items()))
-    count = session.pick(quick=2, default=100, full=1000)
-    whole = session.run("A whole data set", [unit({"model": str(name)}, _whole_job, job, count)])
-    sections = {"Means": means, "Models": models, "A whole data set": _finished(whole, ["model"])}
+    by_group = models.groupby(["background", "group"], sort=False).agg(_mean)
+    sections = {"Means": means, "Means by group": by_group, "Models": models}
     return Report("Whole data sets", verdict, METHOD, sections)
 
 
-def _finished(runs: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
-    return runs[runs["status"] == OK].drop(columns=["part", "status"]).set_index(labels)
+def _mean(figures: pd.Series) -> float:
+    return geometric_mean(figures.dropna())
 
 
-def _ours(job: Job, model: Any, rows: slice, budget: int | None = None) -> Any:
+def _ours(job: Job, model: Any, size: int | None, budget: Any, rows: slice) -> Any:
     import shap
 
-    background = job.table[HELD_OUT:][:BACKGROUND_ROWS]
-    explainer = shap.Explainer(model, background, algorithm="gemfix", seed=0)
-    return explainer(job.table[rows], max_evals=budget or "auto", silent=True)
+    explainer = shap.Explainer(model, job.table[HELD_OUT:][:size], algorithm="gemfix", seed=0)
+    return explainer(job.table[rows], max_evals=budget, silent=True)
 
 
-def _shaps(job: Job, rows: slice) -> Floats:
+def _shaps(job: Job, background: Floats, rows: slice) -> Floats:
     import shap
 
-    background = job.codes[HELD_OUT:][:BACKGROUND_ROWS]
     explainer = shap.Explainer(lambda x: job.predict(job.decode(x)), background, seed=0)
     return explainer(job.codes[rows], silent=True).values
 
@@ -87,71 +89,47 @@ def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
     return found[0], seconds
 
 
-def _terms(explanation: Any) -> list[Any]:
-    return [(result.interactions, result.graph) for result in explanation.result]
-
-
-def _beside_shap(store: Path | None, build: Callable[[], Job], count: int, scored: int) -> Record:
-    job, rows = build(), slice(count)
-    background = job.codes[HELD_OUT:][:BACKGROUND_ROWS]
+def _beside_shap(
+    store: Path | None, build: Callable[[], Job], size: int | None, count: int, scored: int
+) -> Record:
+    job = build()
+    background, model = job.codes[HELD_OUT:][:size], Timed(job.predict)
     key = (background, job.predict(job.decode(background)).astype(np.float32))
     exact = [
         kept(store, (key, row), partial(job.exact, row, background)) for row in job.codes[:scored]
     ]
-    per_row = 1e3 / count
 
     def error(values: Floats) -> float:
         return geometric_mean(map(relative_error, values, exact))
 
-    def warm(budget: int | None) -> None:
-        """A model that costs nothing lets this process work out the designs that the rows need."""
-        noise = np.random.default_rng(0).normal(size=job.codes.shape[1])
-        coded = job._replace(table=job.codes)
-        _ours(coded, lambda x: np.sin(x @ noise), rows, budget).interaction_values  # noqa: B018
+    def runner(budget: int, which: slice) -> Floats:
+        return _ours(job, job.predict, size, budget, slice(*which.indices(count))).values
 
-    _shaps(job, slice(1))
-    values, shaps_seconds = _timed(partial(_shaps, job, rows))
-    target = error(values)
-    warm(None)
-    explanation, seconds = _timed(partial(_ours, job, job.predict, rows))
+    _shaps(job, background, slice(1))
+    values, shaps_seconds = _timed(partial(_shaps, job, background, slice(scored)))
+    target, shaps_seconds = error(values), shaps_seconds / scored
+    explanation, seconds = _timed(partial(_ours, job, model, size, "auto", slice(count)))
+    some = explanation[:scored]
     record = {
         "features": job.codes.shape[1],
-        "shap, ms": per_row * shaps_seconds,
+        "rows": len(background),
+        "shap, ms": 1e3 * shaps_seconds,
         "shap's error": target,
-        "times as fast": shaps_seconds / seconds,
+        "times as fast": shaps_seconds / seconds * count,
         "times lower error": target / error(explanation.values),
-        "pairs, ms": per_row * seconds_of(lambda: explanation.interaction_values),
-        "terms, ms": per_row * seconds_of(partial(_terms, explanation)),
+        "outside the model, ms": 1e3 * (seconds - model.seconds) / count,
+        "pairs, ms": 1e3 * seconds_of(lambda: some.interaction_values) / scored,
+        "terms, ms": 1e3 * seconds_of(lambda: [row.graph for row in some.result]) / scored,
+        "saved, kB": _saved_bytes(some.result) / 1e3 / scored,
     }
-    for budget in (128, 512):
-        warm(budget)
-        model = Timed(job.predict)
-        explanation, seconds = _timed(partial(_ours, job, model, rows, budget))
-        record[f"outside the model at {budget}, ms"] = per_row * (seconds - model.seconds)
-        record[f"error at {budget}"] = error(explanation.values)
-
-    def runner(budget: int, which: slice) -> Floats:
-        """Rows are quick at these budgets, so more of them share the explainer's construction."""
-        return _ours(job, job.predict, slice(*which.indices(2 * count)), budget).values
-
-    race = Race(runner, {}, 8 * 64, np.array(exact))  # its first lap has 64 evaluations
-    for budget in (16, 32, 64):
-        warm(budget)
+    if target <= FLOOR * 1.001:  # both enumerate, so there is no error to reach
+        return record | {"times lower error": np.nan}
+    race = Race(runner, {}, 8 * 32, np.array(exact), fewest_evaluations=4)  # from 32 evaluations
     lap = race.of_ours(target)
-    return record | {
-        "its evaluations": lap.budget,
-        "times sooner": shaps_seconds / count / lap.seconds,
-    }
+    return record | {"its evaluations": lap.budget, "times sooner": shaps_seconds / lap.seconds}
 
 
-def _whole_job(build: Callable[[], Job], count: int) -> Record:
-    job, rows = build(), slice(-count, None)
-    _shaps(job, slice(1))
-    explanation, seconds = _timed(partial(_ours, job, job.predict, rows))
-    return {
-        "rows": count,
-        "shap's values, s": seconds_of(partial(_shaps, job, rows)),
-        "values, s": seconds,
-        "pairs, s": seconds_of(lambda: explanation.interaction_values),
-        "graph, s": seconds_of(lambda: explanation.graph),
-    }
+def _saved_bytes(results: Any) -> int:
+    with TemporaryDirectory() as folder:
+        results.save(path := Path(folder, "rows"))
+        return path.stat().st_size

@@ -37,6 +37,7 @@ class Race:
     budget: int
     truth: Floats
     truth_error: float = 0.0
+    fewest_evaluations: int = FEWEST_EVALUATIONS
 
     def run(self) -> list[Record]:
         """A record per method, with its evaluations and its seconds per example."""
@@ -60,7 +61,7 @@ class Race:
 
     def of_ours(self, target: float) -> Lap:
         first = self._first_lap(self.ours, max(self.budget // 8, FEWEST_EVALUATIONS))
-        return self._search(self.ours, first, target, FEWEST_EVALUATIONS)
+        return self._search(self.ours, first, target, self.fewest_evaluations)
 
     @property
     def _one_ordering(self) -> int:

@@ -106,5 +106,5 @@ def _fit(table: Table, settings: Settings, progress: bool) -> tuple[Fitted, Floa
     )
     fitted = train(task, settings, progress=progress)
     warn_if_low(fitted.fidelity)
-    context = replace(fitted.context, background=table.replace(sampled=False).context.background)
+    context = replace(fitted.context, background=table.context.background)
     return replace(fitted, context=context), table.mean(predictions)[None]

@@ -15,15 +15,8 @@ from scipy.special import comb
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.gp import tuning
 from gemfix_plugins.gemfix.gp.observed import Points
-from gemfix_plugins.results.closed_form import (
-    MobiusSum,
-    Part,
-    ProductSum,
-    SizeSum,
-    coalition_weights,
-    log_binomials,
-    quadrature,
-)
+from gemfix_plugins.results.closed_form import MobiusSum, Part, ProductSum, SizeSum
+from gemfix_plugins.results.quadrature import coalition_weights, log_binomials, quadrature
 
 
 class Kernel(Protocol):

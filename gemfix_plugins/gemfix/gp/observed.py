@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.results.closed_form import log_binomials
+from gemfix_plugins.results.quadrature import log_binomials
 
 _BELOW_ONE = 1 - np.finfo(float).eps
 

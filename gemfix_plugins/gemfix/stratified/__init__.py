@@ -4,7 +4,7 @@ At the same model rows, the strata's errors are then independent, and average ou
 the same few designs with the players in another order, so a fit is a product of matrices.
 """
 
-from gemfix_plugins.gemfix.stratified.sample import Plan, StratifiedSample, extended, split_for
+from gemfix_plugins.gemfix.stratified.sample import Plan, StratifiedSample, extended
 from gemfix_plugins.gemfix.stratified.solver import solve
 
-__all__ = ["Plan", "StratifiedSample", "extended", "solve", "split_for"]
+__all__ = ["Plan", "StratifiedSample", "extended", "solve"]

@@ -9,7 +9,7 @@ from gemfix_plugins.games.coalitions import all_coalitions
 from gemfix_plugins.gemfix.stratified import tuning
 from gemfix_plugins.gemfix.stratified.kernel import harmonic_table
 from gemfix_plugins.gemfix.stratified.mobius import Players
-from gemfix_plugins.gemfix.stratified.sample import Block, Population
+from gemfix_plugins.gemfix.stratified.sample import Block, SamplingFrame
 
 
 def rounding_in_term(rounding: float, order: Any) -> Any:
@@ -27,7 +27,7 @@ def strongest_pairs(pairs: Floats, rounding: float) -> list[Players]:
 
 
 def from_enumeration(
-    block: Block, population: Population, rounding: float, few: int
+    block: Block, frame: SamplingFrame, rounding: float, few: int
 ) -> list[Players]:
     """Every term of the enumerated strata if they have `few`, or else the largest by order."""
     width, count = block.design.width, len(block.strata)
@@ -40,19 +40,19 @@ def from_enumeration(
     orders = subsets.sum(1)
     rows, places = np.nonzero((orders > 1) & (np.abs(table) > rounding_in_term(rounding, orders)))
     # Sums of random whole numbers name a set whatever the order of its members.
-    names = np.random.default_rng(0).integers(2**47, size=population.live.shape[1]).astype(float)
+    names = np.random.default_rng(0).integers(2**47, size=frame.live.shape[1]).astype(float)
     keys = (names[block.players] @ subsets.T)[rows, places]
     _, first, same = np.unique(keys, return_index=True, return_inverse=True)
-    means = np.bincount(same, population.weights[block.strata[rows]] * table[rows, places])
+    means = np.bincount(same, frame.weights[block.strata[rows]] * table[rows, places])
     if len(first) > few:
-        room = int(np.ceil(tuning.CANDIDATE_PAIRS[1] * population.weights[block.strata].sum()))
+        room = int(np.ceil(tuning.CANDIDATE_PAIRS[1] * frame.weights[block.strata].sum()))
         largest = np.argsort(-np.abs(means) / orders[places[first]] ** 2)
         first = first[largest[:room]]
     return [tuple(sorted(block.players[rows[at], subsets[places[at]]].tolist())) for at in first]
 
 
 def extensions(
-    blocks: list[Block], population: Population, pairs: list[Players], relevance: Floats
+    blocks: list[Block], frame: SamplingFrame, pairs: list[Players], relevance: Floats
 ) -> list[Players]:
     """A beam search: add one player at a time to the best sets, while that stands out.
 
@@ -66,7 +66,7 @@ def extensions(
     ]
     while newest and (order := len(newest[0]) + 1) in tuning.CANDIDATES_BY_ORDER:
         scores, energies, variances = np.sum(
-            [_scores(*each, population, newest) for each in zip(blocks, duals, strict=True)], axis=0
+            [_scores(*each, frame, newest) for each in zip(blocks, duals, strict=True)], axis=0
         )
         chance = 2 * np.log(scores.size) + tuning.CHANCE_MARGIN
         strengths = np.maximum(scores**2 / chance, energies / tuning.UNEVEN_ENERGY)
@@ -79,23 +79,19 @@ def extensions(
     return found
 
 
-def _scores(
-    block: Block, duals: list[Floats], population: Population, sets: list[Players]
-) -> Floats:
+def _scores(block: Block, duals: list[Floats], frame: SamplingFrame, sets: list[Players]) -> Floats:
     """``(3, sets, players)``: sums over the strata of a score, of its square and of its variance.
 
     The score is the duals' sum against the `harmonic_table` of a set and one further player.
     """
-    design, order, n_players = block.design, len(sets[0]), population.live.shape[1]
+    design, order, n_players = block.design, len(sets[0]), frame.live.shape[1]
     columns, own = block.columns(n_players), duals[(order + 1) % 2]
     table = harmonic_table(design.width, design.sizes, order + 1).astype(own.dtype)
     tables = np.array([table[:, :-1].ravel(), table[:, 1:].ravel()])
     sides = np.array([~design.pairs, design.pairs], own.dtype)
-    live, found = population.live[block.cells], np.zeros((3, len(sets), n_players))
+    live, found = frame.live[block.cells], np.zeros((3, len(sets), n_players))
     for at, players in enumerate(sets):
-        weights = population.weights[block.strata] * population.live[block.strata][:, players].all(
-            1
-        )
+        weights = frame.weights[block.strata] * frame.live[block.strata][:, players].all(1)
         pulls = own * tables.take(design.places(columns[list(players)]), 1)
         shares = weights[:, None] * live
         scores, variances = shares * (pulls @ sides).sum(0), shares**2 * (pulls**2 @ sides).sum(0)

@@ -3,47 +3,29 @@
 The corrections are Möbius terms. They give the sum the fit's own listed terms, pairs and values.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.games.coalitions import as_masks
 from gemfix_plugins.gemfix.stratified.mobius import Players
-from gemfix_plugins.gemfix.stratified.sample import Block, Population
-from gemfix_plugins.results.closed_form import MobiusSum, ProductSum
+from gemfix_plugins.gemfix.stratified.sample import Block, SamplingFrame
+from gemfix_plugins.results.closed_form import MobiusSum
+from gemfix_plugins.results.strata_sum import StrataSum
 
-_CELLS_PER_PART = 2**21
 _NO_LIKENESS = 1e-18  # a factor of the kernel that leaves only an enumerated coalition itself
 _THIRD_PLAYERS = 16
 
 
-def posterior_values(blocks: list[Block], population: Population) -> Floats:
-    """The Shapley values of the `posterior_parts`."""
-    values = np.zeros(population.live.shape[1])
-    for block in blocks:
-        design, table = block.design, block.design.table(1, "shapley")
-        duals = population.weights[block.strata, None] * design.duals(block.odd.astype(float), 1)
-        own = duals @ np.where(design.pairs, table[:, 1:], table[:, :1])
-        values += np.bincount(block.players.ravel(), own.ravel(), len(values))
-    return values
-
-
-def posterior_parts(block: Block, population: Population, scale: float) -> Iterator[ProductSum]:
-    """The weighted sum of the strata's posterior means. Strata of the same players share a part."""
-    design, n_players = block.design, population.live.shape[1]
+def posterior_part(block: Block, frame: SamplingFrame) -> StrataSum:
+    """The weighted sum of the strata's posterior means, in the block's own precision."""
+    design = block.design
     even, odd = (design.duals(block.part(parity).astype(float), parity) for parity in (0, 1))
-    duals = scale * population.weights[block.strata, None] * np.c_[even + odd, even - odd]
     unlike, share = (_NO_LIKENESS, 1) if design.complete else (design.kernel.unlike, 0.5)
-    coalitions, columns = np.vstack([design.pairs, ~design.pairs]), block.columns(n_players).T
-    kinds, kind_of = np.unique(columns >= 0, axis=0, return_inverse=True)
-    step = max(_CELLS_PER_PART // (len(coalitions) * n_players), 1)
-    for at, kind in enumerate(kinds):
-        factors = np.where(kind[:, None, None] & ~np.eye(2, dtype=bool), unlike, 1.0)
-        alike = np.flatnonzero(kind_of.ravel() == at)
-        for rows in np.split(alike, range(step, len(alike), step)):
-            anchors = coalitions[:, columns[rows]].swapaxes(0, 1).reshape(-1, n_players)
-            yield ProductSum(anchors, factors, share * duals[rows].ravel())
+    duals = share * frame.weights[block.strata, None] * np.c_[even + odd, even - odd]
+    weights = duals.astype(block.even.dtype)
+    return StrataSum(design.coalitions, block.players, weights, unlike, 1.0, frame.live.shape[1])
 
 
 def corrections(

@@ -21,10 +21,11 @@ from gemfix_plugins.gemfix.stratified.kernel import (
     inner_products,
     log_pair_counts,
 )
-from gemfix_plugins.results.closed_form import Index
+from gemfix_plugins.results.quadrature import Index
 from gemfix_plugins.threads import one_blas_thread
 
-_KEPT_DESIGNS = 64
+_KEPT_DESIGNS = 128
+USUAL_STRATA = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +51,17 @@ class IndexMap:
 
 
 class Design:
-    """`pairs` holds one side of each complementary pair, the full coalition first."""
+    """`pairs` holds one side of each complementary pair, the full coalition first.
 
-    def __init__(self, pairs: Masks) -> None:
+    `noise` is the variance of each value beside the prior's, if the values are not of one game.
+    The more `n_strata` share the design, the more its bias counts beside its variance.
+    """
+
+    def __init__(self, pairs: Masks, noise: float = 0.0, n_strata: int = USUAL_STRATA) -> None:
         self.pairs, self.signs, self.sizes = pairs, 2.0 * pairs - 1, pairs.sum(1)
         self.count, self.width = pairs.shape
-        self.complete = self.count == 2 ** (self.width - 1)
+        self.complete = self.count == 2 ** (self.width - 1) and not noise
+        self._nugget, self._n_strata = tuning.NUGGET + noise, n_strata
         self.kernel = Kernel(self.width)
         self._by_column = np.ascontiguousarray(pairs.T)
         self._maps: dict[int, IndexMap] = {}
@@ -120,6 +126,10 @@ class Design:
         return self._precision(parity).diagonal().astype(np.float32)
 
     @cached_property
+    def coalitions(self) -> Masks:
+        return np.vstack([self.pairs, ~self.pairs])
+
+    @cached_property
     def packed(self) -> np.ndarray:
         """``(players, bytes)``: `pairs`, then their complements, as bits, padded with ones."""
         return ~np.packbits(np.c_[~self._by_column, self._by_column], axis=1)
@@ -132,14 +142,21 @@ class Design:
 
     @cached_property
     def to_variances(self) -> Floats:
-        """``(pairs, players)``: the values' `IndexMap.leverages`, shared out by their own weights.
+        return np.square(self.to_errors)
 
-        A player's weight is largest in small coalitions that hold it, and so is its own residual.
+    @cached_property
+    def to_errors(self) -> Floats:
+        """``(pairs, players)``: the duals' weights in a wild bootstrap draw of the values' errors.
+
+        Their squares are the `IndexMap.leverages`, shared out by the values' own weights. A player's
+        weight is largest in small coalitions that hold it, and so is its own residual.
         """
         exact = exact_table(self.width, self.sizes, 1, "shapley")
         weights = self.duals(self.to_values.T, 1).T
-        excess = np.square(weights - np.where(self.pairs, exact[:, 1:], exact[:, :1])) + 1e-30
-        return excess / excess.mean(1, keepdims=True) * self.index_map(1).leverages[:, None]
+        excess = weights - np.where(self.pairs, exact[:, 1:], exact[:, :1]) + 1e-15
+        shares = self.index_map(1).leverages / (np.mean(excess**2, axis=1) + 1e-300)
+        signs = np.random.default_rng(0).choice([-1, 1], self.count)
+        return excess * (signs * np.sqrt(shares))[:, None]
 
     @cached_property
     def to_slopes(self) -> Floats | None:
@@ -164,7 +181,7 @@ class Design:
         return precision - np.outer(sums, sums) / sums.sum()
 
     def _gram(self, parity: int) -> Floats:
-        nugget = np.diag(tuning.NUGGET * (self.sizes < self.width))  # so that the values add up
+        nugget = np.diag(self._nugget * (self.sizes < self.width))  # so that the values add up
         return self.kernel.gram(self.signs, self.signs, parity) + nugget
 
     def _exact(self, order: int) -> IndexMap:
@@ -189,7 +206,7 @@ class Design:
         carried = (precision * inner_products(signs, direction, posterior)).sum(1)
         costs = by_size @ (precision * overlaps) @ by_size.T
         variance = self.kernel.variance(order, "shapley")
-        penalty = tuning.BIAS_PENALTY * variance * _bias_covariance(sizes / width)
+        penalty = tuning.BIAS_PENALTY * self._n_strata * variance * _bias_covariance(sizes / width)
         shifts = np.linalg.solve(costs + inv(penalty), 1 - by_size @ carried) @ by_size
         table = posterior + shifts[:, None] * direction
 
@@ -233,11 +250,12 @@ def design_for(width: int, *counts: int) -> Design:
     return design_of(choose_pairs(start, count))
 
 
-def design_of(pairs: Masks) -> Design:
+def design_of(pairs: Masks, noise: float = 0.0, n_strata: int = USUAL_STRATA) -> Design:
     """Results hold only a design's pairs, and share its maps through this look-up."""
-    return _shared(pairs.tobytes(), pairs.shape[1])
+    rounded = max(1 << (n_strata - 1).bit_length(), USUAL_STRATA)
+    return _shared(pairs.tobytes(), pairs.shape[1], noise, rounded)
 
 
 @lru_cache(_KEPT_DESIGNS)
-def _shared(pairs: bytes, width: int) -> Design:
-    return Design(np.frombuffer(pairs, bool).reshape(-1, width))
+def _shared(pairs: bytes, width: int, noise: float, n_strata: int) -> Design:
+    return Design(np.frombuffer(pairs, bool).reshape(-1, width), noise, n_strata)

@@ -32,6 +32,11 @@ class SparseStrata:
     weights: Floats
     solved: Masks
 
+    @classmethod
+    def none(cls, n_strata: int, n_players: int) -> "SparseStrata":
+        terms = np.zeros((0, n_players), bool)
+        return cls(terms, np.zeros((n_strata, 0)), np.zeros(n_strata, bool))
+
     def shapley(self) -> Floats:
         return self.weights / self.terms.sum(1) @ self.terms
 
@@ -41,7 +46,7 @@ class SparseStrata:
         return np.pad(self.weights, [(0, 0), (0, 1)])[:, [places.get(each, -1) for each in sets]]
 
 
-def exact_lines(block: Block, tolerance: float) -> tuple[Masks, Floats]:
+def exact_lines(block: Block, tolerance: Floats) -> tuple[Masks, Floats]:
     """The strata whose odd part is a line, as it is without terms past pairs, and its slopes."""
     design = block.design
     if design.complete or design.count < design.width or design.to_slopes is None:
@@ -63,13 +68,14 @@ def sparse_strata(blocks: list[Block], live: Masks, tolerance: float) -> SparseS
     merely not met a term that others have would pass for exact, and bias the mean.
     """
     n_strata, n_players = live.shape
-    terms, solved = np.eye(n_players, dtype=bool), np.zeros(n_strata, bool)
-    ranked, searches = _hardest_first(blocks, tolerance), 0
+    if not (ranked := _hardest_first(blocks, tolerance)):
+        return SparseStrata.none(n_strata, n_players)
+    terms, solved, searches = np.eye(n_players, dtype=bool), np.zeros(n_strata, bool), 0
     waiting, weights = deque(ranked), np.zeros((n_strata, n_players))
     while waiting:
         block, row = waiting.popleft()
         players, stratum = block.players[row], block.strata[row]
-        coalitions = np.vstack([block.design.pairs, ~block.design.pairs])
+        coalitions = block.design.coalitions
         values = np.r_[block.even[row] + block.odd[row], block.even[row] - block.odd[row]]
         possible = ~terms[:, ~live[stratum]].any(1)
         if (fit := _least_squares(coalitions, values, terms[possible][:, players])) is None:

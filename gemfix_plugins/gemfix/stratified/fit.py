@@ -1,10 +1,9 @@
 """One output's fitted game. Its values are known; pairs, terms and the rest come on first use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from math import comb
 from typing import Self
 
 import numpy as np
@@ -18,14 +17,14 @@ from gemfix_plugins.gemfix.stratified.mobius import Players, estimate_mobius, po
 from gemfix_plugins.gemfix.stratified.pairs import (
     Pairs,
     estimate_pairs,
-    posterior_pairs,
     sampling_variance,
 )
-from gemfix_plugins.gemfix.stratified.sample import Block, Population
+from gemfix_plugins.gemfix.stratified.sample import Block, SamplingFrame
 from gemfix_plugins.gemfix.tuning import SIGNIFICANCE
 from gemfix_plugins.results import Term
-from gemfix_plugins.results.closed_form import ClosedForm, Index, MobiusSum, Part
+from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, Part
 from gemfix_plugins.results.errors import FitErrors
+from gemfix_plugins.results.quadrature import Index
 
 _NEGLIGIBLE = 1e-12
 
@@ -44,25 +43,39 @@ class Structure:
         What rounding alone may leave in a value.
     noise
         The standard deviation of one of the whole game's values, if the model answers at random.
+    unseen
+        The standard error from events that no evaluation has met.
+    pair_estimator
+        From the blocks and the relevance, if the pairs are not those of the strata's own fits.
     """
 
-    population: Population
+    frame: SamplingFrame
     sparse: SparseStrata
     blocks: list[Block]
     relevance: Floats
     rounding: float
     noise: float
+    unseen: float
+    pair_estimator: Callable[[list[Block], Floats], Pairs] | None = None
 
     @cached_property
     def _estimated(self) -> Pairs:
-        return estimate_pairs(self.blocks, self.population, self.relevance)
+        if self.pair_estimator:
+            return self.pair_estimator(self.blocks, self.relevance)
+        return estimate_pairs(self.blocks, self.frame, self.relevance)
+
+    @cached_property
+    def _posterior(self) -> ClosedForm:
+        """The strata's posterior means, which shrink them all alike."""
+        parts = (closed_form.posterior_part(block, self.frame) for block in self.blocks)
+        return ClosedForm(len(self.relevance), tuple(parts))
 
     @cached_property
     def pairs(self) -> Floats:
         pairs = self._estimated.values
         if (room := tuning.CORRECTED_CELLS // len(pairs)) < pairs.size // 2:
             # A file cannot hold a correction for every pair, so the smallest are not made.
-            fitted = posterior_pairs(self.blocks, self.population)
+            fitted = self._posterior.pairs()
             gaps = np.abs(pairs - fitted)
             pairs = np.where(gaps > np.partition(gaps, -2 * room, None)[-2 * room], pairs, fitted)
         upper = np.triu(pairs + self._sparse_game.pairs(), 1)
@@ -70,56 +83,59 @@ class Structure:
 
     @cached_property
     def terms(self) -> list[Term]:
-        sets, population = self._candidates(), self.population
+        sets, frame = self._candidates(), self.frame
         if not sets:
             return []
-        by_stratum, variances = estimate_mobius(self._sampled, population, sets)
-        by_stratum += posterior_mobius(self._enumerated, population, sets)
+        by_stratum, variances = estimate_mobius(self._sampled, frame, sets)
+        by_stratum += posterior_mobius(self._enumerated, frame, sets)
         by_stratum += self.sparse.of(sets)
-        means = population.weights @ by_stratum
-        std = np.hypot(np.sqrt(variances), population.sampling_error(by_stratum))
+        means = frame.weights @ by_stratum
+        std = np.hypot(np.sqrt(variances + self.unseen**2), frame.sampling_error(by_stratum))
         rounding = [candidates.rounding_in_term(self.rounding, len(players)) for players in sets]
         terms = map(Term, sets, means.tolist(), std.tolist())
         return list(compress(terms, np.abs(means) > SIGNIFICANCE * std + rounding))
 
     @cached_property
     def errors(self) -> FitErrors:
-        (values, noise, kept, took), population = self._estimated, self.population
-        sampling = sampling_variance(self.blocks, population, self.sparse)
+        (values, noise, left, kept, took), frame = self._estimated, self.frame
+        sampling = sampling_variance(self.blocks, frame, self.sparse)
         # The scatter between strata holds their estimates' noise too, which is counted already.
-        passed_on = kept**2 * np.maximum(sampling - population.unsampled.mean() * noise, 0)
-        passed_on += self.rounding**2 * (kept > 0)
+        passed_on = kept**2 * np.maximum(sampling - frame.unsampled.mean() * noise, 0)
+        passed_on += (self.rounding**2 + self.unseen**2) * (kept > 0)
         for block in self._enumerated:
             gain = np.square(block.design.table(2, "shapley")).mean(1).sum() / 2
-            passed_on += self.noise**2 * gain * population.weights[block.strata].sum() * (kept > 0)
+            passed_on += self.noise**2 * gain * frame.weights[block.strata].sum() * (kept > 0)
         design = max((b.design for b in self._sampled), key=lambda d: d.width, default=None)
-        scarcity = comb(design.width, 2) / design.count if design else 0
-        left = np.interp(scarcity, (0, 1), tuning.PAIR_INFLATION) * kept * noise
-        missed = left + (values - posterior_pairs(self.blocks, population)) ** 2
+        missed = left + (values - self._posterior.pairs()) ** 2
         # What is not corrected, since a file could not hold it.
-        left += (self.pairs - values - self._sparse_game.pairs()) ** 2 * (kept > 0)
+        left = left + (self.pairs - values - self._sparse_game.pairs()) ** 2 * (kept > 0)
         errors = fit_errors(left + passed_on, passed_on, missed, design)
         return replace(errors, shrunk_by=took, unshrunk=np.sqrt(noise + passed_on))
 
-    def parts(self, scale: float, values: Floats) -> Iterator[Part]:
+    def parts(self, scale: float, values: Floats) -> tuple[Part, ...]:
         """The game times `scale`, with the main effects that give it these Shapley values."""
-        blocks, population, sparse = self.blocks, self.population, self._sparse_game
+        terms, own_values = self._terms_beside_posterior
+        main_effects = MobiusSum(np.eye(len(values), dtype=bool), values - scale * own_values)
+        strata = (replace(part, scale=scale) for part in self._posterior.parts)  # type: ignore[call-arg]
+        return MobiusSum(terms.terms, scale * terms.weights), main_effects, *strata
+
+    @cached_property
+    def _terms_beside_posterior(self) -> tuple[MobiusSum, Floats]:
+        """What gives the posterior the fit's own terms and pairs, and the Shapley values of both."""
+        posterior, sparse = self._posterior, self._sparse_game
         listed = [term.players for term in self.terms]
-        fitted = posterior_mobius(blocks, population, listed) + self.sparse.of(listed)
+        fitted = self.frame.weights @ self.sparse.of(listed) + posterior.indices(listed, "mobius")
         corrections = closed_form.corrections(
             listed,
-            [term.value for term in self.terms] - population.weights @ fitted,
-            self.pairs - posterior_pairs(blocks, population) - sparse.pairs(),
+            [term.value for term in self.terms] - fitted,
+            self.pairs - posterior.pairs() - sparse.pairs(),
             self.relevance,
             _NEGLIGIBLE,
         )
-        so_far = closed_form.posterior_values(blocks, population)
-        for game in (sparse, corrections):
-            so_far += game.shapley()
-            yield MobiusSum(game.terms, scale * game.weights)
-        yield MobiusSum(np.eye(len(values), dtype=bool), values - scale * so_far)
-        for block in blocks:
-            yield from closed_form.posterior_parts(block, population, scale)
+        terms = MobiusSum(
+            np.vstack([sparse.terms, corrections.terms]), np.r_[sparse.weights, corrections.weights]
+        )
+        return terms, terms.shapley() + posterior.extend(np.zeros((1, 0), int), "shapley")[0]
 
     @property
     def _sampled(self) -> list[Block]:
@@ -131,7 +147,7 @@ class Structure:
 
     @property
     def _sparse_game(self) -> MobiusSum:
-        return MobiusSum(self.sparse.terms, self.population.weights @ self.sparse.weights)
+        return MobiusSum(self.sparse.terms, self.frame.weights @ self.sparse.weights)
 
     def _candidates(self) -> list[Players]:
         game = self._sparse_game
@@ -139,11 +155,11 @@ class Structure:
         sets = [players for players in exact if len(players) > 1]
         few = tuning.FITTED_TERMS if self._sampled else tuning.FEW_TERMS
         for block in self._enumerated:
-            sets += candidates.from_enumeration(block, self.population, self.rounding, few)
+            sets += candidates.from_enumeration(block, self.frame, self.rounding, few)
         if self._sampled:
             sets = sets[: tuning.FITTED_TERMS]
             pairs = candidates.strongest_pairs(self.pairs, self.rounding)
-            sets += candidates.extensions(self._sampled, self.population, pairs, self.relevance)
+            sets += candidates.extensions(self._sampled, self.frame, pairs, self.relevance)
         return list(dict.fromkeys(sets))
 
 
@@ -178,8 +194,7 @@ class StratifiedFit:
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        """Far larger than the fit, so they are not kept."""
-        return tuple(self.structure.parts(self.scale, self.values))
+        return self.structure.parts(self.scale, self.values)
 
     def pairs(self) -> Floats:
         return self.scale * self.structure.pairs

@@ -13,7 +13,7 @@ from scipy.special import comb, perm
 
 from gemfix_plugins.arrays import Floats, Indices
 from gemfix_plugins.gemfix.stratified import tuning
-from gemfix_plugins.results.closed_form import Index, log_binomials, quadrature, size_shares
+from gemfix_plugins.results.quadrature import Index, log_binomials, quadrature, size_shares
 
 _SMOOTH_DEGREE = 18  # weak factors make a smooth integrand, which needs few nodes
 

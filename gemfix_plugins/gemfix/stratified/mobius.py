@@ -7,9 +7,10 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import as_masks
 from gemfix_plugins.gemfix.stratified import tuning
-from gemfix_plugins.gemfix.stratified.sample import Block, Population
+from gemfix_plugins.gemfix.stratified.sample import Block, SamplingFrame
 from gemfix_plugins.gemfix.tuning import SIGNIFICANCE
-from gemfix_plugins.results.closed_form import MobiusSum, log_binomials
+from gemfix_plugins.results.closed_form import MobiusSum
+from gemfix_plugins.results.quadrature import log_binomials
 
 Players = tuple[int, ...]
 
@@ -18,13 +19,11 @@ _LEAST_RIDGE = 1e-3
 _TINY = 1e-30
 
 
-def posterior_mobius(
-    blocks: list[Block], population: Population, sets: Sequence[Players]
-) -> Floats:
+def posterior_mobius(blocks: list[Block], frame: SamplingFrame, sets: Sequence[Players]) -> Floats:
     """``(strata, sets)``: each stratum's own posterior mean, which is exact if it is enumerated."""
-    by_stratum = np.zeros((len(population.weights), len(sets)))
+    by_stratum = np.zeros((len(frame.weights), len(sets)))
     for block in blocks:
-        design, columns = block.design, block.columns(population.live.shape[1])
+        design, columns = block.design, block.columns(frame.live.shape[1])
         duals = np.array([design.duals(block.part(p).astype(float), p) for p in (0, 1)])
         for at, players in enumerate(sets):
             if len(rows := np.flatnonzero((columns[list(players)] >= 0).all(0))):
@@ -37,7 +36,7 @@ def posterior_mobius(
 
 
 def estimate_mobius(
-    blocks: list[Block], population: Population, sets: Sequence[Players]
+    blocks: list[Block], frame: SamplingFrame, sets: Sequence[Players]
 ) -> tuple[Floats, Floats]:
     """Each set's coefficient by sampled stratum, ``(strata, sets)``, and their mean's variance.
 
@@ -47,12 +46,10 @@ def estimate_mobius(
     which gives a sandwich variance.
     """
     count = len(sets)
-    inside = MobiusSum(as_masks(sets, population.live.shape[1]), np.zeros(count)).inside(
-        population.live
-    )
+    inside = MobiusSum(as_masks(sets, frame.live.shape[1]), np.zeros(count)).inside(frame.live)
     if not blocks:
         return np.zeros(inside.shape), np.zeros(count)
-    fits = [_Regressors(block, population, sets, inside[block.strata]) for block in blocks]
+    fits = [_Regressors(block, frame, sets, inside[block.strata]) for block in blocks]
     inverse = _inverse(_total(_dot(fit.instruments, fit.features.mT) for fit in fits))
     effects = inverse @ _total(_dot(fit.instruments, fit.targets) for fit in fits)[:, 0]
     # What one unit of each effect adds to each term, less what the strata's own fits take of it.
@@ -69,7 +66,7 @@ def estimate_mobius(
         to_deviations = smoother @ fit.whitened
         weights -= (_dot(weights, fit.features.mT) - fit.shares) @ to_deviations
         strata = fit.block.strata
-        by_stratum[strata] = _dot(weights, own)[..., 0] / population.weights[strata, None]
+        by_stratum[strata] = _dot(weights, own)[..., 0] / frame.weights[strata, None]
         by_stratum[strata] += inside[strata] * effects
         duals = fit.duals(own[..., 0]) - (fit.whitened.mT @ _dot(to_deviations, own))[..., 0]
         precisions = fit.precisions - np.einsum("pgtn,pgtn->pgn", fit.whitened, to_deviations)
@@ -97,10 +94,10 @@ class _Regressors:
     """
 
     def __init__(
-        self, block: Block, population: Population, sets: Sequence[Players], inside: Masks
+        self, block: Block, frame: SamplingFrame, sets: Sequence[Players], inside: Masks
     ) -> None:
-        design, columns = block.design, block.columns(population.live.shape[1])
-        weights = population.weights[block.strata, None, None].astype(np.float32)
+        design, columns = block.design, block.columns(frame.live.shape[1])
+        weights = frame.weights[block.strata, None, None].astype(np.float32)
         self.block, self.precisions = (
             block,
             np.array([design.precisions(p) for p in (0, 1)])[:, None],

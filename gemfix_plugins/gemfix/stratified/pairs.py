@@ -1,5 +1,6 @@
 """The Shapley interaction index of every pair, from the even parts of the strata."""
 
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from gemfix_plugins.arrays import Floats
 from gemfix_plugins.gemfix.stratified import tuning
 from gemfix_plugins.gemfix.stratified.exact import SparseStrata
-from gemfix_plugins.gemfix.stratified.sample import Block, Population
+from gemfix_plugins.gemfix.stratified.sample import Block, SamplingFrame
 from gemfix_plugins.results.closed_form import MobiusSum
 
 _CELLS_AT_ONCE = 2**19
@@ -16,40 +17,55 @@ _LOG_SCALES = (-12.0, 3.0)  # where the prior's scale is sought, around that of 
 
 
 class Pairs(NamedTuple):
-    """The estimates, their variance before shrinking, and what shrinking `kept` and `took`."""
+    """The estimates, their variance before and after shrinking, and what that `kept` and `took`."""
 
     values: Floats
     noise: Floats
+    variances: Floats
     kept: Floats
     took: Floats
 
 
-def estimate_pairs(blocks: list[Block], population: Population, relevance: Floats) -> Pairs:
+def estimate_pairs(blocks: list[Block], frame: SamplingFrame, relevance: Floats) -> Pairs:
     """Unbiased estimates, then shrunk. `relevance` is each player's mean squared Shapley value."""
     n_players = len(relevance)
     exact, sampled, noise = np.zeros((3, n_players, n_players))
     for block in blocks:
-        design, weights = block.design, population.weights[block.strata]
+        design, weights = block.design, frame.weights[block.strata]
         mapping, duals = design.index_map(2), design.duals(block.even, 0)
-        live = population.live[block.strata].astype(float)
+        live = frame.live[block.strata].astype(float)
         total = exact if design.complete else sampled
         total += _summed(block, weights[:, None].astype(duals.dtype) * duals, mapping.table, live)
         noise += (live.T * weights**2 * (duals**2 @ mapping.leverages)) @ live
+    designs = (block.design for block in blocks if not block.design.complete)
+    scarcity = max((comb(design.width, 2) / design.count for design in designs), default=0)
+    inflation = float(np.interp(scarcity, (0, 1), tuning.PAIR_INFLATION))
+    return shrunk(exact, sampled, noise, prior_shape(relevance), inflation)
+
+
+def prior_shape(relevance: Floats) -> Floats:
+    """A pair's prior variance, up to a scale."""
+    shares = (
+        relevance / (relevance.mean() or 1) + tuning.RELEVANCE_FLOOR
+    ) ** tuning.RELEVANCE_POWER
+    return np.outer(shares, shares)
+
+
+def shrunk(exact: Floats, sampled: Floats, noise: Floats, shape: Floats, inflation: float) -> Pairs:
+    """The sum of what is `exact` and of the `sampled` estimates, which have this `noise`."""
     noisy, kept = np.triu(noise > 0, 1), np.ones_like(noise)
     if noisy.any():
-        shares = (
-            relevance / (relevance.mean() or 1) + tuning.RELEVANCE_FLOOR
-        ) ** tuning.RELEVANCE_POWER
-        kept[noisy] = _shrinkage(sampled[noisy], noise[noisy], np.outer(shares, shares)[noisy])
-    return Pairs(*map(_mirrored, (exact + kept * sampled, noise, kept, (1 - kept) * sampled)))
+        kept[noisy] = _shrinkage(sampled[noisy], noise[noisy], shape[noisy])
+    found = exact + kept * sampled, noise, inflation * kept * noise, kept, (1 - kept) * sampled
+    return Pairs(*map(_mirrored, found))
 
 
-def sampling_variance(blocks: list[Block], population: Population, sparse: SparseStrata) -> Floats:
+def sampling_variance(blocks: list[Block], frame: SamplingFrame, sparse: SparseStrata) -> Floats:
     """Of the pairs, if the strata sample the background, by the method of random groups."""
-    scales, n_players = population.weights * np.sqrt(population.unsampled), population.live.shape[1]
+    scales, n_players = frame.weights * np.sqrt(frame.unsampled), frame.live.shape[1]
     if (count := min(int(np.count_nonzero(scales)), tuning.RANDOM_GROUPS)) < 2:
         return np.zeros((n_players, n_players))
-    groups, live = np.cumsum(scales > 0) % count, population.live.astype(float)
+    groups, live = np.cumsum(scales > 0) % count, frame.live.astype(float)
     sums, squares, crossed = np.zeros((3, n_players, n_players))
     shares = np.bincount(groups, scales) / scales.sum()
     for group, share in enumerate(shares):
@@ -68,16 +84,6 @@ def sampling_variance(blocks: list[Block], population: Population, sparse: Spars
 def _mirrored(table: Floats) -> Floats:
     upper = np.triu(table, 1)
     return upper + upper.T
-
-
-def posterior_pairs(blocks: list[Block], population: Population) -> Floats:
-    """The pairs of the strata's posterior means, which shrink them all alike."""
-    total = np.zeros((population.live.shape[1],) * 2)
-    for block in blocks:
-        design, everyone = block.design, np.ones((len(block.strata), len(total)))
-        duals = population.weights[block.strata, None] * design.duals(block.even.astype(float), 0)
-        total += _summed(block, duals, design.table(2, "shapley"), everyone)
-    return _mirrored(total)
 
 
 def _summed(block: Block, duals: Floats, table: Floats, live: Floats) -> Floats:

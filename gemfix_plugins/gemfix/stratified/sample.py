@@ -1,29 +1,20 @@
 """Evaluate strata. Each gets a shared design on the players that it has, in an order of its own."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
-from gemfix_plugins.games import Game
 from gemfix_plugins.games.base import require_room
 from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.gemfix.stratified import tuning
 from gemfix_plugins.gemfix.stratified.design import Design, design_for, design_of
+from gemfix_plugins.gemfix.tuning import FEWEST_EVALUATIONS
 
 _CELLS_PER_BATCH = 2**24
 _BITS = np.arange(8, dtype=np.uint8)[::-1, None, None]
-
-
-def split_for(game: Game, budget: int) -> Strata | None:
-    """The game in as many strata as the solver can afford, if it is worth splitting."""
-    if budget < tuning.FEWEST_EVALUATIONS:
-        return None
-    if len(strata := Strata.of(game, tuning.MOST_STRATA)) < tuning.FEWEST_STRATA:
-        return None
-    count = max(tuning.MOST_VALUES // (budget * strata.n_outputs), tuning.FEWEST_STRATA)
-    return strata if len(strata) <= count else Strata.of(game, count)
 
 
 Plan = list[list[int]]
@@ -38,7 +29,7 @@ def extended(plan: Plan, budget: int, *, grow: bool) -> Plan:
     *before, last = [[0], *plan]
     if grow and plan and last[-1] + 2 <= budget <= before[-1][-1] + 2 * tuning.DENSE_PAIRS:
         return [*plan[:-1], [*last, budget]]
-    return [*plan, [budget]] if budget - last[-1] >= tuning.FEWEST_EVALUATIONS else plan
+    return [*plan, [budget]] if budget - last[-1] >= FEWEST_EVALUATIONS else plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +44,8 @@ class Block:
     odd, even
         ``(strata, pairs)``: half the difference of each pair's values, and half their sum.
         Until `output` chooses one, they have a first axis for the outputs.
+    n_strata, noise
+        Of the whole game, as in `Design`.
     """
 
     pairs: Masks
@@ -60,19 +53,30 @@ class Block:
     players: Indices
     odd: Floats
     even: Floats
+    n_strata: int
+    noise: float = 0.0
 
     @property
     def design(self) -> Design:
-        return design_of(self.pairs)
+        return design_of(self.pairs, self.noise, self.n_strata)
 
-    def output(self, which: int, unit: float) -> Self:
-        """One output in this unit, less the even part's value at the ends."""
-        even = self.even[which]
+    def output(self, which: int, units: Floats) -> Self:
+        """One output in each stratum's unit, less the even part's value at the ends."""
+        even, unit = self.even[which], units[self.strata, None]
         return replace(self, odd=self.odd[which] / unit, even=(even - even[:, :1]) / unit)
 
-    def take(self, kept: Masks) -> Self:
-        strata, players = self.strata[kept], self.players[kept]
-        return type(self)(self.pairs, strata, players, self.odd[kept], self.even[kept])
+    def take(self, kept: Masks | slice, first: int = 0) -> Self:
+        """Some of the strata, numbered from the `first`."""
+        strata, players = self.strata[kept] - first, self.players[kept]
+        return type(self)(
+            self.pairs, strata, players, self.odd[kept], self.even[kept], self.n_strata, self.noise
+        )
+
+    def in_precision(self, dtype: type) -> Self:
+        odd, even = self.odd.astype(dtype), self.even.astype(dtype)
+        return type(self)(
+            self.pairs, self.strata, self.players, odd, even, self.n_strata, self.noise
+        )
 
     def part(self, parity: int) -> Floats:
         return self.odd if parity else self.even
@@ -89,8 +93,19 @@ class Block:
         return self.strata[:, None], self.players
 
 
+def by_game(blocks: list[Block], n_games: int, n_strata: int) -> list[list[Block]]:
+    """Each game's own, from blocks that number the strata of all games in turn."""
+    each: list[list[Block]] = [[] for _ in range(n_games)]
+    for block in blocks:
+        edges = block.strata.searchsorted(np.arange(n_games + 1) * n_strata).tolist()
+        for game, own in enumerate(each):
+            if edges[game] < edges[game + 1]:
+                own.append(block.take(slice(edges[game], edges[game + 1]), game * n_strata))
+    return each
+
+
 @dataclass(frozen=True, eq=False)
-class Population:
+class SamplingFrame:
     """What is known of the strata before any evaluation.
 
     Attributes
@@ -125,75 +140,110 @@ class _Placed(NamedTuple):
 
 
 class StratifiedSample:
-    """The evaluations so far.
+    """The evaluations so far, of games with the same strata and players. None depends on another.
+
+    `cost` is the evaluations of a budget that one coalition in every stratum takes.
 
     Attributes
     ----------
-    outputs, blocks
-        ``(evaluations, strata, outputs)``, and the same numbers by design.
+    covariates, frames
+        Each game's.
+    live, blocks
+        Of the strata of all games, numbered in turn.
     """
 
-    def __init__(self, strata: Strata, rng: np.random.Generator) -> None:
-        self.strata, self.covariates, self._rng = strata, strata.covariates(), rng
-        self.population = Population(strata.weights, strata.unsampled, self.covariates[..., 0] > 0)
+    def __init__(self, each: Sequence[Strata], rng: np.random.Generator, cost: float = 1) -> None:
+        self.each, self._rng, self._cost = each, rng, cost
+        self.covariates = np.array([strata.covariates() for strata in each], float)
+        live = self.covariates[..., 0] > 0
+        self.frames = list(
+            map(SamplingFrame, *zip(*((s.weights, s.unsampled) for s in each), strict=True), live)
+        )
+        self.live = live.reshape(-1, live.shape[-1])
         self.blocks: list[Block] = []
-        self.outputs = np.empty((0, len(strata), 0))
-        self._unfinished = np.ones(len(strata), bool)
+        self._outputs: list[Floats] = []  # of each `spend`, as (outputs, strata, evaluations)
+        self._heights: list[Indices] = []  # and how many of those evaluations each game has
+        self._spent, self._unfinished = 0, np.ones(len(self.live), bool)
+        # An input that repeats is worth evaluating only if the model answers at random.
+        is_random = np.repeat([strata.whole.noise is not None for strata in each], len(each[0]))
+        self._widths = np.maximum(np.where(is_random, live.shape[-1], self.live.sum(1)), 2)
 
-    def default_budget(self, usual: int) -> int:
-        """Many strata average their errors, and so need fewer coalitions than one game does."""
-        if len(self.strata) < tuning.MANY_STRATA:
-            return usual
-        widest = int(self.population.live.sum(1).max())
-        return min(tuning.BASE_BUDGET + tuning.BUDGET_PER_PLAYER * widest, usual)
+    def evaluated(self, game: int) -> Floats:
+        """``(evaluations, strata, outputs)``."""
+        own, both = self._strata_of(game), zip(self._outputs, self._heights, strict=True)
+        parts = [outputs[:, own, : heights[game]] for outputs, heights in both]
+        return (np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]).T
+
+    def count_evaluations(self, game: int) -> int:
+        """The full coalition is the same in all strata, so it counts once."""
+        return 1 + int((sum(heights[game] for heights in self._heights) - 1) * self._cost)
 
     def spend(self, *budgets: int) -> None:
-        """Evaluate further designs, up to the last of `budgets` in all.
+        """Evaluate further designs, up to the last of `budgets` for each stratum in all.
 
         They hold every input that the smaller `budgets` before it would have had evaluated.
         All strata go to the model together. One that needs fewer rows repeats the full coalition.
         """
-        counts = [(budget - len(self.outputs)) // 2 for budget in budgets]
+        counts = [(budget - self._spent) // 2 for budget in budgets]
+        self._spent += 2 * counts[-1]
         placed = self._plan(counts[0])
         for reached in range(2, len(counts) + 1):
             placed = self._grow(placed, counts[:reached])
         if not placed:
             return
-        height = max(each.start + 2 * each.design.count for each in placed)
-        size, batches = 8 * max(_CELLS_PER_BATCH // 8 // self.population.live.size, 1), []
-        for top in range(0, height, size):
-            coalitions = self._coalitions(placed, top, min(size, height - top))
-            batches.append(self.strata.evaluate(coalitions))
-            require_room((len(self.outputs) + height) * len(self.strata), batches[0].shape[-1])
-        # Held with the outputs outermost, since each is then solved by itself.
-        by_output = np.empty((*batches[0].shape[:0:-1], len(self.outputs) + height))
-        outputs = by_output[..., len(self.outputs) :]
-        np.concatenate([self.outputs] * bool(self.blocks) + batches, out=by_output.T)
-        self.outputs = by_output.T
+        heights = np.zeros(len(self.live), np.intp)
+        for design, members, _, start in placed:
+            heights[members] = np.maximum(heights[members], start + 2 * design.count)
+        self._heights.append(heights.reshape(len(self.each), -1).max(1))
+        self._outputs.append(outputs := self._evaluate(placed, int(heights.max())))
         for design, members, players, start in placed:
             halves = outputs[..., start : start + 2 * design.count].take(members, 1) / 2
             own, opposite = halves[..., : design.count], halves[..., design.count :]
             self.blocks.append(
-                Block(design.pairs, members, players, own - opposite, own + opposite)
+                Block(
+                    design.pairs,
+                    members,
+                    players,
+                    own - opposite,
+                    own + opposite,
+                    len(self.each[0]),
+                )
             )
 
     def ends(self) -> tuple[Floats, Floats]:
-        """The mean outputs of the full and of the empty coalition."""
-        odd, even = np.zeros((2, *self.outputs.shape[1:]))
+        """``(games, outputs)``: the mean outputs of the full and of the empty coalition."""
+        odd, even = np.zeros((2, len(self.live), len(self._outputs[0])))
         for block in self.blocks:
             odd[block.strata], even[block.strata] = block.odd[..., 0].T, block.even[..., 0].T
-        return self.population.weights @ (even + odd), self.population.weights @ (even - odd)
+        weights, shape = self.each[0].weights, (len(self.each), -1, odd.shape[1])
+        return weights @ (even + odd).reshape(shape), weights @ (even - odd).reshape(shape)
+
+    def _strata_of(self, game: int) -> slice:
+        return slice(game * len(self.each[0]), (game + 1) * len(self.each[0]))
+
+    def _evaluate(self, placed: list[_Placed], height: int) -> Floats:
+        """With the outputs outermost, since each is then solved by itself."""
+        size, batches = 8 * max(_CELLS_PER_BATCH // 8 // self.live.size, 1), []
+        for top in range(0, height, size):
+            coalitions = self._coalitions(placed, top, min(size, height - top))
+            own = [coalitions[:, self._strata_of(game)] for game in range(len(self.each))]
+            batches.append(np.concatenate(self.each[0].evaluate_all(self.each, own), axis=1).T)
+            require_room(self._spent * len(self.each[0]), len(batches[0]))
+        return np.ascontiguousarray(np.concatenate(batches, axis=-1))
 
     def _plan(self, n_pairs: int) -> list[_Placed]:
         """Enumerate the strata that are narrow enough. The others repeat a design that fits."""
-        live, widths, placed = self.population.live, self._widths, self._enumerate(n_pairs)
-        most = int(np.clip(2 * widths.max(), tuning.DENSE_PAIRS, tuning.MOST_DENSE_PAIRS))
+        placed, n_players = self._enumerate(n_pairs), self.live.shape[1]
+        most = int(np.clip(2 * n_players, tuning.DENSE_PAIRS, tuning.MOST_DENSE_PAIRS))
         repeats = -(-n_pairs // most)
         count = n_pairs if repeats == 1 else n_pairs // repeats // 4 * 4  # each starts on a byte
-        widths = np.minimum(_rounded_up(widths), live.shape[1])
-        for width in np.unique(widths[self._unfinished]).tolist():
-            design, members = design_for(width, count), self._unfinished & (widths == width)
-            placed += [self._place(design, members, 2 * count * turn) for turn in range(repeats)]
+        widths = np.minimum(_rounded_up(self._widths), n_players)
+        for turn in range(repeats):
+            keys = self._rng.random((len(self.each[0]), n_players))
+            for width in np.unique(widths[self._unfinished]).tolist():
+                members = np.flatnonzero(self._unfinished & (widths == width))
+                players = self._players(members, width, keys)
+                placed.append(_Placed(design_for(width, count), members, players, 2 * count * turn))
         return placed
 
     def _grow(self, placed: list[_Placed], counts: list[int]) -> list[_Placed]:
@@ -206,27 +256,24 @@ class StratifiedSample:
         return grown
 
     def _enumerate(self, n_pairs: int) -> list[_Placed]:
-        if not (narrow := self._unfinished & (self._widths <= n_pairs.bit_length())).any():
-            return []
-        width = int(self._widths[narrow].max())
+        narrow, placed = self._unfinished & (self._widths <= n_pairs.bit_length()), []
         self._unfinished &= ~narrow
-        return [self._place(design_for(width, 2 ** (width - 1)), narrow, 0)]
+        for width in np.unique(self._widths[narrow]).tolist():
+            members = np.flatnonzero(narrow & (self._widths == width))
+            design = design_for(width, 2 ** (width - 1))
+            placed.append(_Placed(design, members, self._players(members, width), 0))
+        return placed
 
-    @property
-    def _widths(self) -> Indices:
-        live = self.population.live
-        if self.strata.whole.noise is not None:  # an input that repeats is then worth evaluating
-            return np.full(len(live), live.shape[1])
-        return np.maximum(live.sum(1), 2)  # enough for a pair
-
-    def _place(self, design: Design, members: Masks, start: int) -> _Placed:
-        live_first = np.argsort(~self.population.live[members], kind="stable")[:, : design.width]
-        players: np.ndarray = self._rng.permuted(live_first, axis=1).astype(np.int16)
-        return _Placed(design, np.flatnonzero(members), players, start)
+    def _players(self, members: Indices, width: int, keys: Floats | None = None) -> Indices:
+        """Each stratum's live players, filled up to `width`, in the order that its `keys` give."""
+        players = np.argsort(~self.live[members], kind="stable")[:, :width].astype(np.int16)
+        if keys is None:
+            return players
+        return np.take_along_axis(players, keys[:, :width].argsort(1)[members % len(keys)], 1)
 
     def _coalitions(self, placed: list[_Placed], top: int, count: int) -> Masks:
         """Some rows of ``(evaluations, strata, players)``. They are shuffled eight to a byte."""
-        packed = np.full((*self.population.live.shape, -(-count // 8)), 255, np.uint8)
+        packed = np.full((*self.live.shape, -(-count // 8)), 255, np.uint8)
         for design, members, players, start in placed:
             first, skipped = max(start - top, 0) // 8, max(top - start, 0) // 8
             own = design.packed[:, skipped : skipped + max(packed.shape[-1] - first, 0)]

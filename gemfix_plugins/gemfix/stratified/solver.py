@@ -1,4 +1,4 @@
-"""From the strata's evaluations to an answer."""
+"""From the strata's evaluations to answers, for all the games of a sample at once."""
 
 from dataclasses import replace
 from math import comb
@@ -6,94 +6,109 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Masks
-from gemfix_plugins.gemfix.estimates import Answer, adding_up
-from gemfix_plugins.gemfix.evaluations import leading_outputs
-from gemfix_plugins.gemfix.sparse import exact_within, rounding_error
+from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.gemfix.estimates import Answer, adding_up, with_length
+from gemfix_plugins.gemfix.sparse.tuning import RESIDUAL_ROUNDINGS
 from gemfix_plugins.gemfix.stratified import tuning
 from gemfix_plugins.gemfix.stratified.exact import exact_lines, sparse_strata
 from gemfix_plugins.gemfix.stratified.fit import StratifiedFit, Structure
-from gemfix_plugins.gemfix.stratified.sample import Block, StratifiedSample
+from gemfix_plugins.gemfix.stratified.outputs import Outputs, Scale
+from gemfix_plugins.gemfix.stratified.sample import Block, StratifiedSample, by_game
 from gemfix_plugins.gemfix.stratified.values import estimate_values
+from gemfix_plugins.results.result import ERROR_DRAWS
 from gemfix_plugins.threads import one_blas_thread
-
-_INSPECTED_VALUES = 256
 
 
 class _Solution(NamedTuple):
-    """One output's values by stratum and the error of their mean, in multiples of `unit`."""
+    """One output of one game, in its own unit."""
 
-    unit: float
     values: Floats
     std: Floats
+    error_draws: Floats
     structure: Structure
     solver: str
 
 
 @one_blas_thread()
-def solve(sample: StratifiedSample) -> Answer:
-    strata, population, outputs = sample.strata, sample.population, sample.outputs
-    flat = outputs.T.reshape(outputs.shape[-1], -1)
-    inspected = flat[:, :: flat.shape[1] // _INSPECTED_VALUES | 1]
-    leaders, _ = leading_outputs(inspected.T)
-    factors = np.ones(len(leaders))
-    if len(np.unique(leaders)) < len(leaders):  # outputs may part where they were not inspected
-        leaders, factors = leading_outputs(flat.T)
-    some = np.c_[flat.min(1), flat.max(1), inspected]
-    solutions = {k: _solve_output(sample, k, some[k]) for k in np.unique(leaders).tolist()}
-    offsets = np.broadcast_to(strata.offsets, (*population.live.shape, len(leaders)))
-    values, std = np.zeros((2, *offsets.shape[1:]))
-    scales = factors * [solutions[leader].unit for leader in leaders]
-    for k, (leader, scale) in enumerate(zip(leaders, scales, strict=True)):
-        by_stratum = scale * solutions[leader].values + offsets[..., k]
-        values[:, k] = population.weights @ by_stratum
-        std[:, k] = np.hypot(scale * solutions[leader].std, population.sampling_error(by_stratum))
+def solve(sample: StratifiedSample) -> list[Answer]:
+    evaluated = list(map(sample.evaluated, range(len(sample.each))))
+    kinds = [Outputs.of(own.T.reshape(own.shape[-1], -1)) for own in evaluated]
+    solved = {
+        output: _solve_output(sample, output, [kind.distinct.get(output) for kind in kinds])
+        for output in set().union(*(kind.distinct for kind in kinds))
+    }
+    answers = []
+    for game, (kind, full, base) in enumerate(zip(kinds, *sample.ends(), strict=True)):
+        each = [solved[leader][game] for leader in kind.leaders.tolist()]
+        values = np.column_stack([one.values for one in each]) * kind.factors
+        values = adding_up(values, full - base)
+        std = np.column_stack([one.std for one in each]) * kind.factors
+        std = np.hypot(std, sample.each[game].shared_std)
+        draws = np.stack([one.error_draws for one in each], axis=-1) * kind.factors
+        structures = [one.structure for one in each]
+        fits = list(map(StratifiedFit, structures, kind.factors.tolist(), values.T))
+        route = "stratified design + " + ", ".join(dict.fromkeys(one.solver for one in each))
+        answer = Answer(values, std, base, route, fits, evaluated[game], None, error_draws=draws)
+        answers.append(answer._replace(evaluations=sample.count_evaluations(game)))
+    return answers
 
-    full, empty = sample.ends()
-    base = empty - population.weights @ offsets.sum(1)
-    values = adding_up(values, full - base)
-    fits = [
-        StratifiedFit(solutions[leader].structure, float(scale), own)
-        for leader, scale, own in zip(leaders, scales, values.T, strict=True)
+
+def _solve_output(
+    sample: StratifiedSample, output: int, scales: list[Scale | None]
+) -> dict[int, _Solution]:
+    """By game, for those that have a scale. The others need no fit of this output."""
+    n_games, n_strata, n_players = shape = sample.covariates.shape[:3]
+    weights, live = sample.each[0].weights, sample.live
+    units, spreads, roundings = np.array([scale or Scale(1, 0, 0) for scale in scales]).T
+    is_unwanted = np.repeat([scale is None for scale in scales], n_strata)
+    blocks = [block.output(output, units.repeat(n_strata)) for block in sample.blocks]
+    blocks, tolerances = _without(blocks, is_unwanted), RESIDUAL_ROUNDINGS * roundings
+    noises = [strata.whole.noise for strata in sample.each]
+    noise = np.array([0 if own is None else own[output] for own in noises]) / units
+
+    largest = _largest(blocks, len(live))
+    own_blocks = by_game(largest, n_games, n_strata)
+    sparse = [
+        sparse_strata([] if noise[game] else own, sample.frames[game].live, tolerances[game])
+        for game, own in enumerate(own_blocks)
     ]
-    solvers = ", ".join(dict.fromkeys(solution.solver for solution in solutions.values()))
-    route = f"stratified design + {solvers}"
-    return Answer(values, np.hypot(std, strata.offset_std), base, route, fits, outputs, None)
-
-
-def _solve_output(sample: StratifiedSample, output: int, some: Floats) -> _Solution:
-    """`some` of the output's values, its extremes among them, show its range and its precision."""
-    population = sample.population
-    unit = 2.0 ** int(np.frexp(spread := np.ptp(some))[1])
-    rounding, tolerance = rounding_error(some) / unit, exact_within(some) / unit
-    blocks = [block.output(output, unit) for block in sample.blocks]
-    noise = sample.strata.whole.noise
-    noise = np.zeros(1) if noise is None else noise[output] / unit
-
-    largest = _largest(blocks, len(population.live))
-    sparse = sparse_strata([] if noise.any() else largest, population.live, tolerance)
-    slopes, solved = sparse.shapley(), sparse.solved.copy()
-    for block in [] if noise.any() else _without(largest, solved):
-        is_line, lines = exact_lines(block, tolerance)
+    slopes = np.vstack([own.shapley() for own in sparse])
+    is_sparse = np.concatenate([own.solved for own in sparse])
+    solved = is_sparse.copy()
+    for block in _without(largest, is_sparse | (noise > 0).repeat(n_strata)):
+        is_line, lines = exact_lines(block, tolerances[block.strata // n_strata])
         slopes[block.take(is_line).cells] = lines[is_line]
         solved[block.strata[is_line]] = True
-    values, rough_slopes, variances = estimate_values(
-        _without(blocks, solved), sample.covariates, noise**2 / population.weights
+    estimate = estimate_values(
+        _without(blocks, solved), sample.covariates, np.outer(noise**2, 1 / weights).ravel()
     )
-    values += slopes * population.live
-    slopes += rough_slopes
+    values, variances = (estimate.values + slopes * live).reshape(shape), estimate.variances
+    slopes += estimate.slopes
 
-    std = np.sqrt(population.weights**2 @ variances)
-    longest = int(sparse.terms.sum(1).max(initial=1)) if sparse.solved.any() else 1
-    unseen = _unseen_rules(blocks, population.weights, longest) * spread / unit
-    std = np.hypot(std, np.hypot(rounding, unseen))
-    precision = np.float32 if variances.any() else float
-    kept = [_less_line(b, slopes, precision) for b in _without(largest, sparse.solved)]
-    structure = Structure(
-        population, sparse, kept, np.mean(values**2, axis=0), rounding, noise.item()
-    )
-    solver = "Gaussian process" if variances.any() else "exact strata"
-    return _Solution(unit, values, std, structure, solver)
+    variances, errors = variances.reshape(shape), estimate.errors.reshape(shape)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (ERROR_DRAWS, n_strata))
+    means, stds, draws = weights @ values, np.sqrt(weights**2 @ variances), signs * weights @ errors
+    longest = np.array([own.terms.sum(1).max(initial=1) * own.solved.any() for own in sparse])
+    is_estimated = variances.any((1, 2))
+    unseen = _unseen_rules(blocks, weights, longest, is_estimated) * spreads
+    kept = by_game([_less_line(b, slopes) for b in _without(largest, is_sparse)], *shape[:2])
+    solutions = {}
+    for game in np.flatnonzero(~is_unwanted[::n_strata]).tolist():
+        frame = sample.frames[game]
+        std = np.hypot(stds[game], np.hypot(roundings[game], unseen[game]))
+        std = np.hypot(std, frame.sampling_error(values[game]))
+        own = [
+            block.in_precision(np.float32 if is_estimated[game] else float) for block in kept[game]
+        ]
+        facts = np.mean(values[game] ** 2, axis=0), roundings[game], noise[game], unseen[game]
+        solutions[game] = _Solution(
+            means[game],
+            std,
+            with_length(draws[game].T, std),
+            Structure(frame, sparse[game], own, *facts),
+            "Gaussian process" if is_estimated[game] else "exact strata",
+        )
+    return solutions
 
 
 def _without(blocks: list[Block], left_out: Masks) -> list[Block]:
@@ -106,28 +121,34 @@ def _largest(blocks: list[Block], n_strata: int) -> list[Block]:
     """Each stratum in just one block: the one that says most about it."""
     kept, seen = [], np.zeros(n_strata, bool)
     for block in sorted(blocks, key=lambda b: (not b.design.complete, -b.design.count)):
-        kept += _without([block], seen)
+        kept += _without([block], seen) if seen[block.strata].any() else [block]
         seen[block.strata] = True
     return kept
 
 
-def _less_line(block: Block, slopes: Floats, precision: type) -> Block:
-    odd = block.odd - slopes[block.cells] @ block.design.signs.T / 2
-    return replace(block, odd=odd.astype(precision), even=block.even.astype(precision))
+def _less_line(block: Block, slopes: Floats) -> Block:
+    return replace(block, odd=block.odd - slopes[block.cells] @ block.design.signs.T / 2)
 
 
-def _unseen_rules(blocks: list[Block], weights: Floats, order: int) -> float:
-    """The standard error from rules as large as the game's range that no coalition has met.
+def _unseen_rules(
+    blocks: list[Block], weights: Floats, longest: Indices, is_estimated: Masks
+) -> Floats:
+    """Each game's standard error from rules as large as its range that no coalition has met.
 
-    One kind holds in every stratum. The other has the `order` of the longest term that an exact
-    fit has found, and holds in single strata.
+    One kind holds in every stratum. One is as long as the `longest` term that an exact fit has
+    found, and holds in any of them. The last is a rare event in a single stratum: only an exact
+    fit with pairs to spare rules that out.
     """
-    evaluations, sampled = np.zeros(len(weights)), weights.copy()
+    evaluations, sampled = np.zeros(len(longest) * len(weights)), np.tile(weights, len(longest))
     for block in blocks:
         evaluations[block.strata] += 2 * block.design.count
         sampled[block.strata] *= not block.design.complete
-    everywhere = sampled.sum() * _rule_error(tuning.ORDINARY_RULE, evaluations.sum())
-    return float(np.hypot.reduce(np.r_[everywhere, sampled * _rule_error(order, evaluations)]))
+    evaluations, sampled = (each.reshape(len(longest), -1) for each in (evaluations, sampled))
+    everywhere = sampled.sum(1) * _rule_error(tuning.ORDINARY_RULE, evaluations.sum(1))
+    anywhere = sampled * list(map(_rule_error, longest.clip(1).tolist(), evaluations))
+    chances = np.where(is_estimated[:, None], 2 / evaluations.clip(1), 0)
+    rare = sampled * np.maximum(chances, _rule_error(tuning.SHORT_RULE, evaluations))
+    return np.linalg.norm(np.c_[everywhere, anywhere, rare.max(1)], axis=1)
 
 
 def _rule_error(order: int, evaluations: Floats) -> Floats:

@@ -2,14 +2,6 @@
 
 from math import inf
 
-# Strata.
-FEWEST_STRATA = 16  # with fewer, the adaptive design gains as much
-FEWEST_EVALUATIONS = 16  # with fewer, a stratum's regression has nothing to work on
-MOST_STRATA = 512  # more background rows than this share strata: error against solver time
-MOST_VALUES = 2**22  # of all strata and outputs: error against solver time and a result's size
-MANY_STRATA = 50  # from here on, the default budget is the lower one below
-BASE_BUDGET, BUDGET_PER_PLAYER = 192, 3  # a little less model time than shap's default takes
-
 # The design.
 DENSE_PAIRS, MOST_DENSE_PAIRS = 1024, 4096  # in one design, whose set-up time is cubic in them
 WIDTH_BITS = 4  # of a design's width: more wastes fewer columns, and needs more designs
@@ -19,16 +11,20 @@ WIDEST_CHOSEN = 128  # with more players, random coalitions are nearly orthogona
 # The prior, which is the same for every model.
 INTERACTION = 1.8  # summed over the players: higher expects terms of higher order
 NUGGET = 0.004  # variance that no smooth function explains: robustness against precision
-BIAS_PENALTY = 200  # bias, which strata share, against variance, which their mean divides
+BIAS_PENALTY = (
+    1.6  # per stratum: bias, which they share, against variance, which their mean divides
+)
 BIAS_BY_SIZE, BIAS_BANDWIDTH, BIAS_PER_SIZE = 0.3, 0.4, 0.01  # how effects may vary with size
 
 # Values.
 PASSES_BELOW = inf, 4, 1  # pairs per player, below each of which the control variate gets a pass
+TOTAL_SCALE = 0.3  # how far a stratum's slopes may follow its total, beside its other covariates
 SLOPE_FLOOR = 0.02  # the least variance of a player's slopes, as a share of the noise
 SPARE_PAIRS = 8  # that must confirm an exact fit: fewer is exact sooner, and more by luck
 SEARCHED_STRATA = 8  # for an exact model: time against how much the strata's terms may differ
 FEW_LEVELS = 12  # more values than this on one grid are a forest's votes, not a few terms
 ORDINARY_RULE = 8  # the members of a rule that error bars allow for until it is ruled out
+SHORT_RULE = 3  # the same for a rule that holds against a few background rows only
 RULE_MISSED = 0.01  # a design that misses such a rule less often than this has exposed it
 
 # Pairs and terms.

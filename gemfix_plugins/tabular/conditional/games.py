@@ -10,18 +10,16 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games import Example, SharedWork
 from gemfix_plugins.games.imputer import rows_that_fit
-from gemfix_plugins.games.sample import Sample
+from gemfix_plugins.games.population import Population
 from gemfix_plugins.results import Context
 from gemfix_plugins.store import Store
 from gemfix_plugins.tabular.background import BackgroundRows
 from gemfix_plugins.tabular.conditional.laws import Law
+from gemfix_plugins.tabular.covariates import population_of
 from gemfix_plugins.tabular.problem import SharedTable
 from gemfix_plugins.tabular.rows import Picks, Rows, stack
-from gemfix_plugins.tabular.sampling import closing_gap
-from gemfix_plugins.tabular.systematic import draw_rows
 from gemfix_plugins.tabular.table import Table
 
-WIDER = 4
 _FEWEST_STRATA, _STRATA_TIMES_CELLS = 16, 2**19
 
 
@@ -29,7 +27,7 @@ class ShiftedRows(BackgroundRows):
     """Background rows whose absent cells follow the present ones of some encoded `points`."""
 
     def __init__(self, rows: Rows, law: Law, points: Floats, constant: Masks) -> None:
-        super().__init__(rows)
+        super().__init__(rows, law.weights)
         self.law, self._points, self._constant = law, points, constant
         self.cells_per_row = 2 * max(rows.n_columns, len(law.columns))
 
@@ -61,7 +59,7 @@ class SharedLaw(SharedWork):
         self, marginal: SharedTable, fit: Callable[[Table], Law], n_draws: int, kind: str
     ) -> None:
         self._marginal, self._key = marginal, (kind, n_draws)
-        self._work = partial(_fit_and_sample, fit, n_draws)
+        self._work = partial(_law_and_population, fit, n_draws)
         self._points: Floats | None = None
 
     def example(self, position: int) -> Example:
@@ -72,51 +70,31 @@ class SharedLaw(SharedWork):
 
     def set_up(self, example: Example, store: Store | None) -> Example:
         table = self._marginal.table
-        (law, sample), spent = self._marginal.once(self._key, self._work, store)
+        (law, population), spent = self._marginal.once(self._key, self._work, store)
         if self._points is None:
             self._points = law.encode(self._marginal.rows)
         point = self._points[[example.position]]
-        described = describe(len(table.background), bool(sample.unsampled.any()))
+        described = describe(len(table.background))
         # Each stratum's coalition needs a linear solve, so a wide table gets fewer strata.
         affordable = _STRATA_TIMES_CELLS // max(law.gaussian.covariance.size, 1)
         return replace(
             self._marginal.vouched_for(example),
             imputer=ShiftedRows(table.background, law, point, table.constant_columns),
-            sample=sample,
+            population=population,
             context=Context(background=described, notes=law.notes, setup_rows=spent),
             most_strata=max(affordable, _FEWEST_STRATA),
         )
 
 
-def describe(count: int, is_sampled: bool = False) -> str:
-    described = f"the conditional mean over {count:,} rows"
-    return described + ", estimated from a sample" * is_sampled
+def describe(count: int) -> str:
+    return f"the conditional mean over {count:,} rows"
 
 
-def _fit_and_sample(fit: Callable[[Table], Law], count: int, table: Table) -> tuple[Law, Sample]:
-    """The law, and a sample whose control variate is the best linear model of the predictions.
-
-    That model's conditional Shapley values are linear in the latent terms, so their mean over the
-    whole background is zero. Only what it misses is left as sampling error.
-    """
-    law, predictions = fit(table), table.predict(table.background)
-    predictions = predictions.reshape(len(predictions), -1)
-    centred = predictions - (mean := law.weights @ predictions)
-    moments = sum(law.latent(rows).T * law.weights[rows] @ centred[rows] for rows in law.chunks())
-    slopes = law.gaussian.precision @ moments
-    residuals = centred - np.vstack([law.latent(rows) @ slopes for rows in law.chunks()])
-    to_values = law.gaussian.shapley_map(slopes, table.players[law.columns], len(table.names))
-    to_values = to_values * table.link.slope(mean)
-
-    def sample_of(size: int) -> Sample:
-        rows, weights, unsampled = draw_rows(law.weights, residuals, size)
-        effects: Floats = np.tensordot(law.latent(rows), to_values, 1) * unsampled.any()
-        sizes = np.average((effects / (np.abs(effects).max((0, 1)) + 1e-300)) ** 2, 0, weights)
-        offsets = np.average(effects, 0, weights)
-        shifts = closing_gap(table, predictions, rows, weights, offsets, sizes) * unsampled.any()
-        return Sample(rows, weights, unsampled, effects + shifts, shifts)
-
-    sample = sample_of(count)
-    return law, replace(
-        sample, wider=sample_of(WIDER * count)
-    ) if sample.unsampled.any() else sample
+def _law_and_population(
+    fit: Callable[[Table], Law], n_draws: int, table: Table
+) -> tuple[Law, Population | None]:
+    """Mixed rows would leave the law, so the model is asked only about the table's own."""
+    law = fit(table)
+    if len(table.background) <= n_draws:
+        return law, None
+    return law, population_of(table, n_draws, may_mix=False)

@@ -37,8 +37,7 @@ class Conditional(Imputer):
     data
         The table to learn the dependence from, such as the training set, or a `Background`.
     sample_size
-        How many of its rows each evaluation averages over, or four times as many at a large budget.
-        The error bars count that sampling.
+        The model rows that one evaluation pays for, if `data` has more.
 
     Notes
     -----
