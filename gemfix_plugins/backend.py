@@ -94,7 +94,7 @@ class Backend(ABC):
             partial(_solve_each, self, problem, progress and count == 1),
             count=count,
             size=run.chunk_size(
-                count, min(problem.rows_together, run.share_of(count)), _MOST_ROWS_PER_CHUNK
+                count, min(_rows_together(problem), run.share_of(count)), _MOST_ROWS_PER_CHUNK
             ),
             take=list,
             sections=lambda positions: map(problem.section, positions),
@@ -308,12 +308,17 @@ def get_backend(algorithm: str | Backend, **settings: Any) -> Backend:
     return offered[algorithm]().using(**settings)
 
 
+def _rows_together(problem: Problem) -> int:
+    """With a checkpoint the model is costly, so rows are finished and kept one by one."""
+    return 1 if problem.store else problem.rows_together
+
+
 def _solve_each(
     backend: Backend, problem: Problem, progress: bool, positions: list[int]
 ) -> list[Result]:
     """On any worker. A result that does not say what made it gets the back end's class name."""
     results = None
-    if len(positions) > 1 and problem.rows_together > 1:
+    if len(positions) > 1 and _rows_together(problem) > 1:
         with suppress(BatchDependenceError):  # the rows are then looked at one by one
             results = backend.solve_together(problem.games_for(backend, positions))
     name = type(backend).__name__

@@ -78,7 +78,8 @@ def test_nothing_but_checks_is_paid_for_twice(tmp_path, host):
     # Asking for what is known costs the checks alone.
     explain(model, 64, checkpoint=whole)
     checks = model.spent()
-    assert checks <= cost // (2 if host == "shap, one row" else 3)  # its probes cost as much
+    # One row's probes cost as much, and lime's rows are each checked twice.
+    assert checks <= cost // (2 if host in ("shap, one row", "lime, table") else 3)
 
     model.fails_at = cost - 10 * per_evaluation
     with pytest.raises(ConnectionError):
@@ -104,7 +105,7 @@ def test_one_off_work_is_kept_batch_by_batch(tmp_path):
     with pytest.raises(ConnectionError):
         explain(model, 16, checkpoint=tmp_path)
     assert_allclose(explain(model, 16, checkpoint=tmp_path).values, expected.values, atol=1e-9)
-    assert model.spent() < 1.1 * cost
+    assert model.spent() < 1.15 * cost  # the checks come on top; starting again would be 1.5
 
 
 @pytest.mark.parametrize("backend", [gf.GemFix(), gf.GemFix(tolerance=1e-6)])

@@ -84,14 +84,14 @@ def test_evaluations_times_outputs_times_groups(n_background, link):
     settings = {"algorithm": "gemfix"} | ({"link": link} if link else {})
     explainer = shap.Explainer(lambda x: x[:, :1].repeat(400, 1), background, **settings)
     with pytest.raises(ValueError, match="evaluations times outputs"):
-        explainer(np.ones(30), max_evals=16_384)
+        explainer(np.ones(30), max_evals=2**20 if link else 16_384)
 
 
 def test_sampling_a_background_for_many_outputs():
-    background = np.random.default_rng(0).normal(size=(200, 300))
+    background = np.random.default_rng(0).normal(size=(20_000, 3))
     explainer = shap.Explainer(lambda x: x[:, :1].repeat(4096, 1), background, algorithm="gemfix")
-    with pytest.raises(ValueError, match="features times outputs"):
-        explainer(np.ones(300))
+    with pytest.raises(ValueError, match="background rows times outputs"):
+        explainer(np.ones(3))
 
 
 @pytest.mark.parametrize("algorithm", ["gemfix", "gbex"])

@@ -10,24 +10,17 @@ a present feature has the row's value, and an absent one follows lime's distribu
   is centred on the row, so a linear effect averages to zero, and only curvature and interactions
   are left.
 
-There are B rows: about ``sqrt(num_samples / features)``, more if every coalition still fits, and at
-most 128. They depend on no seed, and ``context.background`` gives B. Each distribution is cut into
-B equally likely slices, and the columns are ordered to be as uncorrelated as they can be: a Latin
-hypercube. A number takes its mean over each slice, so a linear model's values are right for any B,
-and a category takes the code at the slice's middle. Unlike in lime, a constant feature or a bin of
-one value keeps that value.
+There are B rows, a fifth of ``num_samples``, and the rest pays for two pairs of coalitions on each.
+They depend on no seed, and ``context.background`` gives B. They form a Latin hypercube: each
+distribution is cut into B slices, and the columns are ordered to be as uncorrelated as they can be.
 
-Up to a fifth of ``num_samples`` makes up for what so few rows miss, in this order:
+- Every category gets a row, and the rows are weighted so that it has its true frequency, however
+  rare (raking). ``context.notes`` names a feature with more categories than half the rows.
+- A number takes its mean over each slice, so a linear model's values are right for any B. Unlike in
+  lime, a constant feature or a bin of one value keeps that value.
 
-- Each category gets its true frequency, however rare. ``context.notes`` names a feature with too
-  many categories for that.
-- ``std`` gains the background's error where features interact. A ``tolerance`` below that error is
-  not reached.
-- The two outermost slices of each number are cut finer.
-
-A jump inside a slice may still shift a value by the jump over B, which ``std`` does not count. The
-distance from lime's distribution is largest for a network's probabilities, so raise ``num_samples``
-for those.
+``std`` counts the distance of these rows from lime's distribution, so no result is ``exact``, and a
+``tolerance`` below that error is not reached.
 
 GBEx fits its surrogate once to 2,048 such rows, outside ``num_samples``. With a sparse row or
 ``sample_around_instance`` each row has its own background, and GBEx fits that row's coalitions.
@@ -42,11 +35,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.tabular.weights import Background
 from gemfix_plugins.threads import one_blas_thread
 
 _NO_SPREAD = 1e-10  # lime adds 1e-11 to the spread of every bin
 _DECORRELATION_PASSES = 4
 _OWN_DRAWS = 2**14
+_RAKING_PASSES, _LEAST_WEIGHT = 50, 1e-9  # two rare categories in one row may want two weights
 
 
 def category_names(explainer: Any) -> dict[int, dict[int, Any]]:
@@ -66,25 +61,45 @@ class Sampler:
     def __init__(self, explainer: Any) -> None:
         self.explainer, self._draws = explainer, _own_draws(explainer)
 
-    def stratified_rows(self, row: Floats, columns: list[int], count: int) -> Floats:
-        """``(count, columns)``, or one row if no column varies. `row` holds the same columns."""
-        edges, categorical = np.linspace(0, 1, count + 1), category_names(self.explainer)
-        slices = np.empty((count, len(columns)))
+    def stratified_rows(self, row: Floats, columns: list[int], count: int) -> Background:
+        """`count` rows, or one if no column varies. `row` holds the same `columns`."""
+        ranks, categorical = latin_hypercube(count, len(columns)), category_names(self.explainer)
+        cells, margins = np.empty((count, len(columns))), []
         for at, column in enumerate(columns):
-            slices[:, at] = self.slice_values(column, row[at], edges)
-            if column not in categorical and not np.isfinite(slices[:, at]).all():
-                raise ValueError(
-                    "lime has no distribution for the feature "
-                    f"{self.explainer.feature_names[column]!r}, since its training data has "
-                    "missing values. Fill them in, or build the lime explainer with "
-                    "discretize_continuous=False."
-                )
-        if (slices == slices[0]).all():
-            return slices[:1]
-        return np.take_along_axis(slices, latin_hypercube(count, len(columns)), axis=0)
+            if column in categorical:
+                codes, shares = self._categories(column, count)
+                cells[:, at] = np.asarray(self.explainer.feature_values[column])[
+                    codes[ranks[:, at]]
+                ]
+                margins.append((codes[ranks[:, at]], shares))
+        weights = _raked(margins, count)
+        for at, column in enumerate(columns):
+            if column not in categorical:
+                edges = np.r_[0, weights[np.argsort(ranks[:, at])].cumsum()[:-1], 1]
+                cells[:, at] = self._slice_means(column, row[at], edges)[ranks[:, at]]
+                if not np.isfinite(cells[:, at]).all():
+                    raise ValueError(
+                        "lime has no distribution for the feature "
+                        f"{self.explainer.feature_names[column]!r}, since its training data has "
+                        "missing values. Fill them in, or build the lime explainer with "
+                        "discretize_continuous=False."
+                    )
+        return Background(cells[:1]) if (cells == cells[0]).all() else Background(cells, weights)
 
-    def slice_values(self, column: int, own_value: float, edges: Floats) -> Floats:
-        """A category's code at the middle of each slice, or a number's mean over each slice."""
+    def is_coarse(self, column: int, count: int) -> bool:
+        """Whether so many rows are too few to give each of its categories its true frequency."""
+        frequencies = self.explainer.feature_frequencies.get(column, ())
+        return column in category_names(self.explainer) and len(frequencies) > max(count // 2, 1)
+
+    def _categories(self, column: int, count: int) -> tuple[Indices, Floats]:
+        """The category of each slice, by its position, and the share that each should have."""
+        frequencies = np.asarray(self.explainer.feature_frequencies[column], float)
+        sure = np.arange(0 if self.is_coarse(column, count) else len(frequencies))
+        middles = (np.arange(count - len(sure)) + 0.5) / (count - len(sure))
+        codes = np.sort(np.r_[sure, frequencies.cumsum()[:-1].searchsorted(middles)])
+        return codes, frequencies if len(sure) else np.bincount(codes) / count
+
+    def _slice_means(self, column: int, own_value: float, edges: Floats) -> Floats:
         explainer = self.explainer
         if column not in explainer.feature_values:
             around_row = explainer.sample_around_instance and np.isfinite(own_value)
@@ -92,8 +107,6 @@ class Sampler:
             offsets = _normal_means(edges[:-1], edges[1:])
             return centre + np.sqrt(explainer.scaler.var_[column]) * offsets
         binning = explainer.discretizer
-        if binning is None or column not in binning.means:
-            return _codes(explainer, column, edges)
         if self._draws is not None:
             sums = np.r_[0, np.sort(self._draws[:, column]).cumsum()] / _OWN_DRAWS
             return np.diff(np.interp(edges, np.linspace(0, 1, len(sums)), sums)) / np.diff(edges)
@@ -103,8 +116,18 @@ class Sampler:
         return _bin_means(edges, bounds, *(np.array(s[column])[bins] for s in stats))
 
 
+def _raked(margins: list[tuple[Indices, Floats]], count: int) -> Floats:
+    """Weights under which each column's codes have their shares: iterative proportional fitting."""
+    weights = np.full(count, 1 / count)
+    for _ in range(_RAKING_PASSES):
+        for codes, shares in margins:
+            weights *= shares[codes] / np.bincount(codes, weights)[codes]
+            weights = np.maximum(weights, _LEAST_WEIGHT)
+    return weights / weights.sum()
+
+
 def _codes(explainer: Any, column: int, edges: Floats) -> Floats:
-    """The category or bin at the middle of each slice."""
+    """The bin at the middle of each slice."""
     codes = np.asarray(explainer.feature_values[column], float)
     bounds = np.r_[0, np.cumsum(explainer.feature_frequencies[column])]
     return codes[np.searchsorted(bounds, (edges[:-1] + edges[1:]) / 2) - 1]

@@ -29,6 +29,7 @@ from gemfix_plugins.tabular.problem import SharedTable, TableProblem
 from gemfix_plugins.tabular.rows import as_rows, with_names
 from gemfix_plugins.tabular.setups import Setups
 from gemfix_plugins.tabular.table import MAX_WHOLE_BACKGROUND, Table
+from gemfix_plugins.tabular.weights import Background
 
 DEFAULT_ROWS = 5000
 SURROGATE_ROWS = 2048
@@ -51,16 +52,16 @@ class Drawn(SharedWork):
     """
 
     def __init__(
-        self, rows: Floats, rows_per_evaluation: int, large: Callable[[], SharedTable] | None
+        self, rows: Background, rows_per_evaluation: int, large: Callable[[], SharedTable] | None
     ) -> None:
         self._rows, self.rows_per_evaluation, self._large = rows, rows_per_evaluation, large
         self._ready: Example | None = None
 
     def set_up(self, example: Example, store: Store | None) -> Example:
-        if len(self._rows) == 1:
+        if example.imputer.n_draws == 1:
             return example
         if self._ready is None:
-            probed = np.arange(min(len(self._rows), _PROBED_ROWS))
+            probed = np.arange(min(example.imputer.n_draws, _PROBED_ROWS))
             found = behaviour_of(replace(example, draws=probed))
             table = Table(found.model, self._rows).replace(store=store)
             known = population_of(table, self.rows_per_evaluation, may_mix=False, is_sample=True)
@@ -119,9 +120,15 @@ class TabularInstance(Instance):
             rows = _earlier_samples(Checkpoint(folder), fingerprint(self.contents), rows)
         spare = max(rows - _CHECK_ROWS, 0)
         count = max(spare // _SAMPLES_PER_ROW, 1)
-        self._background = background = sampler.stratified_rows(self.example, self.ids, count)
+        drawn = sampler.stratified_rows(self.example, self.ids, count)
+        self._background = background = drawn.data
         context = Context(
             background=f"the mean over {len(background):,} stratified rows from lime's sampler",
+            notes=tuple(
+                f"num_samples is too low to weigh every category of {name!r}"
+                for name, column in zip(self.names, self.ids, strict=True)
+                if sampler.is_coarse(column, count)
+            ),
             setup_rows=1 + len(background) * (len(background) > 1),
         )
         # For a back end whose coalitions all see the same rows: as many as coalitions per player.
@@ -130,13 +137,13 @@ class TabularInstance(Instance):
         is_shared = self.shares_background and len(background) > 1
         return Example(
             model,
-            SampledRows(as_rows(background)),
+            SampledRows(as_rows(background), drawn.weights),
             as_rows(self.example[None]),
             self.untouched,
             self.names,
             context=context,
             shared=Drawn(
-                background,
+                drawn,
                 per_evaluation,
                 partial(self._large, model, sampler) if is_shared else None,
             ),

@@ -10,10 +10,11 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.outputs import Link
 from gemfix_plugins.games.sample import Sample
-from gemfix_plugins.games.sampler import draw_rows
+from gemfix_plugins.games.sampler import draw_rows, standardised
 from gemfix_plugins.threads import lock_for
 
 _MOST_KEPT = 8
+_FAR_NUMBER = 2.5  # among many numbers one is often far out, and the model may not read it
 _SCORED_OUTPUTS = 64
 
 Kept = TypeVar("Kept")
@@ -28,7 +29,8 @@ class Population:
     weights, outputs
         Each row's share, and the model's ``(rows, outputs)`` on the rows as they are.
     covariates
-        ``(rows, players, covariates)``, each with a mean of zero: what a player's effect may follow.
+        ``(rows, players, covariates)``, each with a mean of zero: what a player's effect may
+        follow. The first is its own number, standardised.
     loadings
         ``(covariates, outputs)``: their weights in an additive approximation of the model.
     rows_per_evaluation
@@ -61,6 +63,12 @@ class Population:
         """One number per row: the first principal component of its outputs."""
         return principal_components(self.outputs - self.mean, 1)[0][:, 0]
 
+    @cached_property
+    def distances(self) -> Floats:
+        """How far out each row is, by its output or by any of its numbers."""
+        numbers = np.abs(self.covariates[..., :1]).max((1, 2), initial=0)
+        return np.maximum(np.abs(standardised(self.scores, self.weights)), numbers / _FAR_NUMBER)
+
     def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """A design or a sample, which all examples and calls share. The oldest make room."""
         with lock_for(self):
@@ -74,7 +82,7 @@ class Population:
         """So many rows, for a game whose coalitions must all see the same ones."""
         rng = np.random.default_rng(seed)
         rows, weights, unsampled = self.kept(
-            (size, seed), lambda: draw_rows(self.weights, self.scores, size, rng)
+            (size, seed), lambda: draw_rows(self.weights, self.scores, size, rng, self.distances)
         )
         unsampled = np.maximum(unsampled, self.is_sample)
         slope, players = link.slope(self.mean), active[:, None]

@@ -2,6 +2,8 @@
 
 A row's k-th visit comes at the time ``(k + phase) / rate``, and a sample is the earliest visits. So
 a larger sample holds every smaller one, and rows of one rate all get a visit before any gets two.
+A row's rate is its weight, or more if it is at a great distance from the others, in standard
+deviations. It then counts for less, as in importance sampling.
 """
 
 from typing import NamedTuple
@@ -10,7 +12,7 @@ import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
 
-_ORDINARY = 2  # in root mean squares: further out, a row's rate grows with its distance
+_ORDINARY = 2  # up to this distance, a row's rate is its weight
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fill any stretch of an order most evenly
 
 
@@ -27,11 +29,10 @@ def visit_rows(
     scores: Floats,
     count: int,
     rng: np.random.Generator,
-    *,
-    favours_far: bool = True,
+    distances: Floats | float = 0,
 ) -> tuple[Indices, Floats]:
     """The row of each of `count` visits, and the share of the whole that the visit stands for."""
-    rates, phases = _rates_and_phases(weights, scores, rng, favours_far)
+    rates, phases = _rates_and_phases(weights, scores, distances, rng)
     visits = np.ceil(rates * (count + len(rates)) - phases).astype(np.intp).clip(0)
     rows = np.arange(len(rates)).repeat(visits)
     turns = np.arange(len(rows)) - (visits.cumsum() - visits)[rows]
@@ -41,12 +42,16 @@ def visit_rows(
 
 
 def draw_rows(
-    weights: Floats, scores: Floats | None, count: int, rng: np.random.Generator
+    weights: Floats,
+    scores: Floats | None,
+    count: int,
+    rng: np.random.Generator,
+    distances: Floats | float = 0,
 ) -> Drawn:
     """The first `count` rows to be visited, or all if there are no more."""
     if count >= len(weights):
         return Drawn(np.arange(len(weights)), weights / weights.sum(), np.zeros(len(weights)))
-    rates, phases = _rates_and_phases(weights, scores, rng)
+    rates, phases = _rates_and_phases(weights, scores, distances, rng)
     with np.errstate(over="ignore", divide="ignore"):
         order = np.argsort(times := phases / rates, kind="stable")
     rows = order[:count]
@@ -56,14 +61,13 @@ def draw_rows(
 
 
 def _rates_and_phases(
-    weights: Floats, scores: Floats | None, rng: np.random.Generator, favours_far: bool = True
+    weights: Floats, scores: Floats | None, distances: Floats | float, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Rows with a far-out score may be visited more often, and then count for less."""
     # Whole steps, so that a model's rounding does not change who is drawn.
     levels = np.zeros(len(weights))
     if scores is not None:
         levels = np.floor(standardised(scores, weights / weights.sum()) + _GOLDEN)
-    rates = weights * np.maximum(favours_far * np.abs(levels) / _ORDINARY, 1)
+    rates = weights * np.maximum(np.floor(distances + _GOLDEN) / _ORDINARY, 1)
     order, phases = np.lexsort((rng.random(len(weights)), levels)), np.empty(len(weights))
     phases[order] = (rng.random() + _GOLDEN * np.arange(len(weights))) % 1
     return rates / rates.sum(), phases

@@ -48,7 +48,8 @@ def default_budget(game: Game, usual: int) -> int:
         return usual
     if width > 2 * _WIDTH_STEP and isinstance(game, ModelGame):  # as a sparse table is
         width = -(-int(game.differs.sum(1).max()) // _WIDTH_STEP) * _WIDTH_STEP
-    return tuning.STRATIFIED_BUDGET + int(tuning.STRATIFIED_PER_PLAYER * width)
+    budget = tuning.STRATIFIED_BUDGET + int(tuning.STRATIFIED_PER_PLAYER * width)
+    return cost_of_all(game) if cost_of_all(game) <= tuning.EXACT_MULTIPLE * budget else budget
 
 
 def is_split(game: Game, stages: list[int]) -> bool:
@@ -62,12 +63,11 @@ def is_split(game: Game, stages: list[int]) -> bool:
 
 def company(game: Game, budget: int) -> Hashable:
     """The same for games that can be solved together."""
-    if not isinstance(game, ModelGame) or game.noise is not None:
+    if not isinstance(game, ModelGame) or game.noise is not None or game.run_history:
         return id(game)
     if (is_pooled := _is_pooled(game, budget)) and game.population is None:
         return id(game)
-    earlier = game.earlier_plans(_POOLED), game.earlier_plans(_layout(game, budget))
-    return id(game.example.shared), game.active.tobytes(), is_pooled, repr(earlier)
+    return id(game.example.shared), game.active.tobytes(), is_pooled
 
 
 def most_together(game: Game, budget: int) -> int:
@@ -84,20 +84,20 @@ def answers(games: Sequence[Any], stages: list[int], seed: int) -> Iterator[list
         return
     for game in games:
         game.follow(_POOLED, None)
-    for stage in stages:
-        yield pooled.solve(games, stage, seed)
+    yield from pooled.solve(games, stages, seed)
 
 
 def with_more_background(game: Game, budget: int, *, may_stop: bool) -> tuple[int, Game]:
     """For coalitions that all see the same rows: what each costs, and the game on so many rows."""
     if not (isinstance(game, ModelGame) and game.population):
         return 1, game
-    cost = _cost_of_every_row(game)
-    if budget < cost_of_all(game) or (
-        may_stop and cost_of_all(game) > stopping.fewest_trusted(game)
-    ):
-        spare = max(budget // min(2 ** int(game.active.sum()), stopping.fewest_trusted(game)), 1)
-        cost = min(cost, spare, 2 * isqrt(spare))
+    n_coalitions, fewest = 2 ** int(game.active.sum()), stopping.fewest_trusted(game)
+    cost, spare = _cost_of_every_row(game), max(budget // min(n_coalitions, fewest), 1)
+    if budget < cost_of_all(game) or (may_stop and cost_of_all(game) > fewest):
+        # Rows and coalitions share a larger budget, unless every coalition is in it already.
+        cost = min(
+            cost, spare if n_coalitions <= fewest and not may_stop else min(spare, 2 * isqrt(spare))
+        )
     return cost, game.from_wider_sample(cost)
 
 

@@ -21,6 +21,7 @@ MOST_STRATA = 512  # more rows than this share strata, if each evaluation takes 
 MOST_VALUES = 2**22  # of all strata and outputs: error against solver time and a result's size
 MANY_STRATA = 50  # from here on, the default budget is the lower one below
 STRATIFIED_BUDGET, STRATIFIED_PER_PLAYER = 144, 0.5  # about a third of shap's default
+EXACT_MULTIPLE = 1.5  # of that default, which an exact answer is worth
 
 # The adaptive design. Choosing lowers the error and costs solver time.
 DRAWN_SHARE, FEWEST_DRAWN = 0.3, 8  # drawn first: more gives a better prior, and fewer to choose

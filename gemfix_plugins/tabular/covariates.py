@@ -5,6 +5,9 @@ the black box by backfitting. Their means over the table are known, so they serv
 variates: a poor fit costs precision, and adds no bias.
 """
 
+from functools import partial
+from typing import NamedTuple, Self
+
 import numpy as np
 import pandas as pd
 
@@ -20,8 +23,36 @@ FITTED_ROWS = 8192
 _MOST_COLUMNS, _MOST_CELLS = 2048, 2**26  # past these a table gets no covariates
 _MOST_COMPONENTS = 3
 _MOST_BINS, _ROWS_PER_BIN = 64, 4
-_SWEEPS = 4
-_PRIOR_ROWS = 5  # that pull each bin towards the straight line
+_SWEEPS = 6
+_PRIOR_ROWS = 20  # that pull each bin towards the straight line, if that explains nothing
+_SLOPE_PRIOR = 100  # times as many for the slope within a bin, which only a smooth model shows
+
+
+class _Pieces(NamedTuple):
+    """Each cell's bin, and its place in that bin in standard deviations."""
+
+    bins: Indices
+    offsets: Floats
+
+    @classmethod
+    def of(cls, column: pd.Series, count: int) -> Self:
+        bins, positions = _bins(column, count), np.zeros(len(column))
+        if column.dtype.kind in "iufmM":
+            # From the lowest, which keeps large integers and dates apart.
+            gaps = column if column.dtype.kind == "f" else column - column.min()
+            positions = (gaps.dt.total_seconds() if gaps.dtype.kind == "m" else gaps).to_numpy(
+                float, na_value=np.nan
+            )
+        positions = standardised(positions, np.full(len(column), 1 / len(column)))
+        counts = np.maximum(np.bincount(bins), 1)
+        offsets = positions - (np.bincount(bins, positions) / counts)[bins]
+        spreads = np.sqrt(np.bincount(bins, offsets**2) / counts)
+        return cls(
+            bins, (offsets / np.where(spreads > 1e-12, spreads, np.inf)[bins]).astype(np.float32)
+        )
+
+    def take(self, rows: Indices) -> Self:
+        return type(self)(self.bins[rows].astype(np.intp), self.offsets[rows].astype(float))
 
 
 def population_of(
@@ -37,7 +68,8 @@ def population_of(
         return Population(shares, outputs, *nothing, rows_per_evaluation, is_sample)
 
     count = FITTED_ROWS if may_mix else min(FITTED_ROWS, len(background))
-    rows = visit_rows(shares, outputs[:, 0], count, rng)[0]
+    # Rows count alike here, so that a rare category is learned too.
+    rows = visit_rows(np.ones(len(shares)), outputs[:, 0], count, rng)[0]
     sources, targets = np.broadcast_to(rows[:, None], (count, n_players)), outputs[rows]
     if may_mix:  # which parts features that move together in the table
         others, is_other = rng.permutation(rows), rng.random((count, n_players)) < 0.5
@@ -61,26 +93,38 @@ def _fit(
     slopes = np.linalg.solve(design.T @ design + ridge, design.T @ scores)
 
     n_bins = int(np.clip(len(design) // (_ROWS_PER_BIN * len(columns)), 2, _MOST_BINS))
-    bins = [_bins(table.background.column(column), n_bins) for column in columns]
-    seen = [own[rows] for own, rows in zip(bins, sources.T, strict=True)]
+    pieces = [_Pieces.of(table.background.column(column), n_bins) for column in columns]
+    seen = [own.take(rows) for own, rows in zip(pieces, sources.T, strict=True)]
     curves = np.stack([_backfit(seen, left) for left in (scores - design @ slopes).T], axis=-1)
 
     covariates = np.zeros((len(table.names), len(shares), 1 + len(loadings)), np.float32)
-    for at, player in enumerate(players):
-        effects = numbers[:, at, None] * slopes[at] + curves[at, bins[at]]
+    for at, (player, (bins, offsets)) in enumerate(zip(players, pieces, strict=True)):
+        levels, tilts = curves[at][:, bins]
+        effects = numbers[:, at, None] * slopes[at] + levels + offsets[:, None] * tilts
         covariates[player] += np.c_[numbers[:, at], effects - shares @ effects]
     return np.ascontiguousarray(covariates.swapaxes(0, 1)), np.r_[0 * loadings[:1], loadings]
 
 
-def _backfit(bins: list[Indices], residuals: Floats) -> Floats:
-    """``(columns, bins)``: a level for each bin, so that they add up to the `residuals`."""
-    curves = np.zeros((len(bins), _MOST_BINS + 1))
-    counts = [np.bincount(own, minlength=_MOST_BINS + 1) + _PRIOR_ROWS for own in bins]
+def _backfit(columns: list[_Pieces], residuals: Floats) -> Floats:
+    """``(columns, 2, bins)``: a level and a slope in each bin, which add up to the `residuals`."""
+    curves, total = (
+        np.zeros((len(columns), 2, _MOST_BINS + 1)),
+        partial(np.bincount, minlength=_MOST_BINS + 1),
+    )
+    sizes = [(total(bins), total(bins, offsets**2)) for bins, offsets in columns]
     for _ in range(_SWEEPS):
-        for curve, own, count in zip(curves, bins, counts, strict=True):
-            residuals = residuals + curve[own]
-            curve[:] = np.bincount(own, residuals, len(curve)) / count
-            residuals -= curve[own]
+        prior = _PRIOR_ROWS * np.mean(residuals**2) + 1e-9
+        for (levels, slopes), (bins, offsets), (count, squares) in zip(
+            curves, columns, sizes, strict=True
+        ):
+            step = (total(bins, residuals) - prior * levels) / (count + prior)
+            levels += step
+            residuals = residuals - step[bins]
+            step = (total(bins, residuals * offsets) - _SLOPE_PRIOR * prior * slopes) / (
+                squares + _SLOPE_PRIOR * prior
+            )
+            slopes += step
+            residuals -= step[bins] * offsets
     return curves
 
 

@@ -13,7 +13,7 @@ from gemfix_plugins.games import Game
 from gemfix_plugins.games.groups import Groups
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.model_game import SAMPLED
-from gemfix_plugins.games.sampler import draw_rows, visit_rows
+from gemfix_plugins.games.sampler import draw_rows, standardised, visit_rows
 from gemfix_plugins.games.strata import Strata
 from gemfix_plugins.results import Context
 from gemfix_plugins.store import Keys, Section, Store, fingerprint, keys_of, read_keys
@@ -302,7 +302,9 @@ def _choose_rows(
 ) -> tuple[Indices, Floats, Floats]:
     """Up to `count` rows, with weights calibrated so that both `ends` have the mean of all rows."""
     centred = ends - ends.mean(0)
-    rows, weights, left_out = draw_rows(np.ones(len(ends)), ends[:, 0] - ends[:, 1], count, rng)
+    shares = np.full(len(ends), 1 / len(ends))
+    distances = np.abs(standardised(ends, shares)).max(1)
+    rows, weights, left_out = draw_rows(shares, ends[:, 0] - ends[:, 1], count, rng, distances)
     if left_out.any():
         own = centred[rows] - (offset := weights @ centred[rows])
         tilt = np.linalg.lstsq(own.T * weights @ own, -offset, rcond=1e-12)[0]
@@ -322,9 +324,7 @@ def _choose_draws(
     if not table.sampled:
         return np.broadcast_to(np.arange(count), (n_rows, count)), table.shares
     scores = predictions.reshape(count, -1)[:, 0]
-    halves = [
-        visit_rows(table.shares, scores, n_rows * half, rng, favours_far=False)[0] for _ in range(2)
-    ]
+    halves = [visit_rows(table.shares, scores, n_rows * half, rng)[0] for _ in range(2)]
     draws = np.hstack([rows.reshape(n_rows, half) for rows in halves])
     return draws, np.full(DRAWS_PER_ROW, 1 / DRAWS_PER_ROW)
 

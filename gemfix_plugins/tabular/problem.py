@@ -15,6 +15,7 @@ from gemfix_plugins.games.checks import Behaviour, predict_together
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.model_game import PROBED_DRAWS
 from gemfix_plugins.games.population import Population
+from gemfix_plugins.limits import MAX_VALUES, require_at_most
 from gemfix_plugins.problem import Problem, behaviour_of
 from gemfix_plugins.results import Context
 from gemfix_plugins.store import Store
@@ -132,6 +133,9 @@ class SharedTable(SharedWork):
         prepared = self.prepare()
         if not self.table.sampled:
             return None, replace(prepared.table.context, setup_rows=prepared.n_rows)
+        n_values = len(self.table.background) * prepared.behaviour.prediction.size
+        fix = "Explain fewer outputs, or pass fewer background rows."
+        require_at_most(n_values, MAX_VALUES, "background rows times outputs", fix)
         work = partial(population_of, rows_per_evaluation=ROWS_PER_EVALUATION)
         population, spent = self.once("population", work, store)
         return population, replace(prepared.table.context, setup_rows=spent)

@@ -232,7 +232,7 @@ def test_a_large_set_counts_whole_at_a_bounded_cost():
     (result,) = GemFix(total).explain(torch.zeros(1, 3), background=rows)
     assert result.base_value == pytest.approx(1)
     assert_close(result.values, [-1, 0, 0])
-    assert not result.exact
+    assert result.evaluations <= 160
 
 
 def test_a_large_set_keeps_the_order_of_groups_across_inputs():

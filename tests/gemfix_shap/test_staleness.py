@@ -74,7 +74,7 @@ def test_work_on_a_random_model_is_kept_until_it_stops_being_random(algorithm):
     with pytest.warns(NoisyModelWarning):
         explainer(ROW)
         model.rows = 0
-        explainer(ROW)
+        explainer(ROW, max_evals=8)
     assert model.rows < len(X)
     model.changed = False
     assert_allclose(
@@ -139,10 +139,10 @@ def test_a_pickle_keeps_the_work_but_none_of_the_rows_explained(algorithm, table
     explainer = shap.Explainer(
         LinearRegression().fit(X, X.sum(1)), table(X[:300]), algorithm=algorithm
     )
-    expected = explainer(table(row))
+    expected = explainer(table(row), max_evals=8)
     pickled = pickle.dumps(explainer)
     assert row[0, 0].tobytes() not in pickled
     again = pickle.loads(pickled)
     counted = again.model.predict = Metered(again.model.predict)
-    assert_allclose(again(table(row)).values, expected.values)
+    assert_allclose(again(table(row), max_evals=8).values, expected.values)
     assert counted.spent() < 2000

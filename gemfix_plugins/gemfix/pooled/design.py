@@ -7,12 +7,13 @@ from math import comb
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.games.population import Population
 from gemfix_plugins.games.sampler import visit_rows
 from gemfix_plugins.gemfix.stratified.design import design_for
 from gemfix_plugins.gemfix.stratified.sample import Block
 
 GROUP_PAIRS = 64  # more make terms more precise, and slower to find
-NUGGET = 0.1  # of a group, whose pairs differ by their background rows as if by noise
+NUGGET = 0.004  # for how the rows of a group differ: more lists more terms, with bias
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +41,14 @@ class PooledDesign:
     places: Indices
 
     def block(self, odd: Floats, even: Floats) -> Block:
-        """The groups, from each pair's values. Those that the last one lacks count as zeros."""
-        values = np.zeros((2, len(self.players) * len(self.pairs)), np.float32)
-        values[:, self.places] = odd * self._factors, even * self._factors
-        by_group = values.reshape(2, len(self.players), -1)
-        count = len(self.players)
-        return Block(self.pairs, np.arange(count), self.players, *by_group, count, NUGGET)
+        count, values = len(self.players), (self.in_groups(odd), self.in_groups(even))
+        return Block(self.pairs, np.arange(count), self.players, *values, count, NUGGET)
+
+    def in_groups(self, values: Floats, shared: Floats | float = 0) -> Floats:
+        """Each pair's weighted value, plus one that all rows share. Missing pairs get zeros."""
+        laid_out = np.zeros(len(self.players) * len(self.pairs), np.float32)
+        laid_out[self.places] = values * self._factors + shared
+        return laid_out.reshape(len(self.players), -1)
 
     def even_of(self, block: Block) -> Floats:
         return block.even.ravel()[self.places] / self._factors
@@ -57,12 +60,12 @@ class PooledDesign:
         return self.weights / sizes * len(self.players) * (len(self.pairs) - 1)
 
 
-def pooled_design(
-    shares: Floats, scores: Floats, n_players: int, count: int, seed: int
-) -> PooledDesign:
-    """`count` pairs on the rows that have these `shares` and `scores`."""
+def pooled_design(population: Population, n_players: int, count: int, seed: int) -> PooledDesign:
+    """`count` pairs on the rows of a `population`."""
     for_rows, for_players = np.random.default_rng(seed).spawn(2)
-    rows, weights = visit_rows(shares, scores, count, for_rows)
+    rows, weights = visit_rows(
+        population.weights, population.scores, count, for_rows, population.distances
+    )
     # With more pairs than this, the smallest coalitions would run out.
     size = min(max(min(comb(n_players, 2), GROUP_PAIRS), n_players), 2 ** (n_players - 1) - 1)
     pairs = design_for(n_players, 1 + size).pairs

@@ -5,7 +5,7 @@ the coalition splits. A ridge regression models each row's pairs as a bilinear f
 the two players. Its mean is the estimate, plus a Horvitz-Thompson estimate for what it leaves.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
@@ -42,14 +42,18 @@ class PairData:
     mean_slopes: Floats
     repeats: float
 
-    def estimate(self, blocks: list[Block], relevance: Floats) -> Pairs:
+    def estimate(self, blocks: list[Block], relevance: Floats) -> tuple[Pairs, list[Block]]:
+        """And the groups without what the regression explains of how their rows differ."""
         design, (count, width) = self.design, self.design.present.shape
         live = np.unpackbits(self.live, count=count * width).reshape(count, width).view(bool)
         even, shape = design.even_of(blocks[0]), prior_shape(relevance)
         fitted, residuals, freedom = _regress(self._features(live), design, even, shape)
         values, variances = _horvitz_thompson(design, live, residuals)
         variances *= (1 + 2 * self.repeats / width / (width - 1)) / max(1 - freedom / count, 0.3)
-        return shrunk(0 * fitted, fitted + values, variances, shape, _INFLATION)
+        inside = design.present.astype(float)
+        splits = np.vecdot(inside @ fitted, 1 - inside) / -2
+        block = replace(blocks[0], even=design.in_groups(residuals, splits))
+        return shrunk(0 * fitted, fitted + values, variances, shape, _INFLATION), [block]
 
     def _features(self, live: Masks) -> Floats:
         """``(pairs, features, players)``: each player's slope, one, and its last covariate."""

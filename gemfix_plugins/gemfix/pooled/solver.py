@@ -1,8 +1,7 @@
 """From pooled pairs to answers: the lines' mean slopes, plus the values of what they leave."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,10 @@ from gemfix_plugins.games import ModelGame
 from gemfix_plugins.games.base import require_room
 from gemfix_plugins.games.evaluation import outputs_by_draw
 from gemfix_plugins.games.model_game import SAMPLED
+from gemfix_plugins.games.population import Population
 from gemfix_plugins.games.sampler import standardised
 from gemfix_plugins.gemfix.estimates import Answer, with_length
-from gemfix_plugins.gemfix.pooled.design import PooledDesign, chance_ratios, pooled_design
+from gemfix_plugins.gemfix.pooled.design import chance_ratios, pooled_design
 from gemfix_plugins.gemfix.pooled.pairs import PairData
 from gemfix_plugins.gemfix.pooled.regression import Lines, Regression
 from gemfix_plugins.gemfix.stratified.exact import SparseStrata
@@ -29,32 +29,16 @@ ROUTE = "pooled design + regression"
 _UNSEEN_EVENT = 1.0  # pairs on which an event as large as the range may have been due, and missed
 
 
-@dataclass(frozen=True, eq=False)
 class _Pool:
-    """What the games of one background share. `outputs` are the model's on each of its rows."""
+    """What the games of one background share, for a design of `count` pairs on `players`."""
 
-    shares: Floats
-    outputs: Floats
-    design: PooledDesign
-    regression: Regression
-    is_sample: bool
-
-    @classmethod
     @one_blas_thread()
-    def of(
-        cls,
-        shares: Floats,
-        outputs: Floats,
-        scores: Floats,
-        covariates: Floats,
-        count: int,
-        seed: int,
-        is_sample: bool = False,
-    ) -> "_Pool":
-        design = pooled_design(shares, scores, covariates.shape[1], count, seed)
-        return cls(
-            shares, outputs, design, Regression(design, shares, scores, covariates), is_sample
-        )
+    def __init__(self, population: Population, players: Masks, count: int, seed: int) -> None:
+        self.shares, self.outputs = population.weights, population.outputs
+        self.is_sample = population.is_sample
+        self.design = pooled_design(population, int(players.sum()), count, seed)
+        covariates = population.covariates[:, players]
+        self.regression = Regression(self.design, self.shares, population.scores, covariates)
 
     @cached_property
     def coalitions(self) -> Masks:
@@ -88,17 +72,28 @@ class _Solution(NamedTuple):
     structure: Structure
 
 
-def solve(games: Sequence[ModelGame], budget: int, seed: int) -> list[Answer]:
-    """Of games with the same background and the same active players."""
-    pool = _pool_of(games[0], budget, seed)
-    rows, evaluated = np.r_[pool.design.rows, 0], budget
-    require_room(2 * len(rows), pool.outputs.shape[1])
-    visiting = [game.using(rows) for game in games]
-    outputs = [own[:, :-1] for own in outputs_by_draw(visiting, [pool.coalitions] * len(games))]
-    with one_blas_thread():
-        answers = _answers(pool, visiting, outputs)
-    own = games[0].context.background.removesuffix(SAMPLED) + SAMPLED * (not pool.has_every_row)
-    return [answer._replace(evaluations=evaluated, background=own) for answer in answers]
+def solve(games: Sequence[ModelGame], stages: list[int], seed: int) -> Iterator[list[Answer]]:
+    """Of games with the same background and active players, after each of some growing budgets."""
+    first = games[0]
+    population, players = _population_of(first)
+    outputs = [np.zeros((2, 0, population.outputs.shape[1]))] * len(games)
+    for budget in stages:
+        count, done = count_pairs(first, budget), outputs[0].shape[1]
+        what = "pairs of model rows times features, with under eight pairs per background row"
+        require_at_most(count * int(players.sum()), MAX_POOLED_CELLS, what, "Lower the budget.")
+        require_room(2 * count, population.outputs.shape[1])
+        make = partial(_Pool, population, players, count, seed)
+        pool = population.kept((ROUTE, count, seed, players.tobytes()), make)
+
+        draws = first.draws[pool.design.rows] if first.population is None else pool.design.rows
+        asked = [game.using(np.r_[draws[done:], draws[0]]) for game in games]
+        new = outputs_by_draw(asked, [pool.coalitions[:, done:]] * len(games))
+        outputs = [np.hstack([old, own[:, :-1]]) for old, own in zip(outputs, new, strict=True)]
+        with one_blas_thread():
+            answers = _answers(pool, [game.using(draws) for game in games], outputs)
+        described = first.context.background.removesuffix(SAMPLED)
+        described += SAMPLED * (not pool.has_every_row)
+        yield [answer._replace(evaluations=budget, background=described) for answer in answers]
 
 
 def count_pairs(game: ModelGame, budget: int) -> int:
@@ -106,21 +101,15 @@ def count_pairs(game: ModelGame, budget: int) -> int:
     return (budget - 1 - (game.population is None)) * game.inputs_per_evaluation // 2
 
 
-def _pool_of(game: ModelGame, budget: int, seed: int) -> _Pool:
-    count, active, n_players = count_pairs(game, budget), game.active, int(game.active.sum())
-    what = "pairs of model rows times features, where background rows get under eight pairs each"
-    require_at_most(count * n_players, MAX_POOLED_CELLS, what, "Lower the budget.")
-    if (known := game.population) is None:
-        shares = game.weights / game.weights.sum()
-        (outputs,) = game.by_draw(np.zeros((1, 1, n_players), bool))
-        gaps = standardised(game.gaps(), shares)[..., None]
-        return _Pool.of(shares, outputs, outputs[:, 0], gaps, count, seed)
-
-    def make() -> _Pool:
-        facts = known.weights, known.outputs, known.scores, known.covariates[:, active]
-        return _Pool.of(*facts, count, seed, known.is_sample)
-
-    return known.kept((ROUTE, count, seed, active.tobytes()), make)
+def _population_of(game: ModelGame) -> tuple[Population, Masks]:
+    """And the active ones among its players. A small background's takes one evaluation."""
+    if game.population:
+        return game.population, game.active
+    shares, n_players = game.weights / game.weights.sum(), int(game.active.sum())
+    (outputs,) = game.by_draw(np.zeros((1, 1, n_players), bool))
+    gaps = standardised(game.gaps(), shares)[..., None]
+    population = Population(shares, outputs, gaps, 0 * outputs[:1], len(shares))
+    return population, np.ones(n_players, bool)
 
 
 def _answers(pool: _Pool, games: list[ModelGame], outputs: list[Floats]) -> list[Answer]:
@@ -143,7 +132,7 @@ def _answers(pool: _Pool, games: list[ModelGame], outputs: list[Floats]) -> list
     fitted = zip(map(Lines, *pool.regression.fit(np.array(odd))), even, totals, strict=True)
 
     for game, own, end, kind in zip(games, outputs, ends, kinds, strict=True):
-        live, noise = game.differs[:-1], game.behaviour.noise
+        live, noise = game.differs, game.behaviour.noise
         solutions = {}
         for output, scale in kind.distinct.items():
             gain = (end[0, output] - base[output]) / scale.unit
@@ -157,7 +146,7 @@ def _answers(pool: _Pool, games: list[ModelGame], outputs: list[Floats]) -> list
         values = np.column_stack([one.values for one in each]) * kind.factors
         std = np.column_stack([one.std for one in each]) * np.abs(kind.factors)
         draws = np.stack([one.error_draws for one in each], axis=-1) * kind.factors
-        values += (end[0] - base - values.sum(0)) * _shares_of(std**2)
+        values += (end[0] - base - values.sum(0)) * _shares_of(std)
         fits = list(
             map(StratifiedFit, [one.structure for one in each], kind.factors.tolist(), values.T)
         )
@@ -165,8 +154,9 @@ def _answers(pool: _Pool, games: list[ModelGame], outputs: list[Floats]) -> list
     return answers
 
 
-def _shares_of(variances: Floats) -> Floats:
-    variances = variances + ~variances.any(0)
+def _shares_of(std: Floats) -> Floats:
+    """By variance, so that the least sure values make up what the sum lacks."""
+    variances = np.square(std / (std.max(0) + np.finfo(float).tiny)) + ~std.any(0)
     return variances / variances.sum(0)
 
 

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.gemfix.listing import members
 from gemfix_plugins.gemfix.stratified import candidates, closed_form, tuning
 from gemfix_plugins.gemfix.stratified.errors import fit_errors
@@ -27,6 +27,7 @@ from gemfix_plugins.results.errors import FitErrors
 from gemfix_plugins.results.quadrature import Index
 
 _NEGLIGIBLE = 1e-12
+_EXTREMES_INFLATION = 1.5  # the corrections of the pairs move single players too
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Structure:
 
     Attributes
     ----------
-    sparse, blocks
+    sparse, evaluated
         The strata that a few terms give exactly, and the evaluations of the others, less a line.
     relevance
         Each player's mean squared Shapley value over the strata.
@@ -46,23 +47,31 @@ class Structure:
     unseen
         The standard error from events that no evaluation has met.
     pair_estimator
-        From the blocks and the relevance, if the pairs are not those of the strata's own fits.
+        From the blocks and the relevance, the pairs and less noisy blocks, if the strata are pooled.
     """
 
     frame: SamplingFrame
     sparse: SparseStrata
-    blocks: list[Block]
+    evaluated: list[Block]
     relevance: Floats
     rounding: float
     noise: float
     unseen: float
-    pair_estimator: Callable[[list[Block], Floats], Pairs] | None = None
+    pair_estimator: Callable[[list[Block], Floats], tuple[Pairs, list[Block]]] | None = None
 
     @cached_property
-    def _estimated(self) -> Pairs:
+    def _pairs_and_blocks(self) -> tuple[Pairs, list[Block]]:
         if self.pair_estimator:
-            return self.pair_estimator(self.blocks, self.relevance)
-        return estimate_pairs(self.blocks, self.frame, self.relevance)
+            return self.pair_estimator(self.evaluated, self.relevance)
+        return estimate_pairs(self.evaluated, self.frame, self.relevance), self.evaluated
+
+    @property
+    def _estimated(self) -> Pairs:
+        return self._pairs_and_blocks[0]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return self._pairs_and_blocks[1]
 
     @cached_property
     def _posterior(self) -> ClosedForm:
@@ -110,6 +119,7 @@ class Structure:
         # What is not corrected, since a file could not hold it.
         left = left + (self.pairs - values - self._sparse_game.pairs()) ** 2 * (kept > 0)
         errors = fit_errors(left + passed_on, passed_on, missed, design)
+        errors = replace(errors, noise=_noise_at_extremes(self.blocks, errors.coalitions))
         return replace(errors, shrunk_by=took, unshrunk=np.sqrt(noise + passed_on))
 
     def parts(self, scale: float, values: Floats) -> tuple[Part, ...]:
@@ -209,3 +219,14 @@ class StratifiedFit:
     @cached_property
     def _closed_form(self) -> ClosedForm:
         return ClosedForm(self.n_players, self.parts)
+
+
+def _noise_at_extremes(blocks: list[Block], coalitions: Masks) -> Floats:
+    """Pooled groups hold every player alone, but on few background rows: so with this error."""
+    if not (blocks and (block := blocks[0]).noise):
+        return np.zeros(0)
+    width = block.pairs.shape[1]
+    is_extreme = np.isin(block.pairs.sum(1), (1, width - 1))
+    squares = np.square(block.odd[:, is_extreme]) + np.square(block.even[:, is_extreme])
+    error = np.sqrt(squares.mean() * width / squares.size) if squares.size else 0.0
+    return _EXTREMES_INFLATION * error * np.isin(coalitions.sum(1), (1, width - 1))

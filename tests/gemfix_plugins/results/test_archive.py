@@ -121,8 +121,8 @@ def test_a_cut_or_a_changed_byte_is_refused_or_harmless(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    craft(path, version=2, compression=zipfile.ZIP_DEFLATED)
-    with pytest.raises(FileFormatError, match=r"version 2.*newer.*upgrade"):
+    craft(path, version=3, compression=zipfile.ZIP_DEFLATED)
+    with pytest.raises(FileFormatError, match=r"version 3.*newer.*upgrade"):
         archive.read(path)
 
 
@@ -135,7 +135,7 @@ def test_a_newer_file_asks_for_an_upgrade(path):
         {"state": floats(1), "members": {"float64.npy": npy(np.array([{}]))}},
         {"state": floats(10**6, 10**6), "members": {"float64.npy": npy(np.ones(2))}},
         {"state": floats(-1), "members": {"float64.npy": npy(np.ones(2))}},
-        {"state": [floats(2)] * 2, "members": {"float64.npy": npy(np.ones(2))}},
+        {"state": [floats(2), floats(1, 2)], "members": {"float64.npy": npy(np.ones(2))}},
         {
             "state": floats(2),
             "members": {

@@ -40,7 +40,8 @@ def failing_on(row, failure):
 
 def assert_same(found, expected):
     for field in ("values", "base_values", "error_std"):
-        assert_array_equal(getattr(found, field), getattr(expected, field))
+        own, other = (np.asarray(getattr(each, field), float) for each in (found, expected))
+        assert_allclose(own, other, atol=1e-12, rtol=0)
     assert found[0].result.context == expected[0].result.context
     assert dict(found[0].interactions) == pytest.approx(expected[0].interactions)
     assert_allclose(found[0].interaction_values, expected[0].interaction_values, atol=1e-9)
@@ -195,7 +196,7 @@ def test_rows_are_known_by_their_contents(tmp_path):
     rows = np.vstack([ROWS[4], ROWS[2], ROWS[1] + 1e-12 * np.eye(D)[3], ROWS[0]])
     found, paid = paid_for(tmp_path, rows)
     assert paid == [0, 2]
-    assert_array_equal(found.values, explain(None, rows=rows).values)
+    assert_allclose(found.values, explain(None, rows=rows).values, atol=1e-12, rtol=0)
 
 
 @pytest.mark.parametrize("cell", [0.5, np.nan])

@@ -134,10 +134,10 @@ def test_strata_unlike_those_that_the_prior_learns_from():
 def test_a_large_budget_goes_on_more_of_a_large_background(count):
     background, rows = np.random.default_rng(2).normal(size=(count, D)), []
     exact = truth.shapley(lambda _: table_of(network, background), D)
-    few = explain(network, background, budget=380)
+    few = explain(network, background, budget=64)
     many = explain(lambda x: (rows.append(len(x)), network(x))[1], background, budget=520)
     assert sum(rows) - many.context.setup_rows <= 100 * many.evaluations <= 100 * 520
-    assert truth.relative_error(many.values, exact) < truth.relative_error(few.values, exact)
+    assert truth.relative_error(many.values, exact) < truth.relative_error(few.values, exact) / 2
     assert (np.abs(many.values - exact) < 4 * many.std).all()
     assert many.base_value == pytest.approx(network(background).mean())
 
