@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,11 +28,16 @@ def outputs_by_draw(games: Sequence[ModelGame], coalitions: Sequence[Masks]) -> 
     one that the store has.
     """
     requests = list(map(_Request, games, coalitions))
-    alike: dict[Hashable, list[_Request]] = {}
+    alike: dict[Hashable, list[list[_Request]]] = {}
     for request in requests:
         if len(request.missing):
-            alike.setdefault(request.company, []).append(request)
-    for together in alike.values():
+            # Whole requests share a batch, since joining pieces would copy every input again.
+            batches = alike.setdefault(request.company, [[]])
+            n_inputs = sum(len(other.missing) for other in [*batches[-1], request])
+            if batches[-1] and n_inputs > request.batch_size:
+                batches.append([])
+            batches[-1].append(request)
+    for together in chain.from_iterable(alike.values()):
         _predict(together)
     return [request.finish() for request in requests]
 
@@ -76,6 +81,11 @@ class _Request:
         if example.shared.join is None:
             return id(self)
         return id(example.shared), id(model.function), model.outputs, model.rows_per_call
+
+    @property
+    def batch_size(self) -> int:
+        example, model = self.game.example, self.game.behaviour.model
+        return model.rows_per_call or example.imputer.rows_per_call(example.data)
 
     def inputs(self, rows: slice) -> Any:
         some = self.missing[rows]
@@ -144,8 +154,7 @@ def _predict(requests: list[_Request]) -> None:
             own_outputs, outputs = np.split(outputs, [own.stop - own.start])
             request.keep(own, own_outputs)
 
-    size = game.example.imputer.rows_per_call(game.example.data)
-    game.behaviour.model.predict(inputs, ends[-1], size, describe, keep)
+    game.behaviour.model.predict(inputs, ends[-1], requests[0].batch_size, describe, keep)
 
 
 def _packed(bits: Masks, players: Masks, wanted: Masks) -> np.ndarray:

@@ -48,7 +48,10 @@ def default_budget(game: Game, usual: int) -> int:
         return usual
     if width > 2 * _WIDTH_STEP and isinstance(game, ModelGame):  # as a sparse table is
         width = -(-int(game.differs.sum(1).max()) // _WIDTH_STEP) * _WIDTH_STEP
-    budget = tuning.STRATIFIED_BUDGET + int(tuning.STRATIFIED_PER_PLAYER * width)
+    budget = (
+        tuning.LARGE_BACKGROUND_BUDGET if _cost_of_every_row(game) > 1 else tuning.STRATIFIED_BUDGET
+    )
+    budget += int(tuning.STRATIFIED_PER_PLAYER * width)
     return cost_of_all(game) if cost_of_all(game) <= tuning.EXACT_MULTIPLE * budget else budget
 
 

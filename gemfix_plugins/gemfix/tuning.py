@@ -16,11 +16,12 @@ NOISE_MULTIPLE = 3  # of the least error that noise allows, within which a noisy
 # Backgrounds, whose rows are strata.
 FEWEST_STRATA = 16  # with fewer, the adaptive design gains as much
 FEWEST_EVALUATIONS = 16  # with fewer, a stratum's own fit has too little, and strata are pooled
-OWN_PER_PLAYER = 1.5  # and the same for a large background: its values gain sooner, its pairs later
+OWN_PER_PLAYER = 2.5  # and the same for a large background: its values gain sooner, its pairs later
 MOST_STRATA = 512  # more rows than this share strata, if each evaluation takes them all
 MOST_VALUES = 2**22  # of all strata and outputs: error against solver time and a result's size
 MANY_STRATA = 50  # from here on, the default budget is the lower one below
 STRATIFIED_BUDGET, STRATIFIED_PER_PLAYER = 144, 0.5  # about a third of shap's default
+LARGE_BACKGROUND_BUDGET = 120  # in place of the first, since shap's own sample is its main error
 EXACT_MULTIPLE = 1.5  # of that default, which an exact answer is worth
 
 # The adaptive design. Choosing lowers the error and costs solver time.

@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.gemfix.pooled.design import PooledDesign, chance_ratios
 from gemfix_plugins.gemfix.stratified.pairs import Pairs, prior_shape, shrunk
 from gemfix_plugins.gemfix.stratified.sample import Block
 
 _PAIRS_PER_COEFFICIENT = 4  # below this, each player gets fewer features
 _PENALTY = 0.5  # for each coefficient, in pairs
-_STEPS = 6  # of conjugate gradients: what they leave is estimated without bias anyway
+_STEPS = 10  # of conjugate gradients: what they leave is estimated without bias anyway
 _INFLATION = 1.1
 
 
@@ -27,8 +27,8 @@ class PairData:
 
     Attributes
     ----------
-    live
-        Packed ``(pairs, players)``: whether a player differs from the pair's background row.
+    tied, is_idle
+        Some players, and packed ``(those, pairs)``: whether each equals the pair's background row.
     covariates, coefficients, mean_slopes
         Of the lines that gave the values.
     repeats
@@ -36,7 +36,8 @@ class PairData:
     """
 
     design: PooledDesign
-    live: np.ndarray
+    tied: Indices
+    is_idle: np.ndarray
     covariates: Floats
     coefficients: Floats
     mean_slopes: Floats
@@ -45,7 +46,10 @@ class PairData:
     def estimate(self, blocks: list[Block], relevance: Floats) -> tuple[Pairs, list[Block]]:
         """And the groups without what the regression explains of how their rows differ."""
         design, (count, width) = self.design, self.design.present.shape
-        live = np.unpackbits(self.live, count=count * width).reshape(count, width).view(bool)
+        live = np.ones((count, width), bool)
+        live[:, self.tied] = (
+            np.unpackbits(self.is_idle, count=count * len(self.tied)).reshape(-1, count).T == 0
+        )
         even, shape = design.even_of(blocks[0]), prior_shape(relevance)
         fitted, residuals, freedom = _regress(self._features(live), design, even, shape)
         values, variances = _horvitz_thompson(design, live, residuals)
@@ -56,13 +60,20 @@ class PairData:
         return shrunk(0 * fitted, fitted + values, variances, shape, _INFLATION), [block]
 
     def _features(self, live: Masks) -> Floats:
-        """``(pairs, features, players)``: each player's slope, one, and its last covariate."""
-        covariates, (count, width) = self.covariates.astype(np.float32), live.shape
-        slopes = self.mean_slopes + np.einsum("knp,kp->np", covariates, self.coefficients[1:])
+        """``(pairs, features, players)``: each player's slope, one, and its covariates."""
+        covariates, (count, width) = self.covariates.astype(np.float32).mT, live.shape
+        slopes = self.mean_slopes + np.einsum("knp,kp->np", covariates, self.coefficients)
         room = max(int(np.sqrt(2 * count / _PAIRS_PER_COEFFICIENT)) // width, 1)
-        chosen = [slopes, np.ones_like(slopes), *covariates[-1:]][:room]
-        features = np.stack(chosen, axis=1, dtype=np.float32) * live[:, None]
-        return features / (np.sqrt(np.mean(features**2, axis=0)) + np.float32(1e-30))
+        features: list[Floats] = []
+        for given in [slopes, np.ones_like(slopes), *covariates[1:]][:room]:
+            # Orthonormal within each player, so that few steps of the solver are enough.
+            own = (given * live).astype(np.float32)
+            least = 1e-3 * np.sqrt(np.mean(own**2, axis=0)) + 1e-30
+            for earlier in features:
+                own -= earlier * np.mean(earlier * own, axis=0)
+            length = np.sqrt(np.mean(own**2, axis=0))
+            features.append(own * (length > least) / (length + least * 1e-3))
+        return np.stack(features, axis=1)
 
 
 def _regress(

@@ -18,11 +18,12 @@ _LEAST_PENALTY = 1e-11
 class Lines(NamedTuple):
     """For some games: `coefficients` by covariate and player, and the residuals of the fit.
 
-    `held_out` are the residuals that each pair would have, were it left out. `trends` is the part
+    `totals` is the sum of each pair's slopes. `held_out` are the residuals that each pair would have, were it left out. `trends` is the part
     of the fit that follows the coalitions' size alone.
     """
 
     coefficients: Floats
+    totals: Floats
     residuals: Floats
     held_out: Floats
     trends: Floats
@@ -34,7 +35,7 @@ class Regression:
     Attributes
     ----------
     covariates
-        ``(covariates, pairs, players)``. The first is one, and the others have a mean of zero over
+        ``(covariates, players, pairs)``. The first is one, and the others have a mean of zero over
         all the rows, visited or not. So the first coefficients are the mean slopes.
     tilts
         Each pair's odd part in the game that shares a total of one equally.
@@ -46,7 +47,8 @@ class Regression:
         (count, width), scores = design.present.shape, standardised(scores, shares)
         room = max(min(_MOST_REGRESSORS, _MOST_CELLS // count) // width, 1)
         chosen, relevance = _covariates(shares, scores, covariates, design.rows)
-        self.covariates = np.array([np.ones((count, width)), *chosen[: room - 1]], np.float32)
+        chosen = [np.ones((count, width)), *chosen[: room - 1]]
+        self.covariates = np.array([own.T for own in chosen], np.float32)
         priors = [np.ones(width)] + [_COVARIATE_PRIOR * relevance] * (len(self.covariates) - 1)
         self._scales = np.sqrt(priors)
 
@@ -54,7 +56,7 @@ class Regression:
         self.tilts, centred = fractions - 0.5, design.present - fractions[:, None]
         bends = [self.tilts**power * (0.25 - self.tilts**2) * 4**power for power in (1, 3, 5)]
         self._trends = np.column_stack([*bends, *(bend * scores[design.rows] for bend in bends)])
-        slopes = (centred * own * scale for own, scale in zip(self.covariates, self._scales))
+        slopes = (centred * own * scale for own, scale in zip(chosen, self._scales, strict=True))
         regressors = np.hstack([*slopes, self._trends])
         self._weights = design.weights / (fractions * (1 - fractions))
         weighted = regressors * np.sqrt(self._weights)[:, None]
@@ -65,7 +67,7 @@ class Regression:
 
     def fit(self, odd: Floats) -> Lines:
         """From ``(games, pairs)``: the odd parts, less what an equal share of the totals gives."""
-        (count, width), strengths = self.covariates.shape[1:], self._strengths
+        (width, count), strengths = self.covariates.shape[1:], self._strengths
         moments, totals = (odd * self._weights) @ self._basis, odd**2 @ self._weights + 1e-300
         # Each game's penalty follows its generalised cross-validation error, so a line is exact.
         unexplained = np.ones(len(odd))
@@ -78,8 +80,10 @@ class Regression:
         residuals = odd - solved @ self._basis.T
         leverages = inverses.astype(np.float32) @ self._leverages.T
         slopes, trends = np.split(solved @ self._axes.T, [self._scales.size], axis=1)
+        slopes = slopes * self._scales.ravel()
         return Lines(
-            slopes.reshape(len(odd), -1, width) * self._scales,
+            slopes.reshape(len(odd), -1, width),
+            slopes.astype(np.float32) @ self.covariates.reshape(-1, count),
             residuals,
             residuals / np.maximum(1 - leverages, 1e-3),
             trends @ self._trends.T,

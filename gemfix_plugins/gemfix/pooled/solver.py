@@ -19,13 +19,14 @@ from gemfix_plugins.gemfix.pooled.pairs import PairData
 from gemfix_plugins.gemfix.pooled.regression import Lines, Regression
 from gemfix_plugins.gemfix.stratified.exact import SparseStrata
 from gemfix_plugins.gemfix.stratified.fit import StratifiedFit, Structure
-from gemfix_plugins.gemfix.stratified.outputs import Outputs
+from gemfix_plugins.gemfix.stratified.outputs import Outputs, Scale
 from gemfix_plugins.gemfix.stratified.sample import SamplingFrame
 from gemfix_plugins.limits import MAX_POOLED_CELLS, require_at_most
 from gemfix_plugins.results.result import ERROR_DRAWS
 from gemfix_plugins.threads import one_blas_thread
 
 ROUTE = "pooled design + regression"
+_RARE_TIES, _TIES_STEP = 0.98, 8  # the share of pairs in which a player differs, on every eighth
 _UNSEEN_EVENT = 1.0  # pairs on which an event as large as the range may have been due, and missed
 
 
@@ -37,6 +38,8 @@ class _Pool:
         self.shares, self.outputs = population.weights, population.outputs
         self.is_sample = population.is_sample
         self.design = pooled_design(population, int(players.sum()), count, seed)
+        self.present = np.ascontiguousarray(self.design.present.T, np.float32)
+        self.sizes = self.present.sum(0)
         covariates = population.covariates[:, players]
         self.regression = Regression(self.design, self.shares, population.scores, covariates)
 
@@ -49,7 +52,7 @@ class _Pool:
     @cached_property
     def covariates_for_pairs(self) -> Floats:
         """Results keep these, so they are few and coarse."""
-        return self.regression.covariates[1:3].astype(np.float16)
+        return self.regression.covariates[1:4].astype(np.float16)
 
     @cached_property
     def frame(self) -> SamplingFrame:
@@ -61,6 +64,15 @@ class _Pool:
     @cached_property
     def has_every_row(self) -> bool:
         return bool(np.bincount(self.design.rows, minlength=len(self.shares)).all())
+
+
+class _Fitted(NamedTuple):
+    """One output's. `totals` is what each pair's own game gains, and `gain` their true mean."""
+
+    lines: Lines
+    even: Floats
+    totals: Floats
+    gain: float
 
 
 class _Solution(NamedTuple):
@@ -122,26 +134,24 @@ def _answers(pool: _Pool, games: list[ModelGame], outputs: list[Floats]) -> list
         for own, end in zip(outputs, ends, strict=True)
     ]
     # One fit takes the distinct outputs of all games, as rows of these arrays.
-    odd, even, totals = [], [], []
+    odd, even, totals, gains = [], [], [], []
     for own, end, kind in zip(outputs, ends, kinds, strict=True):
         for output, scale in kind.distinct.items():
             inside, outside = (own[..., output] - starts[:, output]) / scale.unit
             totals.append((end[0, output] - starts[:, output]) / scale.unit)
+            gains.append((end[0, output] - base[output]) / scale.unit)
             odd.append((inside - outside) / 2 - pool.regression.tilts * totals[-1])
             even.append((inside + outside - totals[-1]) / 2)
-    fitted = zip(map(Lines, *pool.regression.fit(np.array(odd))), even, totals, strict=True)
+    fitted = map(_Fitted, map(Lines, *pool.regression.fit(np.array(odd))), even, totals, gains)
 
     for game, own, end, kind in zip(games, outputs, ends, kinds, strict=True):
-        live, noise = game.differs, game.behaviour.noise
-        solutions = {}
-        for output, scale in kind.distinct.items():
-            gain = (end[0, output] - base[output]) / scale.unit
-            floor = np.hypot(
-                scale.rounding, 0 if noise is None else noise[output] / scale.unit / live.shape[1]
+        noise = 0 * base if game.behaviour.noise is None else game.behaviour.noise
+        solutions = {
+            output: _solve_output(
+                pool, game.differs, next(fitted), scale, noise[output] / scale.unit
             )
-            solutions[output] = _solve_output(
-                pool, live, *next(fitted), gain, scale.spread, scale.rounding, floor
-            )
+            for output, scale in kind.distinct.items()
+        }
         each = [solutions[leader] for leader in kind.leaders.tolist()]
         values = np.column_stack([one.values for one in each]) * kind.factors
         std = np.column_stack([one.std for one in each]) * np.abs(kind.factors)
@@ -161,66 +171,86 @@ def _shares_of(std: Floats) -> Floats:
 
 
 def _solve_output(
-    pool: _Pool,
-    live: Masks,
-    lines: Lines,
-    even: Floats,
-    totals: Floats,
-    gain: float,
-    spread: float,
-    rounding: float,
-    floor: float,
+    pool: _Pool, live: Masks, fitted: _Fitted, scale: Scale, noise: float
 ) -> _Solution:
-    """`totals` is what each pair's own game gains from empty to full, and `gain` their true mean.
+    """The line's mean slopes, plus a Horvitz-Thompson estimate of the values of what it leaves.
 
     A player that equals a background row is worth exactly nothing against it. So what the line
     gives it there is taken back, and the residuals are shared among the `live` players only.
     """
-    design, (count, width) = pool.design, live.shape
-    present, weights = design.present, design.weights.astype(np.float32)
-    coefficients = lines.coefficients.astype(np.float32)
-    slopes = np.einsum("knp,kp->np", pool.regression.covariates, coefficients)
-    ones = np.ones(width, np.float32)
-    slopes += ((totals - slopes @ ones) / width).astype(np.float32)[:, None]
+    (lines, even, totals, gain), design, (count, width) = fitted, pool.design, live.shape
+    weights, coefficients = design.weights, lines.coefficients.astype(np.float32)
     mean_slopes = lines.coefficients[0] + (gain - lines.coefficients[0].sum()) / width
 
-    is_live, joined = live.astype(np.float32), (live & present).astype(np.float32)
-    idle = slopes * ~live
-    n_live, n_joined, returned = np.maximum(is_live @ ones, 1), joined @ ones, idle @ ones
+    # Arrays of a row per player cover only those that are often equal. For the others, rare ties
+    # are ignored, and products with the design serve.
+    tied = np.flatnonzero(
+        (np.count_nonzero(live[::_TIES_STEP], 0) < _RARE_TIES * len(live[::_TIES_STEP]))
+        | pool.is_sample
+    )
+    is_idle, present = ~live.T[tied], pool.present[tied]
+    slopes = np.einsum("kpn,kp->pn", pool.regression.covariates[:, tied], coefficients[:, tied])
+    slopes += ((totals - lines.totals) / width).astype(np.float32)
+    idle = slopes * is_idle
+    n_live = np.maximum(width - is_idle.sum(0), 1)
+    n_joined, returned = pool.sizes - np.einsum("pn,pn->n", present, is_idle), idle.sum(0)
     fractions, splits = n_joined / n_live, n_joined * (n_live - n_joined)
     gains = (splits > 0) * chance_ratios(width, n_live) * n_live / np.maximum(splits, 1) * weights
-    moved = np.einsum("np,np->n", idle, present, dtype=np.float32) - fractions * returned
-    idle *= weights[:, None]
-    shared = returned / n_live * weights
+    moved = np.einsum("pn,pn->n", idle, present) - fractions * returned
+    idle *= weights.astype(np.float32)
 
-    pulls = gains * (lines.residuals + moved)
-    values = mean_slopes + pulls.astype(np.float32) @ joined - np.ones(count, np.float32) @ idle
-    values += (shared - pulls * fractions).astype(np.float32) @ is_live
-    pulls = (gains * (lines.held_out + moved)).astype(np.float32)
-    errors = joined * pulls[:, None] + is_live * (shared - pulls * fractions)[:, None] - idle
+    def pulls(residuals: Floats) -> Floats:
+        """What each pair adds to a live player: the first if it is present, and the second always."""
+        own = gains * (residuals + moved)
+        return np.array([own, returned / n_live * weights - own * fractions], np.float32)
 
-    variances = np.einsum("np,np->p", errors, errors).astype(float)
+    def shares(if_present: Floats, always: Floats) -> Floats:
+        return (present * if_present + always) * ~is_idle - idle
+
+    if_present, always = pulls(lines.residuals)
+    values = pool.present @ if_present + always.sum()
+    values[tied] = shares(if_present, always).sum(1)
+
+    if_present, always = pulls(lines.held_out)
+    errors = shares(if_present, always)
+    variances = pool.present @ (if_present * (if_present + 2 * always)) + always @ always
+    variances[tied] = np.einsum("pn,pn->p", errors, errors)
     if pool.is_sample:
         variances = np.maximum(variances, _sampling_variances(pool, errors, slopes))
-    unseen = np.hypot(_UNSEEN_EVENT * spread / count, floor)
-    std = np.hypot(np.sqrt(variances), unseen)
-    usable = count // ERROR_DRAWS * ERROR_DRAWS
-    draws = errors[:usable].reshape(-1, ERROR_DRAWS, width).sum(0).T
+    draws = np.einsum("pgn,gn->pg", _grouped(pool.present), _grouped(if_present)) + _grouped(
+        always
+    ).sum(1)
+    draws[tied] = _grouped(errors).sum(2)
+    # The prediction's own noise is shared out among the players.
+    unseen = np.linalg.norm([_UNSEEN_EVENT * scale.spread / count, scale.rounding, noise / width])
+    std = np.hypot(np.sqrt(variances.clip(0), dtype=float), unseen)
 
-    relevance = np.einsum("np,np,np->p", slopes, slopes, is_live).astype(float) / count
+    relevance = mean_slopes**2 + np.square(coefficients[1:]).sum(0)
+    relevance[tied] = np.einsum("pn,pn,pn->p", slopes, slopes, ~is_idle) / count
     repeats = count / len(pool.shares) * pool.is_sample
     data = PairData(
-        design, np.packbits(live), pool.covariates_for_pairs, coefficients[:3], mean_slopes, repeats
+        design,
+        tied,
+        np.packbits(is_idle),
+        pool.covariates_for_pairs,
+        coefficients[1:4],
+        mean_slopes,
+        repeats,
     )
     block = design.block(lines.residuals + lines.trends, even)
     no_terms = SparseStrata.none(*pool.frame.live.shape)
-    structure = Structure(
-        pool.frame, no_terms, [block], relevance, rounding, 0.0, unseen, data.estimate
-    )
-    return _Solution(values, std, with_length(draws, std), structure)
+    facts = relevance, scale.rounding, 0.0, float(unseen), data.estimate
+    structure = Structure(pool.frame, no_terms, [block], *facts)
+    return _Solution(mean_slopes + values, std, with_length(draws, std), structure)
+
+
+def _grouped(by_pair: Floats) -> Floats:
+    """The last axis in random groups, each of which gives one draw of an error."""
+    size = by_pair.shape[-1] // ERROR_DRAWS
+    return by_pair[..., : size * ERROR_DRAWS].reshape(*by_pair.shape[:-1], ERROR_DRAWS, size)
 
 
 def _sampling_variances(pool: _Pool, errors: Floats, slopes: Floats) -> Floats:
     """If the rows are a sample, each is one cluster, and a jump may fall between two of them."""
-    by_row = [np.bincount(pool.design.rows, own) for own in errors.T]
-    return np.square(by_row).sum(1) + (np.ptp(slopes, axis=0) / len(pool.shares)) ** 2 / 4
+    by_row = [np.bincount(pool.design.rows, own) for own in errors]
+    return np.square(by_row).sum(1) + (np.ptp(slopes, axis=1) / len(pool.shares)) ** 2 / 4

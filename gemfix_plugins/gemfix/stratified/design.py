@@ -9,6 +9,7 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from scipy.linalg import inv
+from scipy.special import comb
 
 from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.coalitions import all_coalitions
@@ -84,6 +85,31 @@ class Design:
         if order not in self._maps:
             self._maps[order] = self._exact(order) if self.complete else self._calibrated(order)
         return self._maps[order]
+
+    @cached_property
+    def pair_bias_table(self) -> Floats | None:
+        """The even values' weights in what the estimate of a pair lacks, over all orders of players.
+
+        Calibration matches each size's total weight, and this its split by the pair's members. That
+        adds variance, so it is worth it only among many strata.
+        """
+        if self.complete or self._n_strata <= USUAL_STRATA:
+            return None
+        width, table, precision = self.width, self.index_map(2).table, self._precision(0)
+        wanted = exact_table(width, self.sizes, 2, "shapley", log_pair_counts(width, self.sizes))
+        counts, alike = np.arange(3), self.sizes == self.sizes[:, None]
+        chances = (
+            comb(self.sizes[:, None], counts)
+            * comb(width - self.sizes[:, None], 2 - counts)
+            / comb(width, 2)
+        )
+        given = [
+            np.sum(precision * inner_products(self.signs, 0 * table + (counts == count), table), 1)
+            for count in counts
+        ]
+        lacking = wanted - alike @ (np.transpose(given) / np.where(chances > 0, chances, np.inf))
+        share = self._n_strata / (self._n_strata + tuning.STRATA_FOR_PAIR_BIAS)
+        return share * lacking * (chances > 0) / alike.sum(1, keepdims=True)
 
     def places(self, columns: Indices) -> Indices:
         """Where a set is in a flattened table, ``(strata, pairs)``, from its members' columns."""
@@ -206,7 +232,8 @@ class Design:
         carried = (precision * inner_products(signs, direction, posterior)).sum(1)
         costs = by_size @ (precision * overlaps) @ by_size.T
         variance = self.kernel.variance(order, "shapley")
-        penalty = tuning.BIAS_PENALTY * self._n_strata * variance * _bias_covariance(sizes / width)
+        n_strata = self._n_strata if order == 1 else USUAL_STRATA  # pairs have `pair_bias_table`
+        penalty = tuning.BIAS_PENALTY * n_strata * variance * _bias_covariance(sizes / width)
         shifts = np.linalg.solve(costs + inv(penalty), 1 - by_size @ carried) @ by_size
         table = posterior + shifts[:, None] * direction
 

@@ -36,6 +36,8 @@ def estimate_pairs(blocks: list[Block], frame: SamplingFrame, relevance: Floats)
         live = frame.live[block.strata].astype(float)
         total = exact if design.complete else sampled
         total += _summed(block, weights[:, None].astype(duals.dtype) * duals, mapping.table, live)
+        if design.pair_bias_table is not None:
+            total += _summed(block, weights[:, None] * block.even, design.pair_bias_table, live)
         noise += (live.T * weights**2 * (duals**2 @ mapping.leverages)) @ live
     designs = (block.design for block in blocks if not block.design.complete)
     scarcity = max((comb(design.width, 2) / design.count for design in designs), default=0)

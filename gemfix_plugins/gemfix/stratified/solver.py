@@ -146,8 +146,8 @@ def _unseen_rules(
     evaluations, sampled = (each.reshape(len(longest), -1) for each in (evaluations, sampled))
     everywhere = sampled.sum(1) * _rule_error(tuning.ORDINARY_RULE, evaluations.sum(1))
     anywhere = sampled * list(map(_rule_error, longest.clip(1).tolist(), evaluations))
-    chances = np.where(is_estimated[:, None], 2 / evaluations.clip(1), 0)
-    rare = sampled * np.maximum(chances, _rule_error(tuning.SHORT_RULE, evaluations))
+    chances = np.where(is_estimated[:, None], 1 / evaluations.clip(1), 0)
+    rare = sampled * np.maximum(chances, _rule_error(tuning.SHORT_RULE, evaluations) / 2)
     return np.linalg.norm(np.c_[everywhere, anywhere, rare.max(1)], axis=1)
 
 
