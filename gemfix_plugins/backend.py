@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -26,7 +26,7 @@ from gemfix_plugins.resuming import Earlier, samples_for, with_samples
 from gemfix_plugins.runs import Run
 from gemfix_plugins.runs.batches import on_workers
 from gemfix_plugins.runs.checkpoint import claimed
-from gemfix_plugins.runs.spool import spooling
+from gemfix_plugins.runs.spool import MOST_ROWS_IN_MEMORY, Spool
 from gemfix_plugins.store import Store
 from gemfix_plugins.tabular.loss_game import MAX_ROWS, LossGame
 
@@ -89,7 +89,8 @@ class Backend(ABC):
             self.admit(n_players)
         for game in problem.representatives() if run.is_parallel else ():
             self.prepare(game)
-        chunks = run.in_chunks(
+        solve_in_chunks = partial(
+            run.in_chunks,
             type(self).__name__,
             partial(_solve_each, self, problem, progress and count == 1),
             count=count,
@@ -98,9 +99,11 @@ class Backend(ABC):
             ),
             take=list,
             sections=lambda positions: map(problem.section, positions),
-            keep=spooling(count),
         )
-        return Results([result for chunk in chunks for result in chunk])
+        if count <= MOST_ROWS_IN_MEMORY:
+            return Results([result for chunk in solve_in_chunks() for result in chunk])
+        with closing(Spool(alike=problem.has_alike_rows)) as spool:
+            return spool.results(solve_in_chunks(keep=spool.add))
 
     def budget_for(self, n_players: int) -> int | None:
         """The most evaluations that a game of so many active players gets, if that is known."""

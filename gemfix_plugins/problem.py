@@ -45,6 +45,8 @@ class Problem(Sequence[Game]):
 
     rows_together = 1
     """How many examples a back end should get at once, since they share the model's calls."""
+    has_alike_rows = False
+    """Whether all examples have the same players and outputs."""
 
     def __init__(
         self,

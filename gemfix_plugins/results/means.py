@@ -5,6 +5,7 @@ the same background rows and coalitions, so part of their error does not average
 """
 
 from collections.abc import Sequence
+from itertools import groupby, islice
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from gemfix_plugins.results.context import Name
 from gemfix_plugins.results.frames import standard_errors_of_mean
 from gemfix_plugins.results.result import ERROR_DRAWS, Result
 
+_CELLS_AT_ONCE = 2**13
 _TINY = np.finfo(float).tiny
 
 
@@ -56,28 +58,26 @@ def feature_means(results: Sequence[Result]) -> pd.DataFrame:
     Rows are matched by name, and a feature that a row lacks counts as zero.
     """
     places: dict[Name, int] = {}
-    alike: dict[tuple[tuple[Name, ...], bool], list[Result]] = {}
-    for row in map(Result.single, results):
-        alike.setdefault((row.names, row.error_draws is None), []).append(row)
-    for names, _ in alike:
-        places |= {
-            name: len(places) + at for at, name in enumerate(n for n in names if n not in places)
-        }
-    sums = np.zeros((5 + 2 * ERROR_DRAWS, len(places)))
-    for (names, lacks_draws), rows in alike.items():
-        values = np.array([row.values for row in rows])
-        std = np.array([0 * row.values if row.std is None else row.std for row in rows])
-        draws = None if lacks_draws else np.array([row.error_draws for row in rows])
-        signed = np.broadcast_to(
-            std[..., None] if draws is None else draws, (*std.shape, ERROR_DRAWS)
-        )
-        sums[:, list(map(places.get, names))] += np.r_[
-            moments(values, std, draws).sum(1), signed.sum(0).T
-        ]
+    sums = np.zeros((5 + 2 * ERROR_DRAWS, 0))
+    rows = map(Result.single, results)
+    for (names, _), alike in groupby(rows, lambda row: (row.names, row.error_draws is None)):
+        columns = [places.setdefault(name, len(places)) for name in names]
+        sums = np.pad(sums, [(0, 0), (0, len(places) - sums.shape[1])])
+        while some := list(islice(alike, max(_CELLS_AT_ONCE // max(len(names), 1), 1))):
+            sums[:, columns] += _sums(some)
     means, shifts = np.split(sums / len(results), [-ERROR_DRAWS])
     table = intervals(means, len(results)).set_axis(pd.Index(places, name="feature"))
     scatter = np.maximum(means[1] - means[4] ** 2, 0) / (len(results) - 1 or np.nan)
     return table.assign(mean_std=np.hypot(np.sqrt(scatter), _root_mean_square(shifts)))
+
+
+def _sums(rows: list[Result]) -> Floats:
+    """Of the `moments`, and then of the signed draws."""
+    values = np.array([row.values for row in rows])
+    std = np.array([0 * row.values if row.std is None else row.std for row in rows])
+    draws = None if rows[0].error_draws is None else np.array([row.error_draws for row in rows])
+    signed = np.nan_to_num(std)[..., None].repeat(ERROR_DRAWS, -1) if draws is None else draws
+    return np.r_[moments(values, std, draws).sum(1), signed.sum(0).T]
 
 
 def _root_mean_square(draws: Floats) -> Floats:

@@ -58,13 +58,13 @@ class Run:
         size: int,
         take: Callable[[range], Any],
         sections: Callable[[range], Iterable[str]] = lambda rows: (),
-        keep: Callable[[dict[range, Any], range], Any] = lambda done, rows: None,
+        keep: Callable[[Any], Any] = lambda outcome: outcome,
     ) -> list[Any]:
         """``work(take(rows))`` for `count` rows, `size` at a time, in order.
 
         `work` goes to each worker once, and what `take` gives goes with its own chunk. So do the
-        checkpoint's `sections` for those rows, since a worker may not see its folder. `keep` is told
-        of each finished chunk, and may replace the outcomes so far.
+        checkpoint's `sections` for those rows, since a worker may not see its folder. Each outcome is
+        replaced by what `keep` makes of it, as soon as it is back.
         """
         chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
         store, is_shared = self.checkpoint, len(chunks) > 1 and self.is_parallel
@@ -82,8 +82,7 @@ class Run:
         # Closing stops the workers, even while a traceback keeps this frame alive.
         with closing(finished), progress_bar(None, count, title, show=self.progress) as bar:
             for rows, outcome in finished:
-                done[rows] = outcome
-                keep(done, rows)
+                done[rows] = keep(outcome)
                 bar.update(len(rows))
         return [done[rows] for rows in chunks]
 

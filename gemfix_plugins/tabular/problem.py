@@ -41,6 +41,8 @@ class TableProblem(Problem):
         In one container, with the same dtypes.
     """
 
+    has_alike_rows = True
+
     def __init__(self, shared: "SharedTable", store: Store | None = None) -> None:
         super().__init__((), store=store)
         self.shared, self.table, self.rows = shared, shared.table, shared.rows

@@ -42,7 +42,7 @@ class PooledDesign:
 
     def block(self, odd: Floats, even: Floats) -> Block:
         count, values = len(self.players), (self.in_groups(odd), self.in_groups(even))
-        return Block(self.pairs, np.arange(count), self.players, *values, count, NUGGET)
+        return Block(self.pairs, self._groups, self.players, *values, count, NUGGET)
 
     def in_groups(self, values: Floats, shared: Floats | float = 0) -> Floats:
         """Each pair's weighted value, plus one that all rows share. Missing pairs get zeros."""
@@ -52,6 +52,10 @@ class PooledDesign:
 
     def even_of(self, block: Block) -> Floats:
         return block.even.ravel()[self.places] / self._factors
+
+    @cached_property
+    def _groups(self) -> Indices:
+        return np.arange(len(self.players))
 
     @cached_property
     def _factors(self) -> Floats:

@@ -62,6 +62,10 @@ class _Pool:
         )
 
     @cached_property
+    def no_terms(self) -> SparseStrata:
+        return SparseStrata.none(*self.frame.live.shape)
+
+    @cached_property
     def has_every_row(self) -> bool:
         return bool(np.bincount(self.design.rows, minlength=len(self.shares)).all())
 
@@ -238,9 +242,8 @@ def _solve_output(
         repeats,
     )
     block = design.block(lines.residuals + lines.trends, even)
-    no_terms = SparseStrata.none(*pool.frame.live.shape)
     facts = relevance, scale.rounding, 0.0, float(unseen), data.estimate
-    structure = Structure(pool.frame, no_terms, [block], *facts)
+    structure = Structure(pool.frame, pool.no_terms, [block], *facts)
     return _Solution(mean_slopes + values, std, with_length(draws, std), structure)
 
 
