@@ -135,7 +135,7 @@ class Problem(Sequence[Game]):
 
     def games_for(self, backend: Any, positions: list[int]) -> list[Game]:
         """`game_for` several examples, which one call predicts if they are rows of one table."""
-        found = self.predict_together(positions) or [None] * len(positions)
+        found: Sequence[Any] = self.predict_together(positions) or [None] * len(positions)
         return [self.game_for(backend, *each) for each in zip(positions, found, strict=True)]
 
     def predict_together(self, positions: list[int]) -> list[Behaviour] | None:

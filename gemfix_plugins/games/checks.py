@@ -105,7 +105,7 @@ def predict_alone(model: Model, untouched: Any) -> Behaviour:
 
 
 def predict_together(model: Model, untouched: Any, count: int) -> list[Behaviour] | None:
-    """`predict_alone` for so many examples, if a model that passed the probes takes them at once."""
+    """`predict_alone` for so many examples, if a probed model takes them at once."""
     if count > (model.rows_per_call or count):
         return None
     outputs = model.keep(model.read(model.function(copy.deepcopy(untouched)), count))

@@ -77,9 +77,7 @@ def standardised(numbers: Floats, shares: Floats) -> Floats:
     """Columns with a mean of zero and a variance of one. Gaps and constants become zeros."""
     known = np.isfinite(numbers)
     numbers = np.where(known, numbers, 0)
-    numbers = numbers / (
-        np.abs(numbers).max(0) + np.finfo(float).tiny
-    )  # so that squares are finite
+    numbers = numbers / (np.abs(numbers).max(0) + np.finfo(float).tiny)  # squares stay finite
     centred = known * (numbers - shares @ numbers / np.maximum(shares @ known, 1e-300))
     spreads = np.sqrt(shares @ centred**2)
     return centred / np.where(spreads > 1e-14, spreads, np.inf)

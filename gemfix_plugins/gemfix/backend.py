@@ -36,8 +36,11 @@ class GemFix(Backend):
         The most evaluations per game, from 2 up, the empty and the full coalition included. By
         default every coalition of up to 10 players, and 512 plus 4 per player beyond that, which is
         enough to list interactions. Up to 100 players that is about a third of
-        ``KernelExplainer``'s default. With 50 or more background rows it is 144 plus one for every two
-        players, a third of ``shap.Explainer``'s default. With over 128 that holds for few players too.
+        ``KernelExplainer``'s default.
+
+        With 50 to 128 background rows it is 144 plus one for every two players, about a third of
+        ``shap.Explainer``'s default, and up to 10 players still get every coalition. With more
+        rows it is 120 plus the same, for any number of players.
     seed
         The same seed and game give the same result, whatever the batch, the order or the workers.
     kernel
@@ -99,9 +102,8 @@ class GemFix(Backend):
         companies: dict[tuple[Hashable, int], list[Game]] = {}
         for game in games:
             if self._is_split(game, budget := self._budget_of(game)):
-                companies.setdefault((background_routes.company(game, budget), budget), []).append(
-                    game
-                )
+                company = background_routes.company(game, budget)
+                companies.setdefault((company, budget), []).append(game)
             else:
                 results[id(game)] = self.solve(game)
         for (_, budget), alike in companies.items():

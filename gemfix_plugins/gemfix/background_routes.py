@@ -42,9 +42,8 @@ def default_budget(game: Game, usual: int) -> int:
     """Many strata average their errors, and so need fewer coalitions than one game does."""
     if count_strata(game) < tuning.MANY_STRATA:
         return max(usual, tuning.BASE_BUDGET) if _cost_of_every_row(game) > 1 else usual
-    if (width := int(game.active.sum())) <= tuning.ENUMERATED_PLAYERS and cost_of_all(
-        game
-    ) == usual:
+    width = int(game.active.sum())
+    if width <= tuning.ENUMERATED_PLAYERS and cost_of_all(game) == usual:
         return usual
     if width > 2 * _WIDTH_STEP and isinstance(game, ModelGame):  # as a sparse table is
         width = -(-int(game.differs.sum(1).max()) // _WIDTH_STEP) * _WIDTH_STEP

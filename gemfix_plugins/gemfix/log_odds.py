@@ -5,6 +5,7 @@ differ, and tell the players apart.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, roots_hermitenorm
@@ -104,7 +105,7 @@ class _ExpectedProbability:
     def __init__(self, posterior: Posterior) -> None:
         observed = posterior.observed
         self._centre, self._n_players = observed.centre, observed.coalitions.shape[1]
-        self._parts = [part for part in posterior.parts() if not isinstance(part, PointSum)]
+        self._parts: list[Any] = [p for p in posterior.parts() if not isinstance(p, PointSum)]
         distances = np.linspace(0, 1, self._n_players + 1)[:, None] - observed.coalitions.mean(1)
         near = np.exp(-((distances / tuning.SIZE_BANDWIDTH) ** 2))
         variances = near @ (observed.unit * posterior.loo_residuals) ** 2 / near.sum(1)

@@ -57,8 +57,8 @@ class Result:
         The standard error of each value, if the back end gives one. ±1.96 of them is a 95%
         interval.
     error_draws
-        ``(players, 16)`` draws of those errors. Rows that share a design share part of its error, and
-        their draws move together by that much. If there are none, all of it is taken to be shared.
+        ``(players, 16)`` draws of those errors. Rows that share a design share part of its error,
+        and their draws move together by that much. Without them, all of it is taken to be shared.
     evaluations, confirmations
         Coalitions evaluated within the budget, and beyond it to measure listed terms. On a table,
         GBEx counts model rows, and confirmations are those spent on a large residual.

@@ -63,8 +63,8 @@ class Run:
         """``work(take(rows))`` for `count` rows, `size` at a time, in order.
 
         `work` goes to each worker once, and what `take` gives goes with its own chunk. So do the
-        checkpoint's `sections` for those rows, since a worker may not see its folder. Each outcome is
-        replaced by what `keep` makes of it, as soon as it is back.
+        checkpoint's `sections` for those rows, since a worker may not see its folder. Each outcome
+        is replaced by what `keep` makes of it, as soon as it is back.
         """
         chunks = [range(start, min(start + size, count)) for start in range(0, count, size)]
         store, is_shared = self.checkpoint, len(chunks) > 1 and self.is_parallel

@@ -115,10 +115,6 @@ class Table:
     def constant_columns(self) -> Masks:
         return self.background.constant_columns()
 
-    @property
-    def varying_players(self) -> Indices:
-        return np.unique(self.players[~self.constant_columns])
-
     def varying_in(self, rows: Rows) -> Masks:
         """``(rows, players)``: whether any background row can change a player of each of `rows`."""
         differs = rows.differs(self.background.take([0])) | ~self.constant_columns

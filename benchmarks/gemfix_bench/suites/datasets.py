@@ -55,9 +55,9 @@ def run(session: Session) -> Report:
     models = models.set_index(["background", "group", "model"])
     means = models.groupby("background", sort=False).agg(_mean)
     verdict = [
-        f"Against the {background}: at both defaults GEM-FIX is {mean['times as fast']:.1f} times as "
-        f"fast as shap, and its error is {times_lower(mean['times lower error'])} shap's. Its time "
-        f"to shap's error is {times_lower(mean['times sooner'])} shap's own."
+        f"Against the {background}: at both defaults GEM-FIX is {mean['times as fast']:.1f} times "
+        f"as fast as shap, and its error is {times_lower(mean['times lower error'])} shap's. Its "
+        f"time to shap's error is {times_lower(mean['times sooner'])} shap's own."
         for background, mean in means.iterrows()
     ]
     by_group = models.groupby(["background", "group"], sort=False).agg(_mean)

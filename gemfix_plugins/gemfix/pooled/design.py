@@ -44,7 +44,7 @@ class PooledDesign:
         count, values = len(self.players), (self.in_groups(odd), self.in_groups(even))
         return Block(self.pairs, self._groups, self.players, *values, count, NUGGET)
 
-    def in_groups(self, values: Floats, shared: Floats | float = 0) -> Floats:
+    def in_groups(self, values: Floats, shared: Floats | float = 0) -> np.ndarray:
         """Each pair's weighted value, plus one that all rows share. Missing pairs get zeros."""
         laid_out = np.zeros(len(self.players) * len(self.pairs), np.float32)
         laid_out[self.places] = values * self._factors + shared

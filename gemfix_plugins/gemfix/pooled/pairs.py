@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.arrays import CoarseFloats, Floats, Indices, Masks
 from gemfix_plugins.gemfix.pooled.design import PooledDesign, chance_ratios
 from gemfix_plugins.gemfix.stratified.pairs import Pairs, prior_shape, shrunk
 from gemfix_plugins.gemfix.stratified.sample import Block
@@ -39,7 +39,7 @@ class PairData:
     tied: Indices
     is_idle: np.ndarray
     covariates: Floats
-    coefficients: Floats
+    coefficients: CoarseFloats
     mean_slopes: Floats
     repeats: float
 
@@ -131,7 +131,7 @@ def _horvitz_thompson(design: PooledDesign, live: Masks, even: Floats) -> tuple[
     pulls *= (n_inside > 0) & (n_outside > 0)
 
     def summed(power: int) -> Floats:
-        def over(left: Floats, right: Floats, ways: Floats, sign: int = 1) -> Floats:
+        def over(left: CoarseFloats, right: CoarseFloats, ways: Floats, sign: int = 1) -> Floats:
             weights = (sign * pulls / np.maximum(ways, 1)) ** power
             return ((left.T * weights.astype(np.float32)) @ right).astype(float)
 

@@ -18,8 +18,8 @@ _LEAST_PENALTY = 1e-11
 class Lines(NamedTuple):
     """For some games: `coefficients` by covariate and player, and the residuals of the fit.
 
-    `totals` is the sum of each pair's slopes. `held_out` are the residuals that each pair would have, were it left out. `trends` is the part
-    of the fit that follows the coalitions' size alone.
+    `totals` is the sum of each pair's slopes. `held_out` are the residuals that each pair would
+    have, were it left out. `trends` is the part of the fit that follows the coalitions' size alone.
     """
 
     coefficients: Floats

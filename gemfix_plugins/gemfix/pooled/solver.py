@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import CoarseFloats, Floats, Masks
 from gemfix_plugins.games import ModelGame
 from gemfix_plugins.games.base import require_room
 from gemfix_plugins.games.evaluation import outputs_by_draw
@@ -161,9 +161,8 @@ def _answers(pool: _Pool, games: list[ModelGame], outputs: list[Floats]) -> list
         std = np.column_stack([one.std for one in each]) * np.abs(kind.factors)
         draws = np.stack([one.error_draws for one in each], axis=-1) * kind.factors
         values += (end[0] - base - values.sum(0)) * _shares_of(std)
-        fits = list(
-            map(StratifiedFit, [one.structure for one in each], kind.factors.tolist(), values.T)
-        )
+        structures = [one.structure for one in each]
+        fits = list(map(StratifiedFit, structures, kind.factors.tolist(), values.T))
         answers.append(Answer(values, std, base, ROUTE, fits, own, None, error_draws=draws))
     return answers
 
@@ -188,10 +187,7 @@ def _solve_output(
 
     # Arrays of a row per player cover only those that are often equal. For the others, rare ties
     # are ignored, and products with the design serve.
-    tied = np.flatnonzero(
-        (np.count_nonzero(live[::_TIES_STEP], 0) < _RARE_TIES * len(live[::_TIES_STEP]))
-        | pool.is_sample
-    )
+    tied = np.flatnonzero((live[::_TIES_STEP].mean(0) < _RARE_TIES) | pool.is_sample)
     is_idle, present = ~live.T[tied], pool.present[tied]
     slopes = np.einsum("kpn,kp->pn", pool.regression.covariates[:, tied], coefficients[:, tied])
     slopes += ((totals - lines.totals) / width).astype(np.float32)
@@ -204,7 +200,7 @@ def _solve_output(
     idle *= weights.astype(np.float32)
 
     def pulls(residuals: Floats) -> Floats:
-        """What each pair adds to a live player: the first if it is present, and the second always."""
+        """What each pair adds to a live player: if it is present, and in any case."""
         own = gains * (residuals + moved)
         return np.array([own, returned / n_live * weights - own * fractions], np.float32)
 
@@ -221,9 +217,8 @@ def _solve_output(
     variances[tied] = np.einsum("pn,pn->p", errors, errors)
     if pool.is_sample:
         variances = np.maximum(variances, _sampling_variances(pool, errors, slopes))
-    draws = np.einsum("pgn,gn->pg", _grouped(pool.present), _grouped(if_present)) + _grouped(
-        always
-    ).sum(1)
+    draws = np.einsum("pgn,gn->pg", _grouped(pool.present), _grouped(if_present))
+    draws += _grouped(always).sum(1)
     draws[tied] = _grouped(errors).sum(2)
     # The prediction's own noise is shared out among the players.
     unseen = np.linalg.norm([_UNSEEN_EVENT * scale.spread / count, scale.rounding, noise / width])
@@ -247,7 +242,7 @@ def _solve_output(
     return _Solution(mean_slopes + values, std, with_length(draws, std), structure)
 
 
-def _grouped(by_pair: Floats) -> Floats:
+def _grouped(by_pair: CoarseFloats) -> CoarseFloats:
     """The last axis in random groups, each of which gives one draw of an error."""
     size = by_pair.shape[-1] // ERROR_DRAWS
     return by_pair[..., : size * ERROR_DRAWS].reshape(*by_pair.shape[:-1], ERROR_DRAWS, size)

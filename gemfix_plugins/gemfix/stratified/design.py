@@ -88,7 +88,7 @@ class Design:
 
     @cached_property
     def pair_bias_table(self) -> Floats | None:
-        """The even values' weights in what the estimate of a pair lacks, over all orders of players.
+        """The even values' weights in what a pair's estimate lacks, over all orders of players.
 
         Calibration matches each size's total weight, and this its split by the pair's members. That
         adds variance, so it is worth it only among many strata.
@@ -174,8 +174,8 @@ class Design:
     def to_errors(self) -> Floats:
         """``(pairs, players)``: the duals' weights in a wild bootstrap draw of the values' errors.
 
-        Their squares are the `IndexMap.leverages`, shared out by the values' own weights. A player's
-        weight is largest in small coalitions that hold it, and so is its own residual.
+        Their squares are the `IndexMap.leverages`, shared out by the values' own weights. A
+        player's weight is largest in small coalitions that hold it, and so is its own residual.
         """
         exact = exact_table(self.width, self.sizes, 1, "shapley")
         weights = self.duals(self.to_values.T, 1).T

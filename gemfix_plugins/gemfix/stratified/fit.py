@@ -25,6 +25,7 @@ from gemfix_plugins.results import Term
 from gemfix_plugins.results.closed_form import ClosedForm, MobiusSum, Part
 from gemfix_plugins.results.errors import FitErrors
 from gemfix_plugins.results.quadrature import Index
+from gemfix_plugins.results.strata_sum import StrataSum
 
 _NEGLIGIBLE = 1e-12
 _EXTREMES_INFLATION = 1.5  # the corrections of the pairs move single players too
@@ -47,7 +48,7 @@ class Structure:
     unseen
         The standard error from events that no evaluation has met.
     pair_estimator
-        From the blocks and the relevance, the pairs and less noisy blocks, if the strata are pooled.
+        For pooled strata: from the blocks and the relevance, the pairs and less noisy blocks.
     """
 
     frame: SamplingFrame
@@ -74,10 +75,13 @@ class Structure:
         return self._pairs_and_blocks[1]
 
     @cached_property
-    def _posterior(self) -> ClosedForm:
+    def _strata(self) -> tuple[StrataSum, ...]:
         """The strata's posterior means, which shrink them all alike."""
-        parts = (closed_form.posterior_part(block, self.frame) for block in self.blocks)
-        return ClosedForm(len(self.relevance), tuple(parts))
+        return tuple(closed_form.posterior_part(block, self.frame) for block in self.blocks)
+
+    @cached_property
+    def _posterior(self) -> ClosedForm:
+        return ClosedForm(len(self.relevance), self._strata)
 
     @cached_property
     def pairs(self) -> Floats:
@@ -126,12 +130,12 @@ class Structure:
         """The game times `scale`, with the main effects that give it these Shapley values."""
         terms, own_values = self._terms_beside_posterior
         main_effects = MobiusSum(np.eye(len(values), dtype=bool), values - scale * own_values)
-        strata = (replace(part, scale=scale) for part in self._posterior.parts)  # type: ignore[call-arg]
+        strata = (replace(part, scale=scale) for part in self._strata)
         return MobiusSum(terms.terms, scale * terms.weights), main_effects, *strata
 
     @cached_property
     def _terms_beside_posterior(self) -> tuple[MobiusSum, Floats]:
-        """What gives the posterior the fit's own terms and pairs, and the Shapley values of both."""
+        """What gives the posterior the fit's own terms and pairs, and the sum's values."""
         posterior, sparse = self._posterior, self._sparse_game
         listed = [term.players for term in self.terms]
         fitted = self.frame.weights @ self.sparse.of(listed) + posterior.indices(listed, "mobius")
@@ -228,5 +232,5 @@ def _noise_at_extremes(blocks: list[Block], coalitions: Masks) -> Floats:
     width = block.pairs.shape[1]
     is_extreme = np.isin(block.pairs.sum(1), (1, width - 1))
     squares = np.square(block.odd[:, is_extreme]) + np.square(block.even[:, is_extreme])
-    error = np.sqrt(squares.mean() * width / squares.size) if squares.size else 0.0
-    return _EXTREMES_INFLATION * error * np.isin(coalitions.sum(1), (1, width - 1))
+    error = float(squares.mean() * width / squares.size) ** 0.5 if squares.size else 0.0
+    return np.where(np.isin(coalitions.sum(1), (1, width - 1)), _EXTREMES_INFLATION * error, 0.0)

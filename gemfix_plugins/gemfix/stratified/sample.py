@@ -73,10 +73,7 @@ class Block:
         )
 
     def in_precision(self, dtype: type) -> Self:
-        odd, even = self.odd.astype(dtype), self.even.astype(dtype)
-        return type(self)(
-            self.pairs, self.strata, self.players, odd, even, self.n_strata, self.noise
-        )
+        return replace(self, odd=self.odd.astype(dtype), even=self.even.astype(dtype))
 
     def part(self, parity: int) -> Floats:
         return self.odd if parity else self.even

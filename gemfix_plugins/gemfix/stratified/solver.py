@@ -57,7 +57,7 @@ def _solve_output(
     sample: StratifiedSample, output: int, scales: list[Scale | None]
 ) -> dict[int, _Solution]:
     """By game, for those that have a scale. The others need no fit of this output."""
-    n_games, n_strata, n_players = shape = sample.covariates.shape[:3]
+    n_games, n_strata, _ = shape = sample.covariates.shape[:3]
     weights, live = sample.each[0].weights, sample.live
     units, spreads, roundings = np.array([scale or Scale(1, 0, 0) for scale in scales]).T
     is_unwanted = np.repeat([scale is None for scale in scales], n_strata)
@@ -89,7 +89,7 @@ def _solve_output(
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (ERROR_DRAWS, n_strata))
     means, stds, draws = weights @ values, np.sqrt(weights**2 @ variances), signs * weights @ errors
     longest = np.array([own.terms.sum(1).max(initial=1) * own.solved.any() for own in sparse])
-    is_estimated = variances.any((1, 2))
+    is_estimated = np.count_nonzero(variances, (1, 2)) > 0
     unseen = _unseen_rules(blocks, weights, longest, is_estimated) * spreads
     kept = by_game([_less_line(b, slopes) for b in _without(largest, is_sparse)], *shape[:2])
     solutions = {}
@@ -143,9 +143,9 @@ def _unseen_rules(
     for block in blocks:
         evaluations[block.strata] += 2 * block.design.count
         sampled[block.strata] *= not block.design.complete
-    evaluations, sampled = (each.reshape(len(longest), -1) for each in (evaluations, sampled))
+    evaluations, sampled = np.reshape([evaluations, sampled], (2, len(longest), -1))
     everywhere = sampled.sum(1) * _rule_error(tuning.ORDINARY_RULE, evaluations.sum(1))
-    anywhere = sampled * list(map(_rule_error, longest.clip(1).tolist(), evaluations))
+    anywhere = sampled * np.array([*map(_rule_error, longest.clip(1).tolist(), list(evaluations))])
     chances = np.where(is_estimated[:, None], 1 / evaluations.clip(1), 0)
     rare = sampled * np.maximum(chances, _rule_error(tuning.SHORT_RULE, evaluations) / 2)
     return np.linalg.norm(np.c_[everywhere, anywhere, rare.max(1)], axis=1)

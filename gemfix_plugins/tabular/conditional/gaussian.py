@@ -7,7 +7,6 @@ from gemfix_plugins.games.coalitions import row_keys
 
 _RIDGE = 1e-8  # lets terms be collinear, and changes nothing else
 _CELLS_AT_ONCE = 2**20
-_ORDERS, _FEWEST_ORDERS, _ORDERS_TIMES_CELLS = 128, 8, 2**19
 
 
 class Gaussian:

@@ -173,7 +173,7 @@ def test_large_integers_and_dates_stay_exact_in_a_large_background(start, step, 
 
 def test_a_large_background_that_is_too_wide_is_refused_before_the_work():
     background = sparse.eye_array(5000, format="csr")
-    with pytest.raises(ValueError, match="at most 4,096 features .* got 5,000"):
+    with pytest.raises(ValueError, match=r"at most 4,096 features .* got 5,000"):
         explain_row(never, background, background[[0]])
 
 
