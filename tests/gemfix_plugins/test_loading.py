@@ -1,7 +1,9 @@
+import re
 from dataclasses import fields
 from itertools import combinations
 from pathlib import Path
 from typing import get_args
+from unittest.mock import Mock
 
 import networkx as nx
 import numpy as np
@@ -9,11 +11,14 @@ import pytest
 
 import gemfix_plugins as gf
 import truth
-from gemfix_plugins.results import Context, archive, storage
+from gemfix_plugins.results import Context, archive, collection, storage
 from gemfix_plugins.results.closed_form import Part
+from hosted import explain_rows
 from planted import planted_result
 
-VERSION_1 = Path(__file__).parent / "results" / "files" / "version1.gemfix"
+VERSION_1, VERSION_2 = (
+    Path(__file__).parent / "results" / "files" / f"version{number}.gemfix" for number in (1, 2)
+)
 
 
 @pytest.fixture
@@ -73,10 +78,36 @@ def test_a_version_1_file_keeps_its_meaning():
     assert surrogate.graph.nodes[1] == {"kind": "feature", "label": "missing", "value": -2}
 
 
+def test_a_version_2_file_keeps_its_meaning():
+    """The file is never written again. Its rows share their strata's anchors and players."""
+    table = np.array([2.5, 4.0, 1.25, 2.0, 2.0, 3.5, 1.0, 1.75])
+    for row, scale in zip(gf.load(VERSION_2), (1, -2), strict=True):
+        np.testing.assert_allclose(row.values, scale * truth.shapley(truth.table_game(table), 3))
+        np.testing.assert_equal(row.error_draws, np.arange(48).reshape(3, 16) / 64)
+        for players in ((0, 1), (0, 2), (1, 2), (0, 1, 2)):
+            exact = scale * truth.interaction(table, players, "mobius")
+            assert row.mobius(players) == pytest.approx(exact)
+
+
+def test_a_save_that_is_too_large_is_refused_first_and_its_advice_holds(tmp_path, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(260, 12))
+    rows = explain_rows(lambda x: np.tanh(x.sum(1)), X[200:], X[:200], gf.GemFix(budget=40))
+    monkeypatch.setattr(archive, "MAX_SAVED_BYTES", 500_000)
+    searched = Mock(wraps=storage.result_state)
+    monkeypatch.setattr(collection, "result_state", searched)
+    with pytest.raises(archive.FileFormatError, match=r"results\[:\d+\]") as refusal:
+        rows.save(tmp_path / "rows")
+    assert searched.call_count < 10
+    count = int(re.findall(r"\[:(\d+)", str(refusal.value))[0])
+    rows[:count].save(tmp_path / "rows")
+    assert (tmp_path / "rows").stat().st_size > 500_000 / 3
+
+
 def test_the_format_covers_every_field_and_part():
     state = storage.result_state(vars(planted_result([1])))
     assert set(state) == {field.name for field in fields(gf.Result)} - {"refit"}  # `load` sets it
-    parts = {type(part) for part in gf.load(VERSION_1)[0].fits[0].game.parts}
+    games = [gf.load(path)[0].fits[0].game for path in (VERSION_1, VERSION_2)]
+    parts = {type(part) for game in games for part in game.parts}
     assert parts == set(get_args(Part))
     assert set(vars(state["context"])) == {field.name for field in fields(Context)}
 

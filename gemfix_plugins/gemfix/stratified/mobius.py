@@ -7,6 +7,7 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.coalitions import as_masks
 from gemfix_plugins.gemfix.stratified import tuning
+from gemfix_plugins.gemfix.stratified.design import USUAL_STRATA
 from gemfix_plugins.gemfix.stratified.sample import Block, SamplingFrame
 from gemfix_plugins.gemfix.tuning import SIGNIFICANCE
 from gemfix_plugins.results.closed_form import MobiusSum
@@ -75,7 +76,10 @@ def estimate_mobius(
         variances += sandwich * _inflation(fit.block.design.width, sets)
     squared_bias = tuning.DRIFT_ERROR**2 * _squared_drifts(fits, left)
     squared_bias += (tuning.EXTRAPOLATION_ERROR * effects) ** 2
-    return by_stratum, variances + loadings.diagonal() ** 2 * squared_bias
+    variances += loadings.diagonal() ** 2 * squared_bias
+    # Many strata with small designs of their own share a bias, which their mean does not divide.
+    n_strata = sum(len(block.strata) for block in blocks if not block.noise)
+    return by_stratum, variances * max(n_strata / USUAL_STRATA, 1) ** tuning.SHARED_BIAS_POWER
 
 
 class _Regressors:

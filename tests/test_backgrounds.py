@@ -1,0 +1,98 @@
+"""A rare event that few background rows can show, through every way of giving a background."""
+
+import numpy as np
+import pytest
+import torch
+from lime.lime_tabular import LimeTabularExplainer
+from scipy.stats import norm
+
+import gemfix_captum
+import gemfix_lime
+import gemfix_plugins as gf
+import truth
+from gemfix_plugins.results.means import feature_means
+from hosted import explain_row, explain_rows
+
+ROW, LIMITS = np.array([3.0, 3, 0, 1]), np.array([2, 2, 2.5])
+
+
+def model(x):
+    x = np.asarray(x)
+    return 1000 * (x[:, :3] > LIMITS).all(1) + x[:, 3]
+
+
+def over_table(X, weights=None):
+    def game(masks):
+        return [np.average(model(np.where(mask, ROW, X)), weights=weights) for mask in masks]
+
+    return truth.shapley(game, 4)
+
+
+def over_normals(means, spreads):
+    def game(masks):
+        chances = np.where(masks[:, :3], ROW[:3] > LIMITS, norm.sf(LIMITS, means[:3], spreads[:3]))
+        return 1000 * chances.prod(1) + np.where(masks[:, 3], ROW[3], means[3])
+
+    return truth.shapley(game, 4)
+
+
+def through_shap(X, seed):
+    return explain_row(model, X, ROW, seed=seed), over_table(X)
+
+
+def through_captum(X, seed):
+    explainer = gemfix_captum.Explainer(
+        lambda x: torch.as_tensor(model(x)), algorithm=gf.GemFix(seed=seed)
+    )
+    found = explainer.explain(torch.tensor(ROW[None]), background=torch.tensor(X))
+    return found[0], over_table(X)
+
+
+def with_weights(X, seed):
+    weights = np.random.default_rng(seed).uniform(0.5, 2, len(X))
+    return explain_row(model, gf.Background(X, weights), ROW, seed=seed), over_table(X, weights)
+
+
+def through_lime(X, seed):
+    lime = LimeTabularExplainer(
+        X, mode="regression", discretize_continuous=False, random_state=seed
+    )
+    explanation = gemfix_lime.Explainer(lime, algorithm="gemfix").explain_instance(ROW, model)
+    return explanation.results[1], over_normals(X.mean(0), X.std(0))
+
+
+def conditionally(X, seed):
+    """The truth is the fitted law's, from every coalition on every row."""
+    whole = explain_row(model, gf.Conditional(X), ROW, gf.GemFix(budget=10**4))
+    assert whole.exact
+    return explain_row(model, gf.Conditional(X), ROW, seed=seed), whole.values
+
+
+@pytest.mark.parametrize(
+    "explain", [through_shap, through_captum, with_weights, through_lime, conditionally]
+)
+@pytest.mark.parametrize("count", [1000, 5000])
+def test_a_rare_event_is_within_the_bars(explain, count):
+    covered = []
+    for seed in range(20):
+        result, exact = explain(np.random.default_rng(seed).normal(size=(count, 4)), seed)
+        assert not result.exact or np.allclose(result.values, exact)
+        covered.append(np.abs(result.values - exact) <= 1.96 * result.std + 1e-9)
+    assert np.mean(covered) >= 0.85
+
+
+def test_means_over_rows_count_the_error_that_rows_share():
+    """The rows are all but the same, so their own scatter says nothing of that error."""
+
+    def smooth(x):
+        return np.tanh(x.sum(1)) + x[:, 0] * x[:, 1]
+
+    rng = np.random.default_rng(0)
+    X, rows = rng.normal(size=(3000, 6)), 1 + 1e-4 * rng.normal(size=(30, 6))
+    exact = truth.shapley(truth.tabular_game(smooth, np.ones(6), X), 6)
+    means = [
+        feature_means(explain_rows(smooth, X, rows, gf.GemFix(budget=20, seed=s)))
+        for s in range(25)
+    ]
+    assert np.mean([(m["lower"] <= exact) & (exact <= m["upper"]) for m in means]) > 0.88
+    assert np.mean([abs(m["mean"] - exact) <= 1.96 * m["mean_std"] for m in means]) > 0.85
