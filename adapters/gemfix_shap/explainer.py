@@ -48,10 +48,10 @@ class _Rule(dict[str, Any]):
 class Explainer(Cloudpickled, OlderMethods, shap.Explainer):
     """What ``shap.Explainer(..., algorithm="gemfix")`` returns. Any registered back end will do.
 
-    One-off work, such as a background's sample or GBEx's fit, is kept for later calls, once for
-    each choice of `outputs`. Assigning `model`, `masker`, `link` or the names takes effect on the
-    next call. Arguments that steer shap's own algorithms, such as ``l1_reg``, warn that they have
-    no effect.
+    One-off work, such as a background's predictions or GBEx's fit, is kept for later calls, once
+    for each choice of `outputs`. Assigning `model`, `masker`, `link` or the names takes effect on
+    the next call. Arguments that steer shap's own algorithms, such as ``l1_reg``, warn that they
+    have no effect.
 
     Parameters
     ----------
