@@ -54,10 +54,8 @@ def with_weights(X, seed):
 
 
 def through_lime(X, seed):
-    lime = LimeTabularExplainer(
-        X, mode="regression", discretize_continuous=False, random_state=seed
-    )
-    explanation = gemfix_lime.Explainer(lime, algorithm="gemfix").explain_instance(ROW, model)
+    lime = LimeTabularExplainer(X, mode="regression", discretize_continuous=False)
+    explanation = gemfix_lime.Explainer(lime, seed=seed).explain_instance(ROW, model)
     return explanation.results[1], over_normals(X.mean(0), X.std(0))
 
 
@@ -79,6 +77,18 @@ def test_a_rare_event_is_within_the_bars(explain, count):
         assert not result.exact or np.allclose(result.values, exact)
         covered.append(np.abs(result.values - exact) <= 1.96 * result.std + 1e-9)
     assert np.mean(covered) >= 0.85
+
+
+def test_lime_seldom_misses_the_event():
+    X = np.random.default_rng(0).normal(size=(1000, 4))
+    assert sum(abs(through_lime(X, seed)[0].values[0]) < 0.01 for seed in range(200)) <= 2
+
+
+def test_an_event_that_was_not_met_still_has_a_bar():
+    """A line fits every evaluation, but some input that was not tried could still differ."""
+    X, row = np.random.default_rng(0).normal(size=(3000, 12)), np.full(12, 9.0)
+    result = explain_row(lambda x: x.sum(1), X, row)
+    assert result.std.min() > np.ptp(np.r_[X.sum(1), row.sum()]) / 10_000
 
 
 def test_means_over_rows_count_the_error_that_rows_share():

@@ -15,6 +15,8 @@ from gemfix_plugins.threads import lock_for
 
 _MOST_KEPT = 8
 _FAR_NUMBER = 2.5  # among many numbers one is often far out, and the model may not read it
+_TAIL, _TAIL_DISTANCE = 0.06, 4  # rare events lie in the tails, so those rows get twice the visits
+_ROUNDING = 1e-5
 _SCORED_OUTPUTS = 64
 
 Kept = TypeVar("Kept")
@@ -67,7 +69,9 @@ class Population:
     def distances(self) -> Floats:
         """How far out each row is, by its output or by any of its numbers."""
         numbers = np.abs(self.covariates[..., :1]).max((1, 2), initial=0)
-        return np.maximum(np.abs(standardised(self.scores, self.weights)), numbers / _FAR_NUMBER)
+        in_tail = _TAIL_DISTANCE * (numbers > np.quantile(numbers, 1 - _TAIL) + _ROUNDING)
+        outputs = np.abs(standardised(self.scores, self.weights))
+        return np.max([outputs, numbers / _FAR_NUMBER, in_tail], axis=0)
 
     def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """A design or a sample, which all examples and calls share. The oldest make room."""

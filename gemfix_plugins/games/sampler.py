@@ -36,7 +36,7 @@ def visit_rows(
     visits = np.ceil(rates * (count + len(rates)) - phases).astype(np.intp).clip(0)
     rows = np.arange(len(rates)).repeat(visits)
     turns = np.arange(len(rows)) - (visits.cumsum() - visits)[rows]
-    rows = rows[np.argsort((turns + phases[rows]) / rates[rows], kind="stable")[:count]]
+    rows = rows[_earliest((turns + phases[rows]) / rates[rows], count)]
     shares = weights[rows] / rates[rows]
     return rows, shares / shares.sum()
 
@@ -53,11 +53,16 @@ def draw_rows(
         return Drawn(np.arange(len(weights)), weights / weights.sum(), np.zeros(len(weights)))
     rates, phases = _rates_and_phases(weights, scores, distances, rng)
     with np.errstate(over="ignore", divide="ignore"):
-        order = np.argsort(times := phases / rates, kind="stable")
+        order = _earliest(times := phases / rates, count + 1)
     rows = order[:count]
     chances = np.minimum(rates[rows] * times[order[count]], 1)
     shares = weights[rows] / chances
     return Drawn(rows, shares / shares.sum(), 1 - chances)
+
+
+def _earliest(times: Floats, count: int) -> Indices:
+    first = np.sort(times.argpartition(count - 1)[:count])
+    return first[times[first].argsort(kind="stable")]
 
 
 def _rates_and_phases(
@@ -68,7 +73,9 @@ def _rates_and_phases(
     if scores is not None:
         levels = np.floor(standardised(scores, weights / weights.sum()) + _GOLDEN)
     rates = weights * np.maximum(np.floor(distances + _GOLDEN) / _ORDINARY, 1)
-    order, phases = np.lexsort((rng.random(len(weights)), levels)), np.empty(len(weights))
+    shuffled, phases = rng.permutation(len(weights)), np.empty(len(weights))
+    # Small integers sort in linear time.
+    order = shuffled[levels.clip(-128, 127).astype(np.int8)[shuffled].argsort(kind="stable")]
     phases[order] = (rng.random() + _GOLDEN * np.arange(len(weights))) % 1
     return rates / rates.sum(), phases
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.arrays import CoarseFloats, Floats, Indices
 from gemfix_plugins.games.population import Population, principal_components
 from gemfix_plugins.games.sampler import standardised, visit_rows
 from gemfix_plugins.tabular.cells import comparable
@@ -32,24 +32,24 @@ class _Pieces(NamedTuple):
     """Each cell's bin, and its place in that bin in standard deviations."""
 
     bins: Indices
-    offsets: Floats
+    offsets: CoarseFloats
 
     @classmethod
     def of(cls, column: pd.Series, count: int) -> Self:
-        bins, positions = _bins(column, count), np.zeros(len(column))
-        if column.dtype.kind in "iufmM":
-            # From the lowest, which keeps large integers and dates apart.
-            gaps = column if column.dtype.kind == "f" else column - column.min()
-            positions = (gaps.dt.total_seconds() if gaps.dtype.kind == "m" else gaps).to_numpy(
-                float, na_value=np.nan
-            )
+        if column.dtype.kind in "iumM":  # from the lowest, which keeps large ones apart
+            column = column - column.min()
+        if column.dtype.kind == "m":
+            column = column.dt.total_seconds()
+        if column.dtype.kind not in "iuf":
+            return cls(_bins(column, None, count), np.zeros(len(column), np.float32))
+        positions = column.to_numpy(float, na_value=np.nan)
+        bins = _bins(column, positions, count)
         positions = standardised(positions, np.full(len(column), 1 / len(column)))
         counts = np.maximum(np.bincount(bins), 1)
         offsets = positions - (np.bincount(bins, positions) / counts)[bins]
         spreads = np.sqrt(np.bincount(bins, offsets**2) / counts)
-        return cls(
-            bins, (offsets / np.where(spreads > 1e-12, spreads, np.inf)[bins]).astype(np.float32)
-        )
+        offsets /= np.where(spreads > 1e-12, spreads, np.inf)[bins]
+        return cls(bins, offsets.astype(np.float32))
 
     def take(self, rows: Indices) -> Self:
         return type(self)(self.bins[rows].astype(np.intp), self.offsets[rows].astype(float))
@@ -86,7 +86,7 @@ def _fit(
     """`sources` has the table's row behind each cell of the inputs that gave the `targets`."""
     shares, players = table.shares, table.players[columns]
     scores, loadings = principal_components(targets - targets.mean(0), _MOST_COMPONENTS)
-    numbers = standardised(table.background.numbers(columns), shares)
+    numbers = np.asfortranarray(standardised(table.background.numbers(columns), shares))
     design = np.take_along_axis(numbers, sources, 0)
     design -= design.mean(0)
     ridge = 1e-10 * len(design) * np.eye(len(columns))
@@ -99,18 +99,17 @@ def _fit(
 
     covariates = np.zeros((len(table.names), len(shares), 1 + len(loadings)), np.float32)
     for at, (player, (bins, offsets)) in enumerate(zip(players, pieces, strict=True)):
-        levels, tilts = curves[at][:, bins]
+        levels, tilts = curves[at].take(bins, 1)
         effects = numbers[:, at, None] * slopes[at] + levels + offsets[:, None] * tilts
-        covariates[player] += np.c_[numbers[:, at], effects - shares @ effects]
+        covariates[player, :, 0] += numbers[:, at]
+        covariates[player, :, 1:] += effects - shares @ effects
     return np.ascontiguousarray(covariates.swapaxes(0, 1)), np.r_[0 * loadings[:1], loadings]
 
 
 def _backfit(columns: list[_Pieces], residuals: Floats) -> Floats:
     """``(columns, 2, bins)``: a level and a slope in each bin, which add up to the `residuals`."""
-    curves, total = (
-        np.zeros((len(columns), 2, _MOST_BINS + 1)),
-        partial(np.bincount, minlength=_MOST_BINS + 1),
-    )
+    curves = np.zeros((len(columns), 2, _MOST_BINS + 1))
+    total = partial(np.bincount, minlength=_MOST_BINS + 1)
     sizes = [(total(bins), total(bins, offsets**2)) for bins, offsets in columns]
     for _ in range(_SWEEPS):
         prior = _PRIOR_ROWS * np.mean(residuals**2) + 1e-9
@@ -128,17 +127,18 @@ def _backfit(columns: list[_Pieces], residuals: Floats) -> Floats:
     return curves
 
 
-def _bins(column: pd.Series, count: int) -> Indices:
-    """Ranges of a number or a time, or the commonest categories. Gaps have a bin of their own."""
-    is_ordered = column.dtype.kind in "biufmM"
-    codes = pd.factorize(comparable(column), sort=is_ordered)[0]
-    frequencies = np.bincount(codes[codes >= 0], minlength=1)
-    if len(frequencies) <= _MOST_BINS // (1 + is_ordered):
-        by_code = np.arange(len(frequencies))
-    elif is_ordered:
+def _bins(column: pd.Series, positions: Floats | None, count: int) -> Indices:
+    """Ranges of the `positions`, or else the commonest categories. Gaps have a bin of their own."""
+    if positions is None:
+        codes = pd.factorize(comparable(column))[0]
+        ranks = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable").argsort()
+        return np.r_[np.minimum(ranks, _MOST_BINS - 1), _MOST_BINS].astype(np.uint8)[codes]
+    is_gap = np.isnan(positions)
+    starts, frequencies = np.unique(positions[~is_gap], return_counts=True)
+    if len(starts) > _MOST_BINS // 2:
         # Narrower towards both ends, where a curve is usually steepest and its rows far apart.
         places = (frequencies / frequencies.sum() + 1 / len(frequencies)).cumsum() - 1
-        by_code = np.minimum(np.arccos(-places.clip(-1, 1)) / np.pi * count, count - 1).astype(int)
-    else:
-        by_code = np.minimum(np.argsort(-frequencies, kind="stable").argsort(), _MOST_BINS - 1)
-    return np.r_[by_code, _MOST_BINS].astype(np.uint8)[codes]
+        edges = -np.cos(np.arange(count) * np.pi / count)
+        starts = starts[np.unique(places[:-1].searchsorted(edges))]
+    bins = starts[1:].searchsorted(positions, "right")
+    return np.where(is_gap, _MOST_BINS, bins).astype(np.uint8)

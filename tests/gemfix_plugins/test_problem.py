@@ -44,7 +44,7 @@ def test_many_examples_share_the_models_calls(container, batch_size):
     calls.clear()
     for row, values in zip(ROWS, problem.evaluate(coalitions), strict=True):
         assert_allclose(values[:, 0], truth.tabular_game(smooth, row, background)(coalitions))
-    assert calls == ([300] if batch_size == "auto" else [42] * 7 + [6])
+    assert calls == ([300] if batch_size == "auto" else [42, 18] * 5)
 
 
 @pytest.mark.parametrize(

@@ -93,15 +93,16 @@ def test_an_additive_model_is_nearly_exact_under_weights(kind):
     np.testing.assert_allclose(explainer(ROWS).values, truth, atol=5e-4)
 
 
-def test_a_rare_event_under_weights_gets_more_rows():
+def test_a_rare_event_under_weights_is_found():
     table, weights = skewed(30_000, "survey")
 
     def rare(x):
         return (x[:, 0] + x[:, 1] + x[:, 2] < -3) * 1.0
 
     row = np.array([1.0, 1, -0.5, 0, 0])
-    e = shap.Explainer(rare, gf.Background(table, weights), algorithm="gemfix")(row)
-    assert relative_error(e.values, exact(rare, row, table, weights)) < 0.25
+    background, truth = gf.Background(table, weights), exact(rare, row, table, weights)
+    each = [shap.Explainer(rare, background, algorithm="gemfix", seed=s)(row) for s in range(8)]
+    assert np.median([relative_error(e.values, truth) for e in each]) < 0.15
 
 
 def test_the_link_is_of_the_weighted_mean():

@@ -47,28 +47,31 @@ class Regression:
         (count, width), scores = design.present.shape, standardised(scores, shares)
         room = max(min(_MOST_REGRESSORS, _MOST_CELLS // count) // width, 1)
         chosen, relevance = _covariates(shares, scores, covariates, design.rows)
-        chosen = [np.ones((count, width)), *chosen[: room - 1]]
-        self.covariates = np.array([own.T for own in chosen], np.float32)
-        priors = [np.ones(width)] + [_COVARIATE_PRIOR * relevance] * (len(self.covariates) - 1)
+        chosen = [np.ones((width, count)), *chosen[: room - 1]]
+        self.covariates = np.array(chosen, np.float32)
+        priors = [np.ones(width)] + [_COVARIATE_PRIOR * relevance] * (len(chosen) - 1)
         self._scales = np.sqrt(priors)
 
         fractions = design.present.mean(1)
-        self.tilts, centred = fractions - 0.5, design.present - fractions[:, None]
-        bends = [self.tilts**power * (0.25 - self.tilts**2) * 4**power for power in (1, 3, 5)]
-        self._trends = np.column_stack([*bends, *(bend * scores[design.rows] for bend in bends)])
-        slopes = (centred * own * scale for own, scale in zip(chosen, self._scales, strict=True))
-        regressors = np.hstack([*slopes, self._trends])
-        self._weights = design.weights / (fractions * (1 - fractions))
-        weighted = regressors * np.sqrt(self._weights)[:, None]
-        strengths, self._axes = np.linalg.eigh(weighted.T @ weighted)
+        self.tilts, self._weights = fractions - 0.5, design.weights / (fractions * (1 - fractions))
+        bend, squares = self.tilts * (1 - 4 * self.tilts**2), 16 * self.tilts**2
+        bends = np.array([bend, bend * squares, bend * squares**2])
+        self._trends = np.r_[bends, bends * scores[design.rows]]
+        self._roots = np.sqrt(self._weights)
+        centred = (np.ascontiguousarray(design.present.T) - fractions) * self._roots
+        weighted = np.empty((self._scales.size + len(self._trends), count))
+        for at, (own, scale) in enumerate(zip(chosen, self._scales, strict=True)):
+            np.multiply(centred * scale[:, None], own, out=weighted[at * width : (at + 1) * width])
+        weighted[self._scales.size :] = self._trends * self._roots
+        strengths, self._axes = np.linalg.eigh(weighted @ weighted.T)
         self._strengths = strengths.clip(0)
-        self._basis = np.matmul(regressors, self._axes, out=weighted)
-        self._leverages = (np.square(self._basis) * self._weights[:, None]).astype(np.float32)
+        self._basis = self._axes.T @ weighted
+        self._leverages = np.square(self._basis, dtype=np.float32)
 
     def fit(self, odd: Floats) -> Lines:
         """From ``(games, pairs)``: the odd parts, less what an equal share of the totals gives."""
         (width, count), strengths = self.covariates.shape[1:], self._strengths
-        moments, totals = (odd * self._weights) @ self._basis, odd**2 @ self._weights + 1e-300
+        moments, totals = (odd * self._roots) @ self._basis.T, odd**2 @ self._weights + 1e-300
         # Each game's penalty follows its generalised cross-validation error, so a line is exact.
         unexplained = np.ones(len(odd))
         for _ in range(_PENALTY_STEPS):
@@ -77,36 +80,36 @@ class Regression:
             left = 1 - np.sum((2 - kept) * inverses * moments**2, axis=1) / totals
             unexplained = np.clip(left / np.maximum(1 - kept.sum(1) / count, 1e-6) ** 2, 0, 1)
         solved = moments * inverses
-        residuals = odd - solved @ self._basis.T
-        leverages = inverses.astype(np.float32) @ self._leverages.T
+        residuals = odd - solved @ self._basis / self._roots
+        leverages = inverses @ self._leverages
         slopes, trends = np.split(solved @ self._axes.T, [self._scales.size], axis=1)
         slopes = slopes * self._scales.ravel()
         return Lines(
             slopes.reshape(len(odd), -1, width),
-            slopes.astype(np.float32) @ self.covariates.reshape(-1, count),
+            slopes @ self.covariates.reshape(-1, count),
             residuals,
             residuals / np.maximum(1 - leverages, 1e-3),
-            trends @ self._trends.T,
+            trends @ self._trends,
         )
 
 
 def _covariates(
     shares: Floats, scores: Floats, given: Floats, rows: np.ndarray
 ) -> tuple[list[Floats], Floats]:
-    """At the visited `rows`, the most telling first, and how much each player's slopes may vary.
+    """``(players, rows)`` each, the most telling first, and how much a player's slopes may vary.
 
     The model's own output on a row scales the row's slopes, as a probability's curve does.
     """
     width = given.shape[1]
-    of_row = np.broadcast_to(scores[rows, None], (len(rows), width))
+    of_row = np.broadcast_to(scores[rows], (width, len(rows)))
     if not given.shape[2]:
         return [of_row], np.ones(width)
     variances = np.einsum("n,npk,npk->pk", shares, given, given)
     spreads = np.sqrt(np.where(variances > 0, variances, np.inf))
-    number, *effects = (given[rows] / spreads).transpose(2, 0, 1)
+    number, *effects = np.ascontiguousarray(given[rows].T) / spreads.T[..., None]
     first = int(bool(effects))
     product_means = (shares * scores) @ given[..., first] / spreads[:, first]
-    product = of_row * (effects or [number])[0] - product_means
+    product = of_row * (effects or [number])[0] - product_means[:, None]
     relevance = variances[:, first:].sum(1)
     relevance = relevance / (relevance.mean() or 1) + _RELEVANCE_FLOOR
     return [*effects[:1], number, product, of_row, *effects[1:]], relevance

@@ -205,9 +205,9 @@ def test_rare_rows_that_act_through_an_interaction_count_at_their_weight(count, 
     def product(x):
         return x[:, 0] * x[:, 1] + x[:, 2] + x[:, 3]
 
-    result = explain_row(product, background, row)
-    exact = truth.tabular_game(product, row, background)
-    assert truth.relative_error(result.values, truth.shapley(exact, 4)) < 0.2
-    assert (np.abs(result.values - truth.shapley(exact, 4)) < 3 * result.std + 1e-9).all()
+    results = [explain_row(product, background, row, seed=seed) for seed in range(12)]
+    exact = truth.shapley(truth.tabular_game(product, row, background), 4)
+    assert truth.relative_error(np.mean([result.values for result in results], 0), exact) < 0.15
+    assert all((np.abs(result.values - exact) < 3 * result.std + 1e-9).all() for result in results)
     (game,), masks = games_of(product, background, row[None]), truth.coalitions(4)
     np.testing.assert_allclose(sum(w * part(masks) for w, part in game.split(4)), game(masks))
