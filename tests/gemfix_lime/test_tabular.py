@@ -368,7 +368,7 @@ def test_a_rare_category_counts_when_nothing_else_varies():
     data, model = np.eye(1000, 12), Recorded(total)
     explainer = regressor(data, categorical_features=range(12))
     exp = explainer.explain_instance(data[-1], model, num_samples=500)
-    assert (np.abs(values(exp) + 0.001) < 2 * exp.results[1].std).all()
+    assert (np.abs(np.add(values(exp), 0.001)) < 2 * exp.results[1].std).all()
     assert model.rows <= 500
     np.testing.assert_allclose(values(explainer.explain_instance(data[-1], model)), -0.001, 0.01)
 
