@@ -1,5 +1,6 @@
 """The Shapley interaction index of every pair, from the even parts of the strata."""
 
+from dataclasses import replace
 from math import comb
 from typing import NamedTuple
 
@@ -27,22 +28,51 @@ class Pairs(NamedTuple):
 
 
 def estimate_pairs(blocks: list[Block], frame: SamplingFrame, relevance: Floats) -> Pairs:
-    """Unbiased estimates, then shrunk. `relevance` is each player's mean squared Shapley value."""
-    n_players = len(relevance)
-    exact, sampled, noise = np.zeros((3, n_players, n_players))
+    """Nearly unbiased estimates, then shrunk. `relevance` is each player's mean squared value.
+
+    What the sampled strata have in common is a control variate for the next pass. Only what it
+    leaves has an error, and a bias that no mean over strata would remove.
+    """
+    sampled, shape = [b for b in blocks if not b.design.complete], prior_shape(relevance)
+    exact, _ = _indices([b for b in blocks if b.design.complete], frame)
+    weights = np.zeros(len(frame.weights))
+    for block in sampled:
+        weights[block.strata] = frame.weights[block.strata]
+    both_live = (frame.live.T * weights) @ frame.live
+    scarcity = max((comb(b.design.width, 2) / b.design.count for b in sampled), default=0)
+    inflation = float(np.interp(scarcity, (0, 1), tuning.PAIR_INFLATION))
+    found = shrunk(0 * exact, *_indices(sampled, frame), shape, inflation)
+    for _ in range(tuning.PAIR_PASSES * bool(sampled)):
+        common = found.values / np.where(both_live > 0, both_live, np.inf)
+        left, noise = _indices([_less_pairs(block, common, frame) for block in sampled], frame)
+        found = shrunk(0 * exact, found.values + left, noise, shape, inflation)
+    return found._replace(values=found.values + _mirrored(exact))
+
+
+def _indices(blocks: list[Block], frame: SamplingFrame) -> tuple[Floats, Floats]:
+    """What these strata add to every pair, and its variance."""
+    total, noise = np.zeros((2, frame.live.shape[1], frame.live.shape[1]))
     for block in blocks:
         design, weights = block.design, frame.weights[block.strata]
         mapping, duals = design.index_map(2), design.duals(block.even, 0)
         live = frame.live[block.strata].astype(float)
-        total = exact if design.complete else sampled
         total += _summed(block, weights[:, None].astype(duals.dtype) * duals, mapping.table, live)
         if design.pair_bias_table is not None:
             total += _summed(block, weights[:, None] * block.even, design.pair_bias_table, live)
         noise += (live.T * weights**2 * (duals**2 @ mapping.leverages)) @ live
-    designs = (block.design for block in blocks if not block.design.complete)
-    scarcity = max((comb(design.width, 2) / design.count for design in designs), default=0)
-    inflation = float(np.interp(scarcity, (0, 1), tuning.PAIR_INFLATION))
-    return shrunk(exact, sampled, noise, prior_shape(relevance), inflation)
+    return total, noise
+
+
+def _less_pairs(block: Block, pairs: Floats, frame: SamplingFrame) -> Block:
+    """The even part of a game of pairs is minus half the sum of those that a coalition splits."""
+    even, sides = block.even.copy(), block.pairs.astype(block.even.dtype)
+    pairs, others = pairs.astype(even.dtype), 1 - sides
+    live, step = frame.live[block.cells], max(_CELLS_AT_ONCE // sides.size, 1)
+    for some in (slice(at, at + step) for at in range(0, len(even), step)):
+        players, kept = block.players[some], live[some]
+        own = pairs[players[..., None], players[:, None]] * (kept[..., None] & kept[:, None])
+        even[some] += np.vecdot(sides @ own, others) / 2
+    return replace(block, even=even)
 
 
 def prior_shape(relevance: Floats) -> Floats:
@@ -114,7 +144,8 @@ def _shrinkage(estimates: Floats, noise: Floats, shape: Floats) -> Floats:
 
     def deviance(log_scale: float) -> float:
         variances = np.exp(log_scale) * shape + noise
-        return float(np.sum(np.log(variances) + squares / variances))
+        # The last term keeps the scale off zero, where every pair would be zero for certain.
+        return float(np.sum(np.log(variances) + squares / variances) - log_scale)
 
     best = minimize_scalar(deviance, bounds=_LOG_SCALES, options={"xatol": 0.05})
     prior = np.maximum(np.exp(best.x) * shape, squares - tuning.CLEAR_SIGNAL**2 * noise)
