@@ -91,6 +91,26 @@ def test_an_event_that_was_not_met_still_has_a_bar():
     assert result.std.min() > np.ptp(np.r_[X.sum(1), row.sum()]) / 10_000
 
 
+@pytest.mark.parametrize("count", [300, 20_000])
+def test_equal_outputs_are_no_proof_of_a_constant_model(count):
+    X = np.random.default_rng(0).normal(size=(count, 12))
+    result = explain_row(lambda x: 1.0 * (x > 5).all(1), X, np.zeros(12))
+    assert not result.values.any()
+    assert result.std.min() > 1e-5
+
+
+@pytest.mark.parametrize("num_samples", [10, 65, 70, 100])
+def test_few_of_limes_samples_give_wide_bars(num_samples):
+    X = np.random.default_rng(0).normal(size=(1000, 4))
+    lime = LimeTabularExplainer(X, mode="regression", discretize_continuous=False)
+    explanation = gemfix_lime.Explainer(lime).explain_instance(
+        np.zeros(4), lambda x: x[:, 0] ** 2, num_samples=num_samples
+    )
+    result, exact = explanation.results[1], [-np.mean(X[:, 0] ** 2), 0, 0, 0]
+    assert not result.exact
+    assert (np.abs(result.values - exact) < 1.96 * result.std).all()
+
+
 def test_means_over_rows_count_the_error_that_rows_share():
     """The rows are all but the same, so their own scatter says nothing of that error."""
 

@@ -131,9 +131,9 @@ class Explainer(Cloudpickled):
         **kwargs
             lime's own, with these differences.
 
-            - ``num_samples`` is the most model rows. A table shares them, 5,000 by default, between
-              checks, coalitions and background rows. A text or an image takes one per coalition and
-              about 17 for the checks, and defaults to the back end's own budget.
+            - ``num_samples`` is the most model rows. A table shares them, 5,000 by default and at
+              least 100, between checks, coalitions and background rows. A text or an image takes
+              one per coalition and about 17 for the checks, and defaults to the back end's budget.
             - ``num_features`` cuts the list and changes no value. By default every feature is
               listed, so the weights add up to the prediction less ``intercept``.
             - ``labels`` may be class names, though results are keyed by position. For a regression

@@ -34,6 +34,7 @@ from gemfix_plugins.tabular.weights import Background
 DEFAULT_ROWS = 5000
 SURROGATE_ROWS = 2048
 _CHECK_ROWS = 60  # the prediction twice, the probes, and the full coalition in its batch
+_FEWEST_ROWS = 100  # the checks, and a background that can show its own error
 _PROBED_ROWS = 16
 _SAMPLES_PER_ROW = 5  # the row itself, and two pairs of coalitions
 _MOST_GROWTH = 4  # of num_samples, past which twice the background gains more than reuse saves
@@ -118,8 +119,8 @@ class TabularInstance(Instance):
         rows, sampler = self.options["num_samples"] or DEFAULT_ROWS, Sampler(self.explainer)
         if folder := self.options["checkpoint"]:
             rows = _earlier_samples(Checkpoint(folder), fingerprint(self.contents), rows)
-        spare = max(rows - _CHECK_ROWS, 0)
-        count = max(spare // _SAMPLES_PER_ROW, 1)
+        spare = max(rows, _FEWEST_ROWS) - _CHECK_ROWS
+        count = spare // _SAMPLES_PER_ROW
         drawn = sampler.stratified_rows(self.example, self.ids, count)
         self._background = background = drawn.data
         context = Context(
@@ -157,7 +158,7 @@ class TabularInstance(Instance):
             return rows
         if isinstance(example, Example) and isinstance(example.shared, Drawn):
             count = example.shared.rows_per_evaluation
-        return max((rows - problem.game(0).context.setup_rows) // count, 2)
+        return max((max(rows, _FEWEST_ROWS) - problem.game(0).context.setup_rows) // count, 2)
 
     def explanation(self) -> ShapleyExplanation:
         names, conditions = list(self.columns), list(self.columns)

@@ -10,7 +10,7 @@ import numpy as np
 from gemfix_plugins.arrays import Floats, Masks
 from gemfix_plugins.games.outputs import Link
 from gemfix_plugins.games.sample import Sample
-from gemfix_plugins.games.sampler import draw_rows, standardised
+from gemfix_plugins.games.sampler import draw_rows, relative_rates, standardised
 from gemfix_plugins.threads import lock_for
 
 _MOST_KEPT = 8
@@ -61,6 +61,11 @@ class Population:
         return self.weights @ self.outputs
 
     @cached_property
+    def design_effect(self) -> float:
+        """The variance of a weighted mean over the rows, as a multiple of an unweighted one's."""
+        return 1 + float(np.var(self.weights * len(self)))
+
+    @cached_property
     def scores(self) -> Floats:
         """One number per row: the first principal component of its outputs."""
         return principal_components(self.outputs - self.mean, 1)[0][:, 0]
@@ -68,10 +73,20 @@ class Population:
     @cached_property
     def distances(self) -> Floats:
         """How far out each row is, by its output or by any of its numbers."""
-        numbers = np.abs(self.covariates[..., :1]).max((1, 2), initial=0)
+        numbers = self._farthest_numbers
         in_tail = _TAIL_DISTANCE * (numbers > np.quantile(numbers, 1 - _TAIL) + _ROUNDING)
         outputs = np.abs(standardised(self.scores, self.weights))
         return np.max([outputs, numbers / _FAR_NUMBER, in_tail], axis=0)
+
+    @cached_property
+    def outlier_discounts(self) -> Floats:
+        """An event that needs an outlying cell can hide only among its row's many light visits."""
+        is_outlier = self._farthest_numbers > _FAR_NUMBER * _TAIL_DISTANCE
+        return 1 / np.where(is_outlier, relative_rates(self.distances), 1)
+
+    @cached_property
+    def _farthest_numbers(self) -> Floats:
+        return np.abs(self.covariates[..., :1]).max((1, 2), initial=0)
 
     def kept(self, key: Hashable, make: Callable[[], Kept]) -> Kept:
         """A design or a sample, which all examples and calls share. The oldest make room."""
@@ -96,9 +111,15 @@ class Population:
         sizes = players * (np.abs(effects).mean(0) + 1e-300)
         shifts = gap * sizes / np.maximum(sizes.sum(0), 1e-300)
         # By the rule of three, an event that no drawn row shows may still hold on a few in each n.
-        unseen = np.ptp(self.outputs, axis=0) * np.abs(slope) * (weights**2 @ unsampled)
+        heights = event_height(np.ptp(self.outputs, axis=0) * np.abs(slope))
+        unseen = heights * (weights**2 @ unsampled)
         effect_std = players * np.copysign(np.hypot(shifts, unseen), shifts)
         return Sample(rows, weights, unsampled, effects + shifts, effect_std)
+
+
+def event_height(ranges: Floats | float) -> Floats:
+    """How large an unseen event may be: the range of the outputs, or one if they are all equal."""
+    return np.where(ranges == 0, 1.0, ranges)
 
 
 def principal_components(centred: Floats, most: int) -> tuple[Floats, Floats]:

@@ -60,6 +60,11 @@ def draw_rows(
     return Drawn(rows, shares / shares.sum(), 1 - chances)
 
 
+def relative_rates(distances: Floats | float) -> Floats:
+    """The visits of rows so far out, as multiples of what their weights alone would give."""
+    return np.maximum(np.floor(distances + _GOLDEN) / _ORDINARY, 1)
+
+
 def _earliest(times: Floats, count: int) -> Indices:
     first = np.sort(times.argpartition(count - 1)[:count])
     return first[times[first].argsort(kind="stable")]
@@ -72,7 +77,7 @@ def _rates_and_phases(
     levels = np.zeros(len(weights))
     if scores is not None:
         levels = np.floor(standardised(scores, weights / weights.sum()) + _GOLDEN)
-    rates = weights * np.maximum(np.floor(distances + _GOLDEN) / _ORDINARY, 1)
+    rates = weights * relative_rates(distances)
     shuffled, phases = rng.permutation(len(weights)), np.empty(len(weights))
     # Small integers sort in linear time.
     order = shuffled[levels.clip(-128, 127).astype(np.int8)[shuffled].argsort(kind="stable")]

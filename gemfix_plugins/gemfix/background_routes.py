@@ -128,10 +128,9 @@ def _is_pooled(game: Game, budget: int) -> bool:
     if game.population.is_sample or game.earlier_plans(_POOLED):
         return True
     # A row's own fit gains only once its pairs nearly match the players in which it differs.
-    return (
-        own < tuning.OWN_PER_PLAYER * width
-        and own < tuning.OWN_PER_PLAYER * game.differs.mean() * width
-    )
+    # It also gives all rows equal budgets, which uneven weights waste by Kish's design effect.
+    needed = tuning.OWN_PER_PLAYER * width * game.population.design_effect
+    return own < needed and own < needed * game.differs.mean()
 
 
 def _layout(game: Game, budget: int) -> list[int]:

@@ -42,9 +42,9 @@ def last_answer(answers: Iterator[Answer], game: Game, tolerance: float, budget:
 
 
 def within(answer: Answer, tolerance: float) -> np.ndarray:
-    """Whether each output meets the tolerance. Values of zero do once only rounding is left."""
+    """Whether each output meets the tolerance. Values of zero, up to rounding, do."""
     errors, sizes = _length(answer.std), _length(answer.values)
-    return (errors <= tolerance * sizes) | (np.maximum(errors, sizes) <= _rounding(answer))
+    return (errors <= tolerance * sizes) | (sizes <= _rounding(answer))
 
 
 def _has_seen_enough(answer: Answer, tolerance: float) -> bool:

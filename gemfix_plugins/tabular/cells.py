@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from gemfix_plugins.arrays import Indices, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 
 _CELLS_AT_ONCE = 2**14
+_LARGEST = 1e300
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+_EPOCH = pd.Timestamp(0, tz="UTC").as_unit("s")  # a finer unit would overflow on far dates
 _hashable = np.frompyfunc(lambda c: c if isinstance(c, Hashable) else pickle.dumps(c), 1, 1)
 _type = np.frompyfunc(type, 1, 1)
 
@@ -19,6 +22,18 @@ def comparable(column: pd.Series) -> pd.Series:
     """`column` with a stand-in for each list or array, so that its cells can be told apart."""
     is_plain = column.dtype != object or infer_dtype(column) == "string"
     return column if is_plain else _hashable(column)
+
+
+def as_numbers(column: pd.Series) -> Floats | None:
+    """Numbers, dates and durations as floats in the same order, with NaN for gaps."""
+    kind = infer_dtype(column) if column.dtype == object else column.dtype.kind
+    if kind in ("M", "date", "datetime"):
+        column, kind = pd.to_datetime(column, utc=True) - _EPOCH, "m"
+    if kind in ("m", "timedelta"):
+        column = pd.to_timedelta(column).dt.total_seconds()
+    elif kind not in ("i", "u", "f", *_NUMBERS):
+        return None
+    return column.to_numpy(float, na_value=np.nan).clip(-_LARGEST, _LARGEST)
 
 
 def unequal(cells: Any, cell: Any) -> Masks:

@@ -14,7 +14,7 @@ import pandas as pd
 from gemfix_plugins.arrays import CoarseFloats, Floats, Indices
 from gemfix_plugins.games.population import Population, principal_components
 from gemfix_plugins.games.sampler import standardised, visit_rows
-from gemfix_plugins.tabular.cells import comparable
+from gemfix_plugins.tabular.cells import as_numbers, comparable
 from gemfix_plugins.tabular.rows import Picks
 from gemfix_plugins.tabular.table import Table
 from gemfix_plugins.threads import one_blas_thread
@@ -36,13 +36,10 @@ class _Pieces(NamedTuple):
 
     @classmethod
     def of(cls, column: pd.Series, count: int) -> Self:
-        if column.dtype.kind in "iumM":  # from the lowest, which keeps large ones apart
+        if column.dtype.kind in "iu":  # from the lowest, which keeps large ones apart
             column = column - column.min()
-        if column.dtype.kind == "m":
-            column = column.dt.total_seconds()
-        if column.dtype.kind not in "iuf":
+        if column.dtype == object or (positions := as_numbers(column)) is None:
             return cls(_bins(column, None, count), np.zeros(len(column), np.float32))
-        positions = column.to_numpy(float, na_value=np.nan)
         bins = _bins(column, positions, count)
         positions = standardised(positions, np.full(len(column), 1 / len(column)))
         counts = np.maximum(np.bincount(bins), 1)

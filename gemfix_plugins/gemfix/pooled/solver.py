@@ -11,7 +11,7 @@ from gemfix_plugins.games import ModelGame
 from gemfix_plugins.games.base import require_room
 from gemfix_plugins.games.evaluation import outputs_by_draw
 from gemfix_plugins.games.model_game import SAMPLED
-from gemfix_plugins.games.population import Population
+from gemfix_plugins.games.population import Population, event_height
 from gemfix_plugins.games.sampler import standardised
 from gemfix_plugins.gemfix.estimates import Answer, with_length
 from gemfix_plugins.gemfix.pooled.design import chance_ratios, pooled_design
@@ -19,7 +19,7 @@ from gemfix_plugins.gemfix.pooled.pairs import PairData
 from gemfix_plugins.gemfix.pooled.regression import Lines, Regression
 from gemfix_plugins.gemfix.stratified.exact import SparseStrata
 from gemfix_plugins.gemfix.stratified.fit import StratifiedFit, Structure
-from gemfix_plugins.gemfix.stratified.outputs import Outputs, Scale
+from gemfix_plugins.gemfix.stratified.outputs import Outputs
 from gemfix_plugins.gemfix.stratified.sample import SamplingFrame
 from gemfix_plugins.limits import MAX_POOLED_CELLS, require_at_most
 from gemfix_plugins.results.result import ERROR_DRAWS
@@ -42,6 +42,15 @@ class _Pool:
         self.sizes = self.present.sum(0)
         covariates = population.covariates[:, players]
         self.regression = Regression(self.design, self.shares, population.scores, covariates)
+        self._mean, self._discounts = population.mean, population.outlier_discounts[:, None]
+        own = self._discounts * (self.outputs - self._mean)
+        self._extremes = np.array([own.min(0), own.max(0)])
+
+    def event_heights(self, outputs: Floats, prediction: Floats) -> Floats:
+        """How large an event may be that none of these ``(2, pairs, outputs)`` shows."""
+        seen = self._discounts[self.design.rows] * (outputs - self._mean)
+        ends = [seen.min((0, 1)), seen.max((0, 1)), prediction - self._mean, self._extremes]
+        return event_height(np.ptp(np.vstack(ends), axis=0))
 
     @cached_property
     def coalitions(self) -> Masks:
@@ -150,9 +159,12 @@ def _answers(pool: _Pool, games: list[ModelGame], outputs: list[Floats]) -> list
 
     for game, own, end, kind in zip(games, outputs, ends, kinds, strict=True):
         noise = 0 * base if game.behaviour.noise is None else game.behaviour.noise
+        missed = _UNSEEN_EVENT * pool.event_heights(own, end) / len(starts)
+        # The prediction's own noise is shared out among the players.
+        floors = np.hypot(missed, noise / game.differs.shape[1])
         solutions = {
             output: _solve_output(
-                pool, game.differs, next(fitted), scale, noise[output] / scale.unit
+                pool, game.differs, next(fitted), scale.rounding, floors[output] / scale.unit
             )
             for output, scale in kind.distinct.items()
         }
@@ -174,7 +186,7 @@ def _shares_of(std: Floats) -> Floats:
 
 
 def _solve_output(
-    pool: _Pool, live: Masks, fitted: _Fitted, scale: Scale, noise: float
+    pool: _Pool, live: Masks, fitted: _Fitted, rounding: float, floor: float
 ) -> _Solution:
     """The line's mean slopes, plus a Horvitz-Thompson estimate of the values of what it leaves.
 
@@ -220,8 +232,7 @@ def _solve_output(
     draws = np.einsum("pgn,gn->pg", _grouped(pool.present), _grouped(if_present))
     draws += _grouped(always).sum(1)
     draws[tied] = _grouped(errors).sum(2)
-    # The prediction's own noise is shared out among the players.
-    unseen = np.linalg.norm([_UNSEEN_EVENT * scale.spread / count, scale.rounding, noise / width])
+    unseen = np.hypot(floor, rounding)
     std = np.hypot(np.sqrt(variances.clip(0), dtype=float), unseen)
 
     relevance = mean_slopes**2 + np.square(coefficients[1:]).sum(0)
@@ -237,7 +248,7 @@ def _solve_output(
         repeats,
     )
     block = design.block(lines.residuals + lines.trends, even)
-    facts = relevance, scale.rounding, 0.0, float(unseen), data.estimate
+    facts = relevance, rounding, 0.0, float(unseen), data.estimate
     structure = Structure(pool.frame, pool.no_terms, [block], *facts)
     return _Solution(mean_slopes + values, std, with_length(draws, std), structure)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gemfix_plugins.arrays import Floats, Indices
+from gemfix_plugins.games.population import event_height
 from gemfix_plugins.gemfix.evaluations import leading_outputs
 from gemfix_plugins.gemfix.sparse import rounding_error
 
@@ -39,5 +40,5 @@ class Outputs(NamedTuple):
             low, high = values[leader].min(), values[leader].max()
             unit = 2.0 ** int(np.frexp(high - low)[1])
             rounding = rounding_error(np.append(inspected[leader], (low, high)))
-            distinct[leader] = Scale(unit, (high - low) / unit, rounding / unit)
+            distinct[leader] = Scale(unit, float(event_height(high - low)) / unit, rounding / unit)
         return cls(leaders, factors * [distinct[k].unit for k in leaders.tolist()], distinct)

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
 from scipy.special import ndtri
 
 from gemfix_plugins.arrays import Floats, Indices
-from gemfix_plugins.tabular.cells import comparable
+from gemfix_plugins.tabular.cells import as_numbers, comparable
 
 MOST_CATEGORIES = 64
 FEWEST_ROWS = 5  # a rarer category would tell of its few rows, not of itself
@@ -21,8 +20,7 @@ _FEW_NUMBERS = 4  # so few values need no order
 _UNIFORMS = 4093
 _GRID_PER_SCORE, _LARGEST_GRID = 16, 2**17
 _NORMAL_MISFIT = 4  # few normal samples have more, whatever their size
-_REST, _LARGEST = -1, 1e300
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+_REST = -1
 
 
 class Margin:
@@ -39,7 +37,7 @@ class Margin:
     """
 
     def __init__(self, column: pd.Series, weights: Floats) -> None:
-        self._is_ordered = (numbers := _as_numbers(column)) is not None
+        self._is_ordered = (numbers := as_numbers(column)) is not None
         cells = comparable(column) if numbers is None or column.dtype != object else numbers
         codes, values = pd.factorize(cells, sort=self._is_ordered)
         self.codes = np.where(codes < 0, len(values), codes).astype(np.int32)
@@ -90,7 +88,7 @@ class Margin:
         codes, scores = np.full(len(column), -1), np.zeros(len(column))
         if not self._is_ordered:
             codes = self._values.get_indexer(comparable(column).astype(object))
-        elif count and (numbers := _as_numbers(column)) is not None:
+        elif count and (numbers := as_numbers(column)) is not None:
             numbers = np.nan_to_num(numbers)
             codes = np.interp(numbers, self._values, np.arange(count)).round().astype(int)
             if self._ladder:
@@ -154,18 +152,6 @@ def _normal_scores(values: Floats, shares: Floats, count: int) -> Floats:
     standard = centred / (np.sqrt(shares @ centred**2) or 1)
     misfit = count * shares @ (ranked - standard) ** 2  # as in the Shapiro-Francia test
     return ranked + (standard - ranked) * _NORMAL_MISFIT / max(misfit, 1.01 * _NORMAL_MISFIT)
-
-
-def _as_numbers(column: pd.Series) -> Floats | None:
-    """Numbers, dates and durations as floats in the same order, with NaN for gaps."""
-    kind = infer_dtype(column) if column.dtype == object else column.dtype.kind
-    if kind in ("M", "date", "datetime"):
-        column, kind = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC"), "m"
-    if kind in ("m", "timedelta"):
-        column = pd.to_timedelta(column).dt.total_seconds()
-    elif kind not in ("i", "u", "f", *_NUMBERS):
-        return None
-    return column.to_numpy(float, na_value=np.nan).clip(-_LARGEST, _LARGEST)
 
 
 def _probabilities(indicators: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -143,3 +144,53 @@ def test_terms_allow_for_the_bias_that_many_small_designs_share():
         scores += [(value - truth.interaction(table, s, "mobius")) / std for s, value, std in terms]
     assert len(scores) >= 36
     assert np.mean(np.abs(scores) <= 1.96) > 0.75
+
+
+@pytest.mark.parametrize(("count", "budget"), [(500, None), (2000, 500)])
+def test_pairs_lose_the_bias_that_many_small_designs_share(count, budget):
+    background, upper = np.random.default_rng(0).normal(size=(count, 9)), np.triu_indices(9, 1)
+    exact = np.zeros(36)
+    exact[0] = np.mean((2 - background[:, 0]) * (2 - background[:, 1])) / 2
+    results = [
+        explain_row(
+            lambda x: x[:, 0] * x[:, 1] + x[:, 3],
+            background,
+            np.full(9, 2.0),
+            gf.GemFix(budget=budget, seed=seed),
+        )
+        for seed in range(6)
+    ]
+    assert results[0].context.route.startswith("stratified")
+    assert_honest(
+        [r.pairwise[upper] for r in results], [r.pairwise_std[upper] for r in results], exact
+    )
+
+
+def test_one_outlying_cell_does_not_swamp_the_bars():
+    background = BACKGROUND.copy()
+    background[7, :2] = 999, 1
+    exact = truth.shapley(truth.tabular_game(model, ROW, background), D)
+    results = [explain_row(model, background, ROW, seed=seed) for seed in range(20)]
+    assert np.mean([np.abs(r.values - exact) <= 1.96 * r.std for r in results]) > 0.88
+    assert np.median([result.std for result in results]) < 0.04
+
+
+def test_a_heavy_row_gets_its_share_of_the_budget():
+    background, weights = BACKGROUND[:400], np.r_[1200, np.ones(399)]
+
+    def game(masks):
+        return [np.average(model(np.where(m, ROW, background)), weights=weights) for m in masks]
+
+    exact, weighted = truth.shapley(game, D), gf.Background(background, weights)
+    results = [explain_row(model, weighted, ROW, seed=seed) for seed in range(20)]
+    assert np.mean([truth.relative_error(result.values, exact) for result in results]) < 0.02
+    assert_honest([r.values for r in results], [r.std for r in results], exact)
+
+
+@pytest.mark.parametrize(("unit", "last"), [("ns", "2262-04-11"), ("s", "9999-12-31")])
+def test_dates_may_have_a_far_placeholder(unit, last):
+    days = np.arange("1960-01-01", 1500, dtype="M8[D]")
+    days[5] = last
+    frame = pd.DataFrame(BACKGROUND[:, :3]).assign(day=days.astype(f"M8[{unit}]"))
+    values = explain_rows(lambda x: x[0].to_numpy(), frame, frame[:1]).values[0]
+    assert_allclose(values, [frame[0][0] - frame[0].mean(), 0, 0, 0], atol=1e-5)
