@@ -65,7 +65,7 @@ class Drawn(SharedWork):
             probed = np.arange(min(example.imputer.n_draws, _PROBED_ROWS))
             found = behaviour_of(replace(example, draws=probed))
             table = Table(found.model, self._rows).replace(store=store)
-            known = population_of(table, self.rows_per_evaluation, may_mix=False, is_sample=True)
+            known = population_of(table, self.rows_per_evaluation, is_sample=True)
             self._ready = replace(example, population=known, behaviour=found, is_trusted=True)
         return self._ready
 

@@ -1,10 +1,11 @@
 """A table as a population: its predictions, and what each cell's effect may follow.
 
-One covariate is the cell's own number. The others are its effect in an additive model, fitted to
-the black box by backfitting. Their means over the table are known, so they serve as control
-variates: a poor fit costs precision, and adds no bias.
+One covariate is the cell's own number. The others are its Shapley value in a simple model of the
+black box, by default an additive one. Their means over the table are known, so they serve as
+control variates: a poor fit costs precision, and adds no bias.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -53,10 +54,14 @@ class _Pieces(NamedTuple):
 
 
 def population_of(
-    table: Table, rows_per_evaluation: int, *, may_mix: bool = True, is_sample: bool = False
+    table: Table,
+    rows_per_evaluation: int,
+    effects_of: Callable[[Floats], Floats] | None = None,
+    *,
+    is_sample: bool = False,
 ) -> Population:
-    """Unless it `may_mix` rows, the additive model learns from the table's own predictions."""
-    background, shares, rng = table.background, table.shares, np.random.default_rng(0)
+    """`effects_of` shares the rows' ``(rows, k)`` scores out, as ``(players, rows, k)``."""
+    background, shares = table.background, table.shares
     outputs = table.predict(background).reshape(len(background), -1)
     columns, n_players = np.flatnonzero(~table.constant_columns), len(table.names)
     width = max(len(columns), n_players)
@@ -64,26 +69,41 @@ def population_of(
         nothing = np.zeros((len(background), n_players, 0)), np.zeros((0, outputs.shape[1]))
         return Population(shares, outputs, *nothing, rows_per_evaluation, is_sample)
 
-    count = FITTED_ROWS if may_mix else min(FITTED_ROWS, len(background))
-    # Rows count alike here, so that a rare category is learned too.
-    rows = visit_rows(np.ones(len(shares)), outputs[:, 0], count, rng)[0]
-    sources, targets = np.broadcast_to(rows[:, None], (count, n_players)), outputs[rows]
-    if may_mix:  # which parts features that move together in the table
-        others, is_other = rng.permutation(rows), rng.random((count, n_players)) < 0.5
-        sources = np.where(is_other, others[:, None], sources)
-        targets = table.predict_mixed(background, background, is_other, Picks(None, rows, others))
-    covariates, loadings = _fit(table, columns, sources[:, table.players[columns]], targets)
+    numbers = np.asfortranarray(standardised(background.numbers(columns), shares))
+    targets = outputs
+    if effects_of is None:  # a sample is drawn for one example, too few to pay for mixed rows
+        sources, targets = _training_inputs(table, outputs, may_mix=not is_sample)
+        effects_of = partial(_additive_effects, table, columns, numbers, sources)
+    with one_blas_thread():
+        scores, loadings = principal_components(targets - targets.mean(0), _MOST_COMPONENTS)
+        effects = effects_of(scores)
+    covariates = np.zeros((len(shares), n_players, 1 + len(loadings)), np.float32)
+    covariates[..., 1:] = effects.swapaxes(0, 1)
+    for player, own in zip(table.players[columns], numbers.T, strict=True):
+        covariates[:, player, 0] += own
+    loadings = np.r_[0 * loadings[:1], loadings]
     return Population(shares, outputs, covariates, loadings, rows_per_evaluation, is_sample)
 
 
-@one_blas_thread()
-def _fit(
-    table: Table, columns: Indices, sources: Indices, targets: Floats
-) -> tuple[Floats, Floats]:
-    """`sources` has the table's row behind each cell of the inputs that gave the `targets`."""
+def _training_inputs(table: Table, outputs: Floats, *, may_mix: bool) -> tuple[Indices, Floats]:
+    """The row behind each player, and the outputs. Mixing parts features that move together."""
+    background, rng = table.background, np.random.default_rng(0)
+    shape = FITTED_ROWS if may_mix else min(FITTED_ROWS, len(background)), len(table.names)
+    # Rows count alike here, so that a rare category is learned too.
+    rows = visit_rows(np.ones(len(outputs)), outputs[:, 0], shape[0], rng)[0]
+    if not may_mix:
+        return np.broadcast_to(rows[:, None], shape), outputs[rows]
+    others, is_other = rng.permutation(rows), rng.random(shape) < 0.5
+    mixed = table.predict_mixed(background, background, is_other, Picks(None, rows, others))
+    return np.where(is_other, others[:, None], rows[:, None]), mixed
+
+
+def _additive_effects(
+    table: Table, columns: Indices, numbers: Floats, sources: Indices, scores: Floats
+) -> Floats:
+    """By backfitting. `sources` has the table's rows behind the inputs that gave the `scores`."""
     shares, players = table.shares, table.players[columns]
-    scores, loadings = principal_components(targets - targets.mean(0), _MOST_COMPONENTS)
-    numbers = np.asfortranarray(standardised(table.background.numbers(columns), shares))
+    sources = sources[:, players]
     design = np.take_along_axis(numbers, sources, 0)
     design -= design.mean(0)
     ridge = 1e-10 * len(design) * np.eye(len(columns))
@@ -94,13 +114,12 @@ def _fit(
     seen = [own.take(rows) for own, rows in zip(pieces, sources.T, strict=True)]
     curves = np.stack([_backfit(seen, left) for left in (scores - design @ slopes).T], axis=-1)
 
-    covariates = np.zeros((len(table.names), len(shares), 1 + len(loadings)), np.float32)
+    by_player = np.zeros((len(table.names), len(shares), scores.shape[1]), np.float32)
     for at, (player, (bins, offsets)) in enumerate(zip(players, pieces, strict=True)):
         levels, tilts = curves[at].take(bins, 1)
         effects = numbers[:, at, None] * slopes[at] + levels + offsets[:, None] * tilts
-        covariates[player, :, 0] += numbers[:, at]
-        covariates[player, :, 1:] += effects - shares @ effects
-    return np.ascontiguousarray(covariates.swapaxes(0, 1)), np.r_[0 * loadings[:1], loadings]
+        by_player[player] += effects - shares @ effects
+    return by_player
 
 
 def _backfit(columns: list[_Pieces], residuals: Floats) -> Floats:

@@ -291,7 +291,7 @@ def test_shaps_gaussian_maskers_remove_conditionally(form, algorithm):
     }[form]
     e = shap.Explainer(lambda x: x @ slopes, masker, algorithm=algorithm)(table[:2])
     truth = [conditional_values(slopes, *moments.values(), row) for row in table[:2]]
-    assert relative_error(e.values, np.array(truth)) < (0.02 if algorithm == "gemfix" else 0.1)
+    assert relative_error(e.values, np.array(truth)) < 0.02
 
 
 def test_conditional_removal_takes_weights_and_polars():

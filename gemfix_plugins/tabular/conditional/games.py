@@ -97,4 +97,13 @@ def _law_and_population(
     law = fit(table)
     if len(table.background) <= n_draws:
         return law, None
-    return law, population_of(table, n_draws, may_mix=False)
+    return law, population_of(table, n_draws, partial(_linear_effects, law, table))
+
+
+def _linear_effects(law: Law, table: Table, scores: Floats) -> Floats:
+    """Each row's conditional Shapley values, in the best linear model of the latent terms."""
+    moments = sum(law.latent(rows).T * law.weights[rows] @ scores[rows] for rows in law.chunks())
+    slopes = law.gaussian.precision @ moments
+    to_values = law.gaussian.shapley_map(slopes, table.players[law.columns], len(table.names))
+    effects = [np.tensordot(law.latent(rows), to_values, 1) for rows in law.chunks()]
+    return np.concatenate(effects, dtype=np.float32).swapaxes(0, 1)

@@ -1,12 +1,14 @@
 """Conditional means of a centred Gaussian, for many sets of present terms at once."""
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import Floats, Indices, Masks
 from gemfix_plugins.games.coalitions import row_keys
 
 _RIDGE = 1e-8  # lets terms be collinear, and changes nothing else
 _CELLS_AT_ONCE = 2**20
+_ORDERS, _FEWEST_ORDERS, _ORDERS_TIMES_CELLS = 128, 8, 2**19
 
 
 class Gaussian:
@@ -29,6 +31,24 @@ class Gaussian:
         means[few] = _times(_solve(self.covariance, present[few], means[few]), self.covariance)
         means[many] = _solve(self.precision, ~present[many], _times(means[many], -self.precision))
         return means
+
+    def shapley_map(self, slopes: Floats, players: Indices, n_players: int) -> Floats:
+        """``(width, players, outputs)``: from a point to its conditional Shapley values.
+
+        The model is linear, with ``(width, outputs)`` `slopes`, and each term belongs to one of
+        `players`. It is a mean over random orders, in which a term earns what its innovation adds.
+        """
+        rng, total = np.random.default_rng(0), np.zeros((self.width, self.width, slopes.shape[1]))
+        count = int(np.clip(_ORDERS_TIMES_CELLS // max(total.size, 1), _FEWEST_ORDERS, _ORDERS))
+        for ranks in (rng.permutation(n_players)[players] for _ in range(count)):
+            for order in (np.argsort(ranks), np.argsort(-ranks)):
+                factor = np.linalg.cholesky(self.covariance[np.ix_(order, order)])
+                innovations = solve_triangular(factor, np.eye(self.width), lower=True)
+                earned = innovations[..., None] * (factor.T @ slopes[order])[:, None]
+                total[np.ix_(order, order)] += earned
+        by_player = np.zeros((n_players, *total.shape[1:]))
+        np.add.at(by_player, players, total / (2 * count))
+        return by_player.swapaxes(0, 1)
 
 
 def _times(points: Floats, matrix: Floats) -> Floats:

@@ -151,10 +151,10 @@ def test_a_tolerance_below_the_noise_is_given_up_and_one_above_it_is_met(d, unre
 def test_a_large_background_goes_on_to_the_tolerance_and_pays_for_no_input_twice(link):
     background = np.random.default_rng(1).normal(size=(3000, D))
     model = Metered(lambda x: expit(network(x) / 8))
-    result = explain_row(model, background, ROWS[0], link=link, tolerance=0.02)
+    result = explain_row(model, background, ROWS[3], link=link, tolerance=0.02)
     assert result.converged and result.evaluations > 128
     assert model.spent() <= 100 * result.evaluations + result.context.setup_rows
-    result = explain_row(model, background, ROWS[0], link=link, tolerance=1e-5, max_evals=1024)
+    result = explain_row(model, background, ROWS[3], link=link, tolerance=1e-5, max_evals=1024)
     assert result.converged is False
 
 
