@@ -42,10 +42,13 @@ def estimate_pairs(blocks: list[Block], frame: SamplingFrame, relevance: Floats)
     scarcity = max((comb(b.design.width, 2) / b.design.count for b in sampled), default=0)
     inflation = float(np.interp(scarcity, (0, 1), tuning.PAIR_INFLATION))
     found = shrunk(0 * exact, *_indices(sampled, frame), shape, inflation)
+    # Where pairs outnumber coalitions, a full step would feed its own noise back.
+    seen = sum(len(b.strata) * b.design.count / comb(b.design.width, 2) for b in sampled)
     for _ in range(tuning.PAIR_PASSES * bool(sampled)):
-        common = found.values / np.where(both_live > 0, both_live, np.inf)
+        control = found.values * (seen / (1 + seen)) ** tuning.PAIR_DAMPING
+        common = control / np.where(both_live > 0, both_live, np.inf)
         left, noise = _indices([_less_pairs(block, common, frame) for block in sampled], frame)
-        found = shrunk(0 * exact, found.values + left, noise, shape, inflation)
+        found = shrunk(0 * exact, control + left, noise, shape, inflation)
     return found._replace(values=found.values + _mirrored(exact))
 
 

@@ -28,6 +28,7 @@ RULE_MISSED = 0.01  # a design that misses such a rule less often than this has 
 # Pairs and terms.
 RELEVANCE_POWER, RELEVANCE_FLOOR = 0.7, 0.02  # how a pair's prior follows its players' slopes
 PAIR_PASSES = 3  # with the strata's common pairs as a control variate: error against time
+PAIR_DAMPING = 4  # how fast that control variate fades where coalitions are fewer than pairs
 STRATA_FOR_PAIR_BIAS = 4096  # among so many, a pair's bias equals the noise of its correction
 RANDOM_GROUPS = 24  # of sampled strata, for the pairs' sampling error: its precision against time
 PAIR_INFLATION = 0.6, 1.1  # of a variance, with ample and scarce coalitions: width against coverage

@@ -68,7 +68,7 @@ def test_noisy_pairs_are_shrunk_by_their_players_relevance():
         row, background = normal(seed, 60, 60)
         found = 2 * explain(model, row, background, budget=64).pairwise[off_diagonal]
         errors.append(truth.relative_error(found, index(row, background, 2)[off_diagonal]))
-    assert np.mean(errors) < 0.9
+    assert np.mean(errors) < 0.8  # 0.92 if their control variate is not damped
 
 
 def test_rows_that_share_most_cells_with_the_example_are_enumerated():
