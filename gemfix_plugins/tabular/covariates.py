@@ -56,7 +56,7 @@ class _Pieces(NamedTuple):
 def population_of(
     table: Table,
     rows_per_evaluation: int,
-    effects_of: Callable[[Floats], Floats] | None = None,
+    effects_of: Callable[[Floats], CoarseFloats] | None = None,
     *,
     is_sample: bool = False,
 ) -> Population:
@@ -77,7 +77,7 @@ def population_of(
     with one_blas_thread():
         scores, loadings = principal_components(targets - targets.mean(0), _MOST_COMPONENTS)
         effects = effects_of(scores)
-    covariates = np.zeros((len(shares), n_players, 1 + len(loadings)), np.float32)
+    covariates: CoarseFloats = np.zeros((len(shares), n_players, 1 + len(loadings)), np.float32)
     covariates[..., 1:] = effects.swapaxes(0, 1)
     for player, own in zip(table.players[columns], numbers.T, strict=True):
         covariates[:, player, 0] += own
@@ -100,7 +100,7 @@ def _training_inputs(table: Table, outputs: Floats, *, may_mix: bool) -> tuple[I
 
 def _additive_effects(
     table: Table, columns: Indices, numbers: Floats, sources: Indices, scores: Floats
-) -> Floats:
+) -> CoarseFloats:
     """By backfitting. `sources` has the table's rows behind the inputs that gave the `scores`."""
     shares, players = table.shares, table.players[columns]
     sources = sources[:, players]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Indices, Masks
+from gemfix_plugins.arrays import CoarseFloats, Floats, Indices, Masks
 from gemfix_plugins.games import Example, SharedWork
 from gemfix_plugins.games.imputer import rows_that_fit
 from gemfix_plugins.games.population import Population
@@ -100,7 +100,7 @@ def _law_and_population(
     return law, population_of(table, n_draws, partial(_linear_effects, law, table))
 
 
-def _linear_effects(law: Law, table: Table, scores: Floats) -> Floats:
+def _linear_effects(law: Law, table: Table, scores: Floats) -> CoarseFloats:
     """Each row's conditional Shapley values, in the best linear model of the latent terms."""
     moments = sum(law.latent(rows).T * law.weights[rows] @ scores[rows] for rows in law.chunks())
     slopes = law.gaussian.precision @ moments
