@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats, Masks
+from gemfix_plugins.arrays import CoarseFloats, Floats, Masks
 from gemfix_plugins.games.outputs import Link
 from gemfix_plugins.games.sample import Sample
 from gemfix_plugins.games.sampler import draw_rows, relative_rates, standardised
@@ -43,7 +43,7 @@ class Population:
 
     weights: Floats
     outputs: Floats
-    covariates: Floats
+    covariates: CoarseFloats
     loadings: Floats
     rows_per_evaluation: int
     is_sample: bool = False

@@ -77,7 +77,7 @@ def population_of(
     with one_blas_thread():
         scores, loadings = principal_components(targets - targets.mean(0), _MOST_COMPONENTS)
         effects = effects_of(scores)
-    covariates: CoarseFloats = np.zeros((len(shares), n_players, 1 + len(loadings)), np.float32)
+    covariates = np.zeros((len(shares), n_players, 1 + len(loadings)), np.float32)
     covariates[..., 1:] = effects.swapaxes(0, 1)
     for player, own in zip(table.players[columns], numbers.T, strict=True):
         covariates[:, player, 0] += own

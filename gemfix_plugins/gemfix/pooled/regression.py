@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gemfix_plugins.arrays import Floats
+from gemfix_plugins.arrays import CoarseFloats, Floats
 from gemfix_plugins.games.sampler import standardised
 from gemfix_plugins.gemfix.pooled.design import PooledDesign
 
@@ -42,7 +42,7 @@ class Regression:
     """
 
     def __init__(
-        self, design: PooledDesign, shares: Floats, scores: Floats, covariates: Floats
+        self, design: PooledDesign, shares: Floats, scores: Floats, covariates: CoarseFloats
     ) -> None:
         (count, width), scores = design.present.shape, standardised(scores, shares)
         room = max(min(_MOST_REGRESSORS, _MOST_CELLS // count) // width, 1)
