@@ -126,3 +126,20 @@ def test_means_over_rows_count_the_error_that_rows_share():
     ]
     assert np.mean([(m["lower"] <= exact) & (exact <= m["upper"]) for m in means]) > 0.88
     assert np.mean([abs(m["mean"] - exact) <= 1.96 * m["mean_std"] for m in means]) > 0.85
+
+
+def test_a_design_of_every_coalition_leaves_an_error_on_a_triple():
+    def product(x):
+        return x.prod(1) + np.sin(x.sum(1))
+
+    covered = []
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X, row = rng.normal(size=(3000, 3)), rng.normal(size=3)
+        result = explain_row(product, X, row, max_evals=16)
+        exact = truth.interaction(
+            truth.tabular_game(product, row, X)(truth.coalitions(3)), range(3)
+        )
+        std = result.interaction_index("SII", 3).term((0, 1, 2)).std
+        covered.append(abs(result.shapley_interaction(range(3)) - exact) < 1.96 * std < 1)
+    assert np.mean(covered) > 0.85

@@ -109,7 +109,7 @@ class Population:
         # What the effects leave of the sample's offset is shared out by their size.
         gap = link(weights @ self.outputs[rows]) - link(self.mean) - effects.sum(1).T @ weights
         sizes = players * (np.abs(effects).mean(0) + 1e-300)
-        shifts = gap * sizes / np.maximum(sizes.sum(0), 1e-300)
+        shifts = gap * (sizes / np.maximum(sizes.sum(0), 1e-300))
         # By the rule of three, an event that no drawn row shows may still hold on a few in each n.
         heights = event_height(np.ptp(self.outputs, axis=0) * np.abs(slope))
         unseen = heights * (weights**2 @ unsampled)

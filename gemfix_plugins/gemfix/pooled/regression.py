@@ -94,7 +94,7 @@ class Regression:
 
 
 def _covariates(
-    shares: Floats, scores: Floats, given: Floats, rows: np.ndarray
+    shares: Floats, scores: Floats, given: CoarseFloats, rows: np.ndarray
 ) -> tuple[list[Floats], Floats]:
     """``(players, rows)`` each, the most telling first, and how much a player's slopes may vary.
 

@@ -37,8 +37,11 @@ def fit_errors(
     errors = replace(errors, importance=importance, floor=float(np.sqrt(passed_on.sum() / n_cells)))
     if design is None:
         return errors
+    if len(coalitions := _like(design, count)) == 2**count:
+        # Each coalition is seen, but on few rows. A triple's error is then up to twice a pair's.
+        return replace(errors, floor=2 * float(np.sqrt(by_player.sum() / n_cells)))
     strengths, white = np.full(count, tuning.INTERACTION / count), np.full(count + 1, tuning.NUGGET)
-    kernel, coalitions = Kernel(strengths, np.full(count, 1 / count), white), _like(design, count)
+    kernel = Kernel(strengths, np.full(count, 1 / count), white)
     errors = replace(errors, coalitions=coalitions, **vars(kernel))
     some = np.column_stack([np.arange(count - 1), np.arange(1, count)])[:16]
     scale = missed.sum() / n_cells / errors.posterior(some, rule_for("SII", 2, 2, count))[0].mean()
