@@ -57,7 +57,7 @@ class PairData:
         inside = design.present.astype(float)
         splits = np.vecdot(inside @ fitted, 1 - inside) / -2
         block = replace(blocks[0], even=design.in_groups(residuals, splits))
-        return shrunk(0 * fitted, fitted + values, variances, shape, _INFLATION), [block]
+        return shrunk(fitted + values, variances, shape, _INFLATION), [block]
 
     def _features(self, live: Masks) -> Floats:
         """``(pairs, features, players)``: each player's slope, one, and its covariates."""

@@ -34,21 +34,21 @@ def estimate_pairs(blocks: list[Block], frame: SamplingFrame, relevance: Floats)
     leaves has an error, and a bias that no mean over strata would remove.
     """
     sampled, shape = [b for b in blocks if not b.design.complete], prior_shape(relevance)
-    exact, _ = _indices([b for b in blocks if b.design.complete], frame)
     weights = np.zeros(len(frame.weights))
     for block in sampled:
         weights[block.strata] = frame.weights[block.strata]
     both_live = (frame.live.T * weights) @ frame.live
     scarcity = max((comb(b.design.width, 2) / b.design.count for b in sampled), default=0)
     inflation = float(np.interp(scarcity, (0, 1), tuning.PAIR_INFLATION))
-    found = shrunk(0 * exact, *_indices(sampled, frame), shape, inflation)
+    found = shrunk(*_indices(sampled, frame), shape, inflation)
     # Where pairs outnumber coalitions, a full step would feed its own noise back.
     seen = sum(len(b.strata) * b.design.count / comb(b.design.width, 2) for b in sampled)
     for _ in range(tuning.PAIR_PASSES * bool(sampled)):
         control = found.values * (seen / (1 + seen)) ** tuning.PAIR_DAMPING
         common = control / np.where(both_live > 0, both_live, np.inf)
         left, noise = _indices([_less_pairs(block, common, frame) for block in sampled], frame)
-        found = shrunk(0 * exact, control + left, noise, shape, inflation)
+        found = shrunk(control + left, noise, shape, inflation)
+    exact, _ = _indices([b for b in blocks if b.design.complete], frame)
     return found._replace(values=found.values + _mirrored(exact))
 
 
@@ -86,12 +86,12 @@ def prior_shape(relevance: Floats) -> Floats:
     return np.outer(shares, shares)
 
 
-def shrunk(exact: Floats, sampled: Floats, noise: Floats, shape: Floats, inflation: float) -> Pairs:
-    """The sum of what is `exact` and of the `sampled` estimates, which have this `noise`."""
+def shrunk(sampled: Floats, noise: Floats, shape: Floats, inflation: float) -> Pairs:
+    """The `sampled` estimates, which have this `noise`, drawn towards zero."""
     noisy, kept = np.triu(noise > 0, 1), np.ones_like(noise)
     if noisy.any():
         kept[noisy] = _shrinkage(sampled[noisy], noise[noisy], shape[noisy])
-    found = exact + kept * sampled, noise, inflation * kept * noise, kept, (1 - kept) * sampled
+    found = kept * sampled, noise, inflation * kept * noise, kept, (1 - kept) * sampled
     return Pairs(*map(_mirrored, found))
 
 
